@@ -1,0 +1,57 @@
+"""Hyperparameter search and ablations for machine translation that hallucinates less."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from simtune.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["IncompleteSweep", "InputError", "results", "run"]
+
+
+class IncompleteSweep(Exception):
+    """Some cell has no result. `results` still gives those of the others."""
+
+
+def run(
+    sweep: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    home: str | os.PathLike[str] | None = None,
+    overrides: Sequence[str] = (),
+    ray: bool = True,
+    rerun: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Run or resume a sweep as `simtune run` does, and return its results.
+
+    `sweep` is a file, the name of a shipped sweep, or a mapping with a sweep file's content.
+    Each of `overrides` is a `KEY=VALUE`, as for `--set`.
+    """
+    from rich.console import Console
+
+    from simtune.engine.run import run_sweep
+    from simtune.store.store import Store
+    from simtune.sweep.load import Sweep
+
+    record = run_sweep(Sweep(sweep, overrides), Store(home), ray, rerun, Console(stderr=True))
+    if record.state != "done":
+        raise IncompleteSweep(
+            "\n".join(f"{c.name}: {c.message}" for c in record.cells if c.message)
+        )
+    return results(record.name, home=home)
+
+
+def results(
+    name: str, *, home: str | os.PathLike[str] | None = None, trials: bool = False
+) -> pd.DataFrame:
+    """The rows of `simtune results NAME --json`, or with `trials` those of its search."""
+    import pandas as pd
+
+    from simtune import stored
+
+    record = stored.read_sweep(name, home)
+    return pd.DataFrame(stored.trial_rows(record) if trials else stored.result_rows(record))

@@ -1,0 +1,3 @@
+from simtune.cli.main import main
+
+main()

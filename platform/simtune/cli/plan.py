@@ -1,0 +1,88 @@
+"""`simtune plan`"""
+
+import tempfile
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simtune.cli.options import HomeOption, JsonOption, SetOption, SweepArgument, print_json
+
+if TYPE_CHECKING:
+    from simtune.search.campaign import Campaign
+
+
+def plan(
+    sweep: SweepArgument,
+    home: HomeOption = None,
+    overrides: SetOption = None,
+    no_data: Annotated[
+        bool, typer.Option("--no-data", help="Open no data file, and count nothing as done.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a sweep, and list what running it would train."""
+    from simtune.search.campaign import Campaign
+    from simtune.search.layout import Layout
+    from simtune.store.store import Store
+    from simtune.sweep.load import Sweep
+
+    loaded = Sweep(sweep, overrides or (), read_files=not no_data)
+    with tempfile.TemporaryDirectory() as empty:
+        store = Store(empty if no_data else home)
+        summary = _summarise(Campaign(loaded, Layout(loaded), store, dry=True))
+    if as_json:
+        print_json(summary)
+    else:
+        _print(summary)
+
+
+def _summarise(campaign: "Campaign") -> dict[str, Any]:
+    from simtune.search.forecast import Forecast
+
+    forecast = Forecast(campaign)
+    work = forecast.remaining()
+    return {
+        "name": campaign.sweep.name,
+        "trainings": work.trainings,
+        "evaluations": work.evaluations,
+        "estimate": any(cell.searching for cell in campaign.cells),
+        "stages": work.kinds,
+        "studies": [
+            {
+                "cells": [cell.name for cell in study.plan.cells],
+                "space": [dimension.key for dimension in study.plan.space],
+                "trials_done": len(study.trials) - study.running,
+                "trials_to_run": len(forecast.trials(study)) if study.running else 0,
+            }
+            for study in campaign.studies
+        ],
+        "cells": [
+            {
+                "name": cell.plan.cell.name,
+                "inherits": [dimension.key for dimension in cell.plan.inherits],
+                "seeds": len(campaign.sweep.file.seeds),
+                "seeds_done": sum(final.state == "done" for final in cell.finals),
+            }
+            for cell in campaign.cells
+        ],
+        "warnings": campaign.layout.warnings,
+    }
+
+
+def _print(summary: dict[str, Any]) -> None:
+    print(f"Sweep {summary['name']}")
+    for study in summary["studies"]:
+        print(f"\nSearch for {'; '.join(study['cells'])}")
+        print(f"  over {', '.join(study['space'])}")
+        print(f"  {study['trials_done']} trials done, {study['trials_to_run']} to run")
+    print("\nFinal models")
+    width = max(len(cell["name"]) for cell in summary["cells"])
+    for cell in summary["cells"]:
+        searched = f", with the winner's {', '.join(cell['inherits'])}" if cell["inherits"] else ""
+        done = f"{cell['seeds_done']} of {cell['seeds']} seeds done"
+        print(f"  {cell['name']:{width}}  {done}{searched}")
+    counts = f"{summary['trainings']} trainings, {summary['evaluations']} evaluations"
+    estimate = " (an estimate, while a search is open)" if summary["estimate"] else ""
+    print(f"\nTo run: {counts}{estimate}")
+    for warning in summary["warnings"]:
+        print(f"warning: {warning}")

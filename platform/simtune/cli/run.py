@@ -1,0 +1,76 @@
+"""`simtune run`"""
+
+import contextlib
+import importlib.metadata
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simtune.cli.options import (
+    HomeOption,
+    JsonOption,
+    SetOption,
+    SweepArgument,
+    command_line,
+    print_json,
+)
+
+if TYPE_CHECKING:
+    from simtune.store.records import SweepRecord
+
+
+def run(
+    sweep: SweepArgument,
+    home: HomeOption = None,
+    overrides: SetOption = None,
+    no_ray: Annotated[
+        bool, typer.Option("--no-ray", help="Build the stages in this process, for a debugger.")
+    ] = False,
+    rerun: Annotated[
+        list[str] | None,
+        typer.Option("--rerun", metavar="KIND", help="Rebuild these stages and what follows them."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a sweep, or resume or extend it. What is finished is never computed again."""
+    from rich.console import Console
+
+    from simtune.engine.run import run_sweep
+    from simtune.store.store import Store
+    from simtune.stored import result_rows
+    from simtune.sweep.load import Sweep
+
+    # A live display would fight with a debugger for the terminal.
+    console = Console(stderr=True, force_terminal=False if no_ray else None)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            loaded = Sweep(sweep, overrides or ())
+            record = run_sweep(loaded, Store(home), not no_ray, rerun or (), console)
+    except KeyboardInterrupt:
+        again = "the same command without --rerun" if rerun else "the same command"
+        print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if as_json:
+        print_json(result_rows(record))
+    else:
+        importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record)
+    _print_ending(record, home, as_json)
+    raise typer.Exit(0 if record.state == "done" else 1)
+
+
+def _print_ending(record: "SweepRecord", home: str | None, as_json: bool) -> None:
+    for cell in record.cells:
+        if cell.message:
+            print(f"error: {cell.name} has no result: {cell.message}", file=sys.stderr)
+    commands = {"all numbers": ["results", record.name, "--seeds"], "curves, in MLflow": ["ui"]}
+    if record.trials:
+        commands["the search"] = ["results", record.name, "--trials"]
+    if failed := [model for model in (*record.finals, *record.trials) if model.failed_attempt]:
+        commands["the failure's log and traceback"] = ["show", failed[0].id]
+    built = ", ".join(f"{count} {kind}" for kind, count in record.built.items())
+    lines = [f"\nThis run built {built}." if built else "\nThis run trained and built nothing."]
+    lines += [f"  {command_line(*words, home=home)}  # {what}" for what, words in commands.items()]
+    print("\n".join(lines), file=sys.stderr if as_json else sys.stdout)

@@ -1,0 +1,87 @@
+"""`simtune show`"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simtune.cli.options import HomeOption, JsonOption, print_json
+from simtune.errors import InputError
+
+if TYPE_CHECKING:
+    from simtune.store.attempts import Attempt
+    from simtune.store.records import ModelRecord, SweepRecord
+    from simtune.store.store import Store
+
+_LOG_LINES = 15
+
+
+def show(
+    stage_id: Annotated[str, typer.Argument(metavar="ID", help="A trial, model or failed stage.")],
+    home: HomeOption = None,
+    as_sweep: Annotated[
+        bool, typer.Option("--sweep", help="Print a sweep file that runs just this model.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show one trial or model: its settings, node, log and any traceback."""
+    from simtune.store.store import Store
+
+    store = Store(home)
+    found, attempt = _find_model(store, stage_id), store.find(stage_id)
+    if not found and (as_sweep or not attempt):
+        raise InputError(
+            f"no sweep in {store.home} has a model {stage_id}; "
+            "`simtune results NAME --seeds` and `--trials` list the ids"
+        )
+    shown: dict[str, Any] = {}
+    if found:
+        sweep, model = found
+        if as_sweep:
+            own = {"name": f"model-{model.id}", "config": model.settings, "seeds": [model.seed]}
+            _print({"name": None, "trainable": None} | own | sweep.pinned, as_json)
+            return
+        fields = {"id", "cell", "seed", "state", "error", "params", "valid", "settings", "notes"}
+        shown = {"sweep": sweep.name} | model.model_dump(include=fields, exclude_none=True)
+        if ref := model.failed_attempt or model.attempt:
+            attempt = store.attempt(ref)
+    if attempt:
+        shown["stage"] = _describe(attempt, with_settings=not found)
+    _print(shown, as_json)
+
+
+def _find_model(store: "Store", stage_id: str) -> "tuple[SweepRecord, ModelRecord] | None":
+    """From the sweep that ran last, and a final before a trial."""
+    records = filter(None, (store.sweep(name).record() for name in store.sweep_names()))
+    for record in sorted(records, key=lambda record: -record.updated):
+        for model in (*record.finals, *record.trials):
+            if stage_id in (model.id, model.id.partition("-")[0]):
+                return record, model
+    return None
+
+
+def _describe(attempt: "Attempt", with_settings: bool) -> dict[str, Any]:
+    stage: dict[str, Any] = {"folder": str(attempt.folder)}
+    if about := attempt.about:
+        stage |= {"kind": about.kind, **about.environment}
+        stage |= {"settings": about.settings} if with_settings else {}
+        if attempt.manifest:
+            stage["seconds"] = round(attempt.manifest.finished - about.started, 1)
+    if attempt.log.is_file():
+        stage["log"] = "".join(attempt.log.read_text("utf-8").splitlines(True)[-_LOG_LINES:])
+    if attempt.failure:
+        stage |= {"error": attempt.failure.message, "traceback": attempt.failure.traceback}
+    return stage
+
+
+def _print(value: dict[str, Any], as_json: bool) -> None:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.scalarstring import walk_tree
+
+    if as_json:
+        print_json(value)
+        return
+    walk_tree(value)  # text of several lines becomes a block
+    yaml = YAML()
+    yaml.width = 1000
+    yaml.dump(value, sys.stdout)

@@ -1,0 +1,64 @@
+"""`simtune status`"""
+
+import collections
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simtune.cli.options import HomeOption, JsonOption, print_json
+
+if TYPE_CHECKING:
+    from simtune.store.store import Store
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One sweep.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how far each sweep has come, or one sweep cell by cell."""
+    from simtune.store.store import Store
+
+    store = Store(home)
+    sweeps = [_describe(store, each) for each in ([name] if name else store.sweep_names())]
+    if as_json:
+        print_json(sweeps[0] if name else sweeps)
+        return
+    if not sweeps:
+        print(f"No sweep has run in {store.home}. Try: simtune run quickstart")
+    for sweep in sweeps:
+        done = sum(cell["state"] == "done" for cell in sweep["cells"])
+        trials = ", ".join(f"{count} {state}" for state, count in sweep["trials"].items())
+        updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(sweep["updated"]))
+        print(
+            f"{sweep['name']}: {sweep['state']}, {done} of {len(sweep['cells'])} cells done"
+            f"{f'; trials: {trials}' if trials else ''} (as of {updated})"
+        )
+        for model in sweep["training"]:
+            print(
+                f"  training {model['model']} for {model['cell']}: {model['step']}/{model['total']}"
+            )
+        for cell in sweep["cells"] if name else ():
+            print(f"  {cell['name']}: {': '.join(filter(None, [cell['state'], cell['message']]))}")
+
+
+def _describe(store: "Store", name: str) -> dict[str, Any]:
+    from simtune.store.heartbeat import has_driver
+
+    record = store.read_sweep(name)
+    alive = has_driver(store.sweep(name))
+    training = [
+        {"model": model.id, "cell": model.cell, "step": curve[-1].step, "total": curve[-1].total}
+        for model in (*record.trials, *record.finals)
+        if alive and model.state == "running" and model.attempt
+        if (curve := store.attempt(model.attempt).curve())
+    ]
+    return {
+        "name": record.name,
+        "state": "interrupted" if record.state == "running" and not alive else record.state,
+        "updated": record.updated,
+        "cells": [cell.model_dump(include={"name", "state", "message"}) for cell in record.cells],
+        "trials": collections.Counter(trial.state for trial in record.trials),
+        "training": training,
+    }

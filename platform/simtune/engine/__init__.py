@@ -1,0 +1,1 @@
+"""Build the wanted stages, as Ray Tune trials or in this process."""

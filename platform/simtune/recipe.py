@@ -1,0 +1,193 @@
+"""The contract between the platform and a trainable.
+
+A recipe turns settings into a small graph of stages. The platform names each stage by what
+affects it, builds it once as a Ray Tune trial, and keeps it in the store.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+from simtune.errors import Diverged, InputError, suggest
+from simtune.plugins import load_object, plugin_source
+from simtune.settings import Context, DataFile, SettingError, Settings, choose
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+__all__ = [
+    "Build",
+    "Context",
+    "DataFile",
+    "Diverged",
+    "Download",
+    "Evaluate",
+    "Graph",
+    "InputError",
+    "Metric",
+    "Progress",
+    "Recipe",
+    "Row",
+    "SettingError",
+    "Settings",
+    "Stage",
+    "Workspace",
+    "choose",
+    "corpus_scores",
+    "load_object",
+    "plugin_source",
+    "suggest",
+    "write_scores",
+]
+
+Latency = int | float | None
+SENTENCES_FILE = "sentences.parquet"
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file on the web. It counts by its checksum, as a local copy of it would."""
+
+    url: str
+    sha256: str
+    remedy: str = "check the network connection"
+    """What to tell a user whose download failed."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of work. `kind`, `version`, `settings` and `inputs` make its key."""
+
+    kind: str
+    version: int
+    """Raised whenever this kind's results change."""
+    build: str
+    """A `Build`, as "module:function". It is never read back from the store."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values that affect the result, the seed among them, and no others."""
+    inputs: Mapping[str, Stage | Path | Download] = field(default_factory=dict)
+    """A `Path` counts by its content."""
+    training: bool = False
+    """Whether plans count this stage as a training."""
+    keep_checkpoints: int = 0
+    """How many of its last checkpoints the finished stage keeps."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a stage finds its inputs, and what it may use."""
+
+    inputs: Mapping[str, Path]
+    """By name: the output folder of a stage, or the file itself."""
+    out: Path
+    resume: Path | None = None
+    """The latest checkpoint of an earlier attempt."""
+    cpus: float = 1
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a stage yields as it works."""
+
+    step: int = 1
+    total: int = 1
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Points of curves. `valid/NAME` is the one that pruning on the metric NAME reads."""
+    checkpoint: Callable[[Path], None] | None = None
+    """Fills an empty folder with all that is needed to go on from this step."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """Facts that a reader of the results should know, by topic."""
+
+
+Build = Callable[[Mapping[str, Any], Workspace], Iterator[Progress]]
+
+
+def ratio(summed: Sequence[float]) -> float | None:
+    """The score of statistics that are (numerator, denominator); undefined when nothing counted."""
+    return summed[0] / summed[1] if summed[1] else None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A corpus score, as a function of statistics summed over sentences."""
+
+    label: str
+    direction: Literal["max", "min"] | None
+    score: Callable[[Sequence[float]], float | None] = ratio
+    digits: int = 2
+    scale: float = 1
+    """Tables multiply the value by this, and the label says so."""
+    beside: tuple[str, ...] = ()
+    """Metrics without which this one would mislead. They are reported whenever it is."""
+    latency: bool = False
+    """Whether it measures waiting."""
+    footnote: bool = False
+    """Unless asked for by name, tables give only its range, underneath."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A model on one split at one test-time setting, and the stages that score it."""
+
+    split: str
+    latency: Latency
+    scores: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class Graph:
+    model: Stage
+    """The only stage that can be pruned."""
+    rows: tuple[Row, ...]
+    """Searches read the rows whose split is `valid`, and no others."""
+    adaptive: bool = False
+    """Whether the model chooses its latency, so that a search for quality alone buys waiting."""
+
+
+class Evaluate(Settings):
+    """The `evaluate` section of a sweep. A recipe extends it with its own keys."""
+
+    metrics: tuple[str, ...] = ()
+
+
+S = TypeVar("S", bound=Settings)
+E = TypeVar("E", bound=Evaluate)
+
+
+class Recipe(Protocol[S, E]):
+    """A trainable. It is constructed without arguments, and should import quickly."""
+
+    settings: type[S]
+    evaluate: type[E]
+    metrics: Mapping[str, Metric]
+    latency_keys: frozenset[str]
+    """Settings that trade latency for quality. Rows that differ only in them form one curve."""
+
+    def graph(self, settings: S, seed: int, evaluate: E, final: bool) -> Graph:
+        """The stages of one model. Test rows belong only in a `final` graph."""
+        ...
+
+
+def corpus_scores(
+    statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
+) -> dict[str, float]:
+    """Score statistics of shape [sentences, n]. A metric that is undefined is left out."""
+    scores = {name: metrics[name].score(s.sum(axis=0).tolist()) for name, s in statistics.items()}
+    return {name: score for name, score in scores.items() if score is not None}
+
+
+def write_scores(
+    out: Path, statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
+) -> dict[str, float]:
+    """Keep each sentence's statistics, and return the scores for the stage's last `Progress`."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns = {name: values.tolist() for name, values in statistics.items()}
+    pq.write_table(pa.table(columns), out / SENTENCES_FILE)
+    return corpus_scores(statistics, metrics)

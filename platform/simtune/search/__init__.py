@@ -1,0 +1,1 @@
+"""Optuna studies, and the stages that each cell wants next."""

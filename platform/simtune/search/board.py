@@ -1,0 +1,181 @@
+"""Which stages are wanted, which of them can start, and what has become of each."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from simtune.store.attempts import Attempt, Failure, Point, latest_checkpoint
+from simtune.store.files import write_record
+from simtune.store.keys import Task
+from simtune.store.records import Ledger
+from simtune.store.store import Store
+
+RETRIES = 2
+
+
+@dataclass(eq=False)
+class Entry:
+    """One stage on the board."""
+
+    task: Task
+    inputs: dict[str, Entry]
+    state: Literal["waiting", "running", "done", "failed"] = "waiting"
+    attempt: Attempt | None = None
+    cause: Entry | None = None
+    """Once it has failed: itself, or the input whose failure it inherited."""
+    crashes: int = 0
+    curve: list[Point] | None = None
+    dependents: list[Entry] = field(default_factory=list)
+    wanted_by: dict[Hashable, None] = field(default_factory=dict)
+    """Owners, and wanted entries that need this one. A dict, so that its order repeats."""
+
+    @property
+    def input_refs(self) -> dict[str, str]:
+        """Exactly what it is built from, once all its inputs are done."""
+        refs = {name: item.key for name, item in self.task.inputs.items()}
+        return refs | {name: e.attempt.ref for name, e in self.inputs.items() if e.attempt}
+
+    @property
+    def inputs_done(self) -> bool:
+        return all(entry.state == "done" for entry in self.inputs.values())
+
+
+class Board:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
+        self._distrusted = set(ledger.distrusted)
+        self._entries: dict[str, Entry] = {}
+        self._queue: collections.deque[Entry] = collections.deque()
+        self.running: dict[str, Entry] = {}
+        self.built: list[Entry] = []
+        self.changed: dict[Hashable, None] = {}
+        """Owners with news about a stage that they want. Whoever reads it empties it."""
+
+    def entry(self, task: Task) -> Entry:
+        if task.key not in self._entries:
+            inputs = {n: self.entry(i) for n, i in task.inputs.items() if isinstance(i, Task)}
+            entry = self._entries[task.key] = Entry(task, inputs)
+            for item in inputs.values():
+                item.dependents.append(entry)
+            self._look_up(entry)
+        return self._entries[task.key]
+
+    def want(self, owner: Hashable, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            first = not entry.wanted_by
+            entry.wanted_by[owner] = None
+            if first:
+                self.want(entry, entry.inputs.values())
+                if entry.state == "waiting" and entry.inputs_done:
+                    self._queue.append(entry)
+
+    def release(self, owner: Hashable, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if owner in entry.wanted_by:
+                del entry.wanted_by[owner]
+                if not entry.wanted_by:
+                    self.release(entry, entry.inputs.values())
+
+    def start_next(self) -> Entry | None:
+        """Give the next wanted stage whose inputs are done a new attempt."""
+        while self._queue:
+            entry = self._queue.popleft()
+            if entry.wanted_by and entry.state == "waiting":
+                self._look_up(entry)  # another sweep may have built it since
+                if entry.state == "waiting":
+                    entry.state, entry.curve = "running", []
+                    entry.attempt = self._store.new_attempt(entry.task.stage.kind, entry.task.key)
+                    self.running[entry.task.key] = entry
+                    return entry
+        return None
+
+    def earlier_attempts(self, entry: Entry) -> list[Attempt]:
+        """Those built from the very inputs that this sweep uses, the newest first."""
+        refs = entry.input_refs
+        return [
+            attempt
+            for attempt in self._store.attempts(entry.task.stage.kind, entry.task.key)
+            if attempt.ref not in self._distrusted
+            and attempt.about
+            and attempt.about.inputs == refs
+        ]
+
+    def curve(self, entry: Entry) -> list[Point]:
+        """As far as the stage has come, in this run or an earlier one."""
+        if entry.curve is None and entry.inputs_done:
+            if entry.attempt:
+                entry.curve = entry.attempt.curve()
+            elif checkpoint := latest_checkpoint(self.earlier_attempts(entry), read=False):
+                entry.curve = checkpoint[1].curve
+        return entry.curve or []
+
+    def progress(self, entry: Entry, points: list[Point]) -> None:
+        assert entry.curve is not None
+        entry.curve += points
+        self._tell_owners(entry)
+
+    def stop(self, entry: Entry) -> None:
+        """A stage that nobody wants any more was stopped. It could go on from its checkpoint."""
+        assert entry.attempt
+        del self.running[entry.task.key]
+        entry.attempt.trim_checkpoints(1)
+        entry.state, entry.attempt = "waiting", None
+
+    def finish(self, entry: Entry, lost: str = "") -> None:
+        """Read the outcome from the store. `lost` says what happened if the stage could not."""
+        assert entry.attempt
+        del self.running[entry.task.key]
+        attempt = Attempt(entry.attempt.folder)
+        if attempt.manifest:
+            self.built.append(entry)
+            self._settle(entry, attempt)
+            return
+        if attempt.failure is None:
+            failure = Failure(cause="crash", message=lost or "the stage ended without a result")
+            write_record(attempt.folder / "failure.json", failure)
+            attempt = Attempt(attempt.folder)
+        assert attempt.failure
+        entry.crashes += 1
+        if attempt.failure.cause == "crash" and entry.crashes <= RETRIES:
+            entry.state, entry.attempt = "waiting", None
+            self._queue.appendleft(entry)
+        else:
+            self._settle(entry, attempt)
+
+    def _look_up(self, entry: Entry) -> None:
+        """Settle a waiting entry if its inputs, or the store, already decide its fate."""
+        if cause := next((item.cause for item in entry.inputs.values() if item.cause), None):
+            entry.state, entry.cause = "failed", cause
+            self._pass_on(entry)
+        elif entry.inputs_done:
+            attempts = self.earlier_attempts(entry)
+            finished = [attempt for attempt in attempts if attempt.manifest]
+            used = [a for a in finished if a.ref == self._ledger.attempts.get(entry.task.key)]
+            diverged = [a for a in attempts if a.failure and a.failure.cause == "diverged"]
+            if known := used or finished or diverged:
+                entry.curve = None
+                self._settle(entry, known[0])
+
+    def _settle(self, entry: Entry, attempt: Attempt) -> None:
+        entry.attempt = attempt
+        if attempt.manifest:
+            entry.state = "done"
+            self._ledger.attempts[entry.task.key] = attempt.ref
+        else:
+            entry.state, entry.cause = "failed", entry
+        self._pass_on(entry)
+
+    def _pass_on(self, entry: Entry) -> None:
+        self._tell_owners(entry)
+        for dependent in reversed(entry.dependents):
+            if dependent.state == "waiting":
+                self._look_up(dependent)
+            if dependent.state == "waiting" and dependent.inputs_done and dependent.wanted_by:
+                # Finishing what was begun gives a search its scores as early as can be.
+                self._queue.appendleft(dependent)
+
+    def _tell_owners(self, entry: Entry) -> None:
+        self.changed |= {owner: None for owner in entry.wanted_by if not isinstance(owner, Entry)}

@@ -1,0 +1,128 @@
+"""One model on the board, a search trial or a final, and the scores that it has so far."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from simtune.search.board import Board, Entry
+from simtune.store.attempts import ID_LENGTH
+from simtune.store.keys import File, KeyedRow
+from simtune.store.records import ModelRecord, RowRecord, State
+from simtune.sweep.cells import Cell
+from simtune.sweep.load import Model
+
+
+def searched_rows(rows: Iterable[KeyedRow], latency: float | None) -> list[KeyedRow]:
+    """The validation rows that an objective averages. A model's only row always counts."""
+    valid = [row for row in rows if row.split == "valid"]
+    return (
+        valid if latency is None or len(valid) == 1 else [r for r in valid if r.latency == latency]
+    )
+
+
+def _mean(rows: Sequence[RowRecord], metrics: Iterable[str]) -> dict[str, float | None]:
+    """A mean over only some of the rows would look like the whole, so it is undefined instead."""
+    means: dict[str, float | None] = {}
+    for name in metrics:
+        values = [value for row in rows if (value := row.metrics[name]) is not None]
+        means[name] = statistics.fmean(values) if rows and len(values) == len(rows) else None
+    return means
+
+
+class Candidate:
+    def __init__(
+        self,
+        board: Board,
+        model: Model,
+        params: Mapping[str, Any],
+        metrics: Sequence[str],
+        latency: float | None,
+    ) -> None:
+        self.model, self.params = model, dict(params)
+        self._board, self._metrics, self._latency = board, metrics, latency
+        self.entries = [board.entry(task) for task in model.graph.tasks]
+        self.training = self.entries[0]
+
+    @property
+    def state(self) -> State:
+        if cause := self._cause:
+            assert cause.attempt and cause.attempt.failure
+            return "diverged" if cause.attempt.failure.cause == "diverged" else "failed"
+        if all(entry.state == "done" for entry in self.entries):
+            return "done"
+        return "waiting" if self.training.state == "waiting" else "running"
+
+    @property
+    def error(self) -> str | None:
+        cause = self._cause
+        if cause is None:
+            return None
+        assert cause.attempt and cause.attempt.failure
+        return f"{cause.task.stage.kind} {cause.attempt.id}: {cause.attempt.failure.message}"
+
+    @property
+    def _cause(self) -> Entry | None:
+        return next((entry.cause for entry in self.entries if entry.cause), None)
+
+    def valid_scores(self) -> dict[str, float | None]:
+        wanted = searched_rows(self.model.graph.rows, self._latency)
+        rows = [row for row in map(self._row, wanted) if row]
+        return _mean(rows if len(rows) == len(wanted) else [], self._metrics)
+
+    def _row(self, row: KeyedRow) -> RowRecord | None:
+        scores: dict[str, float] = {}
+        refs = []
+        for entry in map(self._board.entry, row.scores):
+            if entry.state != "done":
+                return None
+            assert entry.attempt and entry.attempt.manifest
+            scores |= {k: v for k, v in entry.attempt.manifest.metrics.items() if math.isfinite(v)}
+            refs.append(entry.attempt.ref)
+        metrics = {name: scores.get(name) for name in self._metrics}
+        return RowRecord(split=row.split, latency=row.latency, metrics=metrics, attempts=refs)
+
+    def _rows(self) -> list[RowRecord]:
+        """The scored rows, and for several test sets their mean as the split `test`."""
+        rows = [row for row in map(self._row, self.model.graph.rows) if row]
+        tests = {row.split for row in self.model.graph.rows} - {"valid"}
+        if len(tests) > 1 and "test" not in tests:
+            for latency in dict.fromkeys(row.latency for row in rows):
+                group = [row for row in rows if row.latency == latency and row.split in tests]
+                if len(group) == len(tests):
+                    mean = _mean(group, self._metrics)
+                    rows.append(RowRecord(split="test", latency=latency, metrics=mean, attempts=[]))
+        return rows
+
+    def record(self, cell: Cell) -> ModelRecord:
+        notes: dict[str, list[str]] = {}
+        files: dict[str, str] = {}
+        tasks = {t.key: t for task in self.model.graph.tasks for t in task.walk()}
+        for entry in map(self._board.entry, tasks.values()):
+            files |= {i.key: i.name for i in entry.task.inputs.values() if isinstance(i, File)}
+            if entry.state == "done" and entry.attempt and entry.attempt.manifest:
+                for topic, text in entry.attempt.manifest.notes.items():
+                    notes[topic] = list(dict.fromkeys([*notes.get(topic, []), text]))
+        training, cause = self.training, self._cause
+        attempt = training.attempt
+        if attempt is None and training.inputs_done:
+            attempt = next(iter(self._board.earlier_attempts(training)), None)
+        return ModelRecord(
+            cell=cell.name,
+            variant=cell.variant.name,
+            seed=self.model.seed,
+            params=self.params,
+            settings=self.model.settings,
+            key=training.task.key,
+            id=attempt.id
+            if attempt and training.state == "done"
+            else training.task.key[:ID_LENGTH],
+            attempt=attempt.ref if attempt else None,
+            state=self.state,
+            error=self.error,
+            failed_attempt=cause.attempt.ref if cause and cause.attempt else None,
+            rows=self._rows(),
+            valid=self.valid_scores(),
+            notes=notes,
+            files=files,
+        )

@@ -1,0 +1,204 @@
+"""Which studies a sweep has, what each searches, and whose winner each cell takes."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from simtune.errors import InputError, suggest
+from simtune.search.candidate import searched_rows
+from simtune.store.files import digest
+from simtune.sweep.cells import Cell
+from simtune.sweep.load import Model, Sweep
+from simtune.sweep.space import Dimension, Range
+from simtune.sweep.tree import Node, flatten, merge, nest
+from simtune.sweep.validate import UnknownKey
+
+Params = Mapping[str, Any]
+_RANDOM_PROBES = 8
+
+
+def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
+    for dimension in space:
+        if dimension.key in params:
+            config = merge(config, dimension.setting(params[dimension.key]))
+    return config
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    id: str
+    config: Node
+    """What its trials start from: a cell's config with `search.at` applied."""
+    space: list[Dimension]
+    cells: list[Cell] = field(default_factory=list)
+    """The cells that it is run for. Others may inherit its winner."""
+
+    def trial(self, sweep: Sweep, params: Params) -> Model:
+        assert sweep.file.search
+        model = sweep.model(configure(self.config, self.space, params), final=False)
+        rows = tuple(searched_rows(model.graph.rows, sweep.file.search.latency))
+        return replace(model, graph=replace(model.graph, rows=rows))
+
+
+@dataclass(frozen=True)
+class CellPlan:
+    cell: Cell
+    study: StudyPlan | None = None
+    inherits: Sequence[Dimension] = ()
+
+    def finals(self, sweep: Sweep, winner: Params) -> tuple[dict[str, Any], list[Model]]:
+        """The winner's values that have an effect in this cell, and a model for each seed."""
+        params = {d.key: winner[d.key] for d in self.inherits}
+        config = configure(self.cell.config, self.inherits, params)
+        return params, [sweep.model(config, seed) for seed in sweep.file.seeds]
+
+
+class Layout:
+    """Checks every cell and the whole space against the recipe as it goes."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self.warnings: list[str] = []
+        self.studies: list[StudyPlan] = []
+        self.cells = [CellPlan(cell) for cell in sweep.cells]
+        self._refused: dict[str, InputError] = {}
+        self._accepted: set[str] = set()
+        for cell in sweep.cells:
+            sweep.model(cell.config)
+        if sweep.file.search:
+            self._plan_search()
+
+    def _plan_search(self) -> None:
+        sweep, search = self._sweep, self._sweep.file.search
+        assert search
+        section = sweep.root.section("search")
+        variants = [cell.variant.name for cell in sweep.cells]
+        if search.variant is not None and search.variant not in variants:
+            remedy = suggest(search.variant, dict.fromkeys(variants))
+            raise section.value["variant"].error(f"there is no such variant; {remedy}")
+        at = nest(section.section("at"))
+        for dimension in sweep.space:
+            if dimension.key in sweep.axes or at.get(dimension.key):
+                other = "the grid" if dimension.key in sweep.axes else "search.at"
+                raise dimension.node.error(f"{other} sets this key too; keep one of the two")
+
+        searched = [cell for cell in sweep.cells if search.variant in (None, cell.variant.name)]
+        studies = {cell: self._study_for(cell, merge(cell.config, at)) for cell in searched}
+        for key, error in self._refused.items():
+            if key not in self._accepted:
+                raise error
+        self.cells = [self._inherit(cell, studies) for cell in sweep.cells]
+        used = {dimension.key for study in self.studies for dimension in study.space}
+        self.warnings += [
+            d.node.message("not searched, since every searched cell fixes it or switches it off")
+            for d in sweep.space
+            if d.key not in used
+        ]
+
+    def _study_for(self, cell: Cell, config: Node) -> StudyPlan | None:
+        sweep = self._sweep
+        sweep.model(config)
+        space = self._effective(cell, config, sweep.space)
+        if not space:
+            return None
+        settings = flatten(sweep.model(config).settings)
+        searched = sorted(dimension.key for dimension in space)
+        fixed = {key: value for key, value in settings.items() if key not in searched}
+        plan = StudyPlan(digest([fixed, searched, sweep.file.seeds[0]]), config, space)
+        if plan.id not in (study.id for study in self.studies):
+            self._check_study(plan, cell)
+            self.studies.append(plan)
+        plan = next(study for study in self.studies if study.id == plan.id)
+        plan.cells.append(cell)
+        return plan
+
+    def _check_study(self, plan: StudyPlan, cell: Cell) -> None:
+        sweep, search = self._sweep, self._sweep.file.search
+        assert search
+        section = sweep.root.section("search")
+        graph = plan.trial(sweep, {}).graph
+        if not graph.rows:
+            raise section.value.get("latency", section).error(
+                f"{cell.name} has no validation row at this latency; choose one of evaluate.latency"
+            )
+        for dimension in plan.space if search.sampler == "grid" else ():
+            if dimension.all_values() is None:
+                raise dimension.node.error("a grid cannot cover a range; list {values: [...]}")
+        watched = [*sweep.objectives, *search.constraints]
+        if graph.adaptive and not any(sweep.recipe.metrics[name].latency for name in watched):
+            self.warnings.append(
+                f"{cell.name} chooses its own latency, so a search for quality alone rewards "
+                "waiting; add a latency metric such as al to the objectives or the constraints"
+            )
+
+    def _inherit(self, cell: Cell, studies: Mapping[Cell, StudyPlan | None]) -> CellPlan:
+        """A cell takes its own study's winner, or that of the searched variant at its point."""
+        if cell in studies:
+            matches = [studies[cell]]
+        else:
+            matches = [
+                study
+                for other, study in studies.items()
+                if all(cell.point.get(key, value) == value for key, value in other.point.items())
+            ]
+        options = [
+            CellPlan(cell, study, space)
+            for study in {study.id: study for study in matches if study}.values()
+            if (space := self._effective(cell, cell.config, study.space))
+        ]
+        lacking = not matches and self._effective(cell, cell.config, self._sweep.space)
+        if len(options) > 1 or lacking:
+            raise (
+                self._sweep.root.section("search")
+                .value["variant"]
+                .error(
+                    f"{cell.name} has {'no' if lacking else 'more than one'} searched cell to "
+                    "inherit from; give both variants the same grid points, or fix the searched keys"
+                )
+            )
+        return options[0] if options else CellPlan(cell)
+
+    def _effective(self, cell: Cell, config: Node, space: Sequence[Dimension]) -> list[Dimension]:
+        """The dimensions that a cell neither fixes nor switches off."""
+        free = [d for d in space if not _fixes(cell, d.key)]
+        known = [typed for d in free if (typed := self._typed(config, d))]
+        return [d for d in known if self._matters(config, known, d)]
+
+    def _typed(self, config: Node, dimension: Dimension) -> Dimension | None:
+        """Check a dimension's extremes. None if this config lacks the key, as another policy's."""
+        try:
+            models = [
+                self._sweep.model(merge(config, dimension.setting(value)), final=False)
+                for value in dimension.extremes()
+            ]
+        except UnknownKey as error:
+            self._refused.setdefault(dimension.key, error)
+            return None
+        self._accepted.add(dimension.key)
+        whole = type(flatten(models[0].settings).get(dimension.key)) is int
+        return dimension.of_whole_numbers() if isinstance(dimension, Range) and whole else dimension
+
+    def _matters(self, config: Node, space: Sequence[Dimension], dimension: Dimension) -> bool:
+        """Whether its value changes any stage, at some setting of the other dimensions."""
+        rng = random.Random(0)
+        contexts = [{d.key: d.extremes()[end] for d in space} for end in (-1, 0)]
+        contexts += [{d.key: d.sample(rng) for d in space} for _ in range(_RANDOM_PROBES)]
+        for context in contexts:
+            others = {key: value for key, value in context.items() if key != dimension.key}
+            # Leaving the key out counts as a value, or a space of one value would be ignored.
+            trials = [others, *(others | {dimension.key: v} for v in dimension.extremes())]
+            if len({self._identity(config, space, params) for params in trials} - {None}) > 1:
+                return True
+        return False
+
+    def _identity(self, config: Node, space: Sequence[Dimension], params: Params) -> object:
+        try:
+            return self._sweep.model(configure(config, space, params), final=False).graph.identity
+        except InputError:
+            return None
+
+
+def _fixes(cell: Cell, key: str) -> bool:
+    """Whether the variant or the grid point sets the key, or a part of it."""
+    return any(f"{name}.".startswith(f"{key}.") for name in cell.params)

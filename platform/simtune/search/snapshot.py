@@ -1,0 +1,128 @@
+"""Write a campaign's state down as the record that results, status and MLflow read."""
+
+import time
+from typing import Any, Literal
+
+from simtune.search.campaign import Campaign, CellRun
+from simtune.search.study import Study, Trial
+from simtune.store.provenance import code_version
+from simtune.store.records import CellRecord, MetricRecord, ModelRecord, SearchedRecord, SweepRecord
+from simtune.sweep.load import Sweep
+
+
+class Snapshots:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._ended: dict[Trial, ModelRecord] = {}
+
+    def take(self, running: bool) -> SweepRecord:
+        campaign, sweep = self._campaign, self._campaign.sweep
+        cells = [_cell(cell, sweep) for cell in campaign.cells]
+        state: Literal["running", "interrupted", "done", "failed"]
+        if running or not campaign.finished:
+            state = "running" if running else "interrupted"
+        else:
+            state = "done" if all(cell.state == "done" for cell in cells) else "failed"
+        built: dict[str, int] = {}
+        for entry in campaign.board.built:
+            built[entry.task.stage.kind] = built.get(entry.task.stage.kind, 0) + 1
+        private = ("tracking", "runtime_env")
+        return SweepRecord(
+            name=sweep.name,
+            file=str(sweep.path),
+            sweep={key: value for key, value in sweep.root.plain().items() if key not in private},
+            pinned=_pinned(sweep),
+            code=code_version(),
+            state=state,
+            updated=time.time(),
+            metrics={name: _metric(name, sweep) for name in sweep.evaluate.metrics},
+            objectives=sweep.objectives,
+            cells=cells,
+            trials=[record for study in campaign.studies for record in self._trials(study)],
+            finals=[f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals],
+            warnings=campaign.layout.warnings + _search_warnings(campaign),
+            built=built,
+            trained=sum(entry.task.stage.training for entry in campaign.board.built),
+        )
+
+    def _trials(self, study: Study) -> list[SearchedRecord]:
+        feasible, pareto, winner = set(study.feasible()), set(study.pareto()), study.winner()
+        records = []
+        for trial in study.trials:
+            model = self._ended.get(trial) or trial.candidate.record(study.plan.cells[0])
+            # A pruned training may still be running, for another cell.
+            if trial.outcome and trial.candidate.training.state != "running":
+                self._ended[trial] = model
+            fields = dict(model) | {"state": trial.outcome or model.state}
+            if trial.outcome == "diverged" and model.error is None:
+                fields["error"] = "an objective or a constrained metric is undefined"
+            records.append(
+                SearchedRecord(
+                    **fields,
+                    trial=trial.number,
+                    feasible=trial in feasible,
+                    pareto=trial in pareto,
+                    winner=trial is winner and not study.running,
+                )
+            )
+        return records
+
+
+def _cell(run: CellRun, sweep: Sweep) -> CellRecord:
+    cell = run.plan.cell
+    message = run.refusal or next((final.error for final in run.finals if final.error), None)
+    state: Literal["searching", "training", "done", "failed"]
+    if message or run.searching:
+        state = "failed" if message else "searching"
+    else:
+        state = "done" if all(final.state == "done" for final in run.finals) else "training"
+    return CellRecord(
+        name=cell.name,
+        variant=cell.variant.name,
+        against=cell.variant.against,
+        point=cell.point_label(),
+        curve=cell.label(without=sweep.recipe.latency_keys),
+        state=state,
+        message=message,
+    )
+
+
+def _metric(name: str, sweep: Sweep) -> MetricRecord:
+    metric = sweep.recipe.metrics[name]
+    return MetricRecord(
+        label=metric.label,
+        direction=metric.direction,
+        digits=metric.digits,
+        scale=metric.scale,
+        footnote=metric.footnote and name not in sweep.asked_metrics,
+    )
+
+
+def _pinned(sweep: Sweep) -> dict[str, Any]:
+    metrics = list(dict.fromkeys(sweep.asked_metrics))
+    sections = {
+        "trainable": sweep.file.trainable,
+        "evaluate": sweep.evaluate.model_dump(mode="json") | {"metrics": metrics},
+        "resources": sweep.file.resources.model_dump(),
+    }
+    if modules := sweep.file.runtime_env.get("py_modules"):
+        sections["runtime_env"] = {"py_modules": modules}
+    return sections
+
+
+def _search_warnings(campaign: Campaign) -> list[str]:
+    search, warnings = campaign.sweep.file.search, []
+    for study in campaign.studies:
+        assert search
+        name = study.plan.cells[0].name
+        if failed := [trial for trial in study.trials if trial.outcome == "failed"]:
+            warnings.append(
+                f"{name}: {len(failed)} of {len(study.trials)} trials failed, and the next run "
+                f"tries them again; the first was {failed[0].candidate.error}"
+            )
+        done = [trial for trial in study.trials if trial.outcome == "done"]
+        if search.pruner != "none" and done and not any(trial.values for trial in done):
+            warnings.append(
+                f"{name}: nothing can be pruned, as trainings do not report the objective"
+            )
+    return warnings

@@ -1,0 +1,90 @@
+"""Typed, frozen settings whose errors name the key at fault."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+
+from simtune.errors import suggest
+
+
+class SettingError(ValueError):
+    """Raised by a validator about `key`, a dotted name below the settings being validated."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class UnknownSetting(SettingError):
+    """The key does not exist in these settings."""
+
+
+class Settings(BaseModel):
+    """Base of all settings: frozen, finite, and strict about unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise UnknownSetting(str(key), f"unknown key; {suggest(key, cls.model_fields)}")
+            # Left alone, pydantic reads `true` as the number 1.
+            if _holds_bool(value) and not _admits_bool(cls.model_fields[key].annotation):
+                raise SettingError(key, "true or false is not a value for this key; give a value")
+        return given
+
+
+def _holds_bool(value: object) -> bool:
+    return any(isinstance(item, bool) for item in (value if isinstance(value, list) else [value]))
+
+
+def _admits_bool(annotation: object) -> bool:
+    return annotation in (bool, Any) or any(map(_admits_bool, get_args(annotation)))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What validators may need to know about the sweep file."""
+
+    folder: Path = Path()
+    read_files: bool = True
+
+    @staticmethod
+    def of(info: ValidationInfo) -> "Context":
+        return info.context if isinstance(info.context, Context) else Context()
+
+
+def _locate(path: Path, info: ValidationInfo) -> Path:
+    context = Context.of(info)
+    found = (context.folder / path.expanduser()).resolve()
+    if context.read_files and not found.is_file():
+        raise ValueError(f"there is no file {found}; paths are relative to the sweep file")
+    return found
+
+
+DataFile = Annotated[Path, AfterValidator(_locate)]
+"""An existing file, named relative to the sweep file."""
+
+
+def choose(
+    given: Any, kinds: Mapping[str, type[Settings]], default: str, info: ValidationInfo
+) -> Settings:
+    """Validate `{type: NAME, ...}`, or a bare `NAME`, as the settings class of that name."""
+    if isinstance(given, Settings):
+        return given
+    values = {"type": given} if isinstance(given, str) else given
+    if not isinstance(values, Mapping):
+        raise ValueError(f"expected a name or a mapping such as {{type: {default}}}")
+    name = values.get("type", default)
+    if not isinstance(name, str) or name not in kinds:
+        raise SettingError("type", f"unknown type; {suggest(name, kinds)}")
+    return kinds[name].model_validate(values, context=info.context)

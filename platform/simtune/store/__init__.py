@@ -1,0 +1,1 @@
+"""Finished stages, checkpoints and sweep records: the one source of truth."""

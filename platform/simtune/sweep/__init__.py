@@ -1,0 +1,1 @@
+"""Read a sweep file, check it, and expand it into cells."""

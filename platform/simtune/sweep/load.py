@@ -1,0 +1,123 @@
+"""A checked sweep: its recipe, its cells, and the graph of any of its configs."""
+
+import importlib.metadata
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from simtune.errors import InputError, suggest
+from simtune.plugins import add_import_folders, load_object, plugin_source
+from simtune.recipe import Evaluate, Recipe
+from simtune.settings import Context
+from simtune.store.keys import KeyedGraph, Keys
+from simtune.sweep.cells import expand, read_axes, read_variants
+from simtune.sweep.reader import apply_override, find_sweep, read_sweep_file
+from simtune.sweep.schema import SweepFile
+from simtune.sweep.space import read_space
+from simtune.sweep.tree import Node, Place, flatten, nest
+from simtune.sweep.validate import validate
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+"""A file, the name of a shipped sweep, or the content of a sweep file."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """One config at one seed."""
+
+    settings: dict[str, Any]
+    """All of them, as JSON, with the defaults filled in."""
+    seed: int
+    graph: KeyedGraph
+
+
+class Sweep:
+    def __init__(
+        self,
+        source: Source,
+        overrides: Iterable[str] = (),
+        read_files: bool = True,
+        validation_only: bool = False,
+    ) -> None:
+        self._validation_only = validation_only
+        if isinstance(source, Mapping):
+            self.path, root = Path("sweep"), Node.of(source, Place("sweep"))
+        else:
+            self.path = find_sweep(source)
+            root = read_sweep_file(self.path)
+        name = Node(self.path.stem, root.place.below("name"))
+        root = Node({"name": name} | root.value, root.place)
+        for override in overrides:
+            root = apply_override(root, override)
+        self.root = root
+        self._context = Context(self.path.resolve().parent, read_files)
+        self.file = validate(SweepFile, root, self._context)
+        self.name = self.file.name
+
+        modules = self.file.runtime_env.get("py_modules", [])
+        self.import_folders = [*(str(Path(m).parent) for m in modules), str(self._context.folder)]
+        add_import_folders(self.import_folders)
+        self.recipe, recipe_source = self._load_recipe()
+        self._keys = Keys(recipe_source, read_files)
+        self.evaluate, self.asked_metrics = self._read_evaluate()
+
+        self.axes = read_axes(nest(root.section("grid")))
+        self.space = read_space(root.section("search").section("space"))
+        variants = read_variants(root.section("variants"))
+        config = nest(root.section("config"))
+        self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
+
+    @property
+    def objectives(self) -> dict[str, str]:
+        search = self.file.search
+        if search is None:
+            return {}
+        if search.objectives:
+            return dict(search.objectives)
+        return next({n: m.direction} for n, m in self.recipe.metrics.items() if m.direction)
+
+    def model(self, config: Node, seed: int | None = None, final: bool = True) -> Model:
+        """By default at the first seed."""
+        settings = validate(self.recipe.settings, config, self._context)
+        seed = self.file.seeds[0] if seed is None else seed
+        final = final and not self._validation_only
+        graph = self._keys.graph(self.recipe.graph(settings, seed, self.evaluate, final))
+        if not final:
+            graph = replace(graph, rows=tuple(row for row in graph.rows if row.split == "valid"))
+        return Model(settings.model_dump(mode="json"), seed, graph)
+
+    def _load_recipe(self) -> tuple[Recipe[Any, Any], Path | None]:
+        name, node = self.file.trainable, self.root.value["trainable"]
+        installed = importlib.metadata.entry_points(group="simtune.recipes")
+        if name in installed.names:
+            return installed[name].load()(), None
+        if ":" not in name:
+            raise node.error(f"unknown trainable; {suggest(name, installed.names)}")
+        try:
+            kind = load_object(name)
+        except InputError as error:
+            raise node.error(str(error)) from None
+        parts = ("settings", "evaluate", "metrics", "latency_keys", "graph")
+        if missing := [part for part in parts if not hasattr(kind, part)]:
+            raise node.error(f"not a recipe; give it {', '.join(missing)}")
+        return kind(), plugin_source(name)
+
+    def _read_evaluate(self) -> tuple[Evaluate, list[str]]:
+        """The section with all that a search needs added, and the metrics asked for by name."""
+        section, known = self.root.section("evaluate"), self.recipe.metrics
+        evaluate: Evaluate = validate(self.recipe.evaluate, section, self._context)
+        search = self.root.section("search")
+        written = [
+            (name, section.nearest(["metrics", i])[0]) for i, name in enumerate(evaluate.metrics)
+        ]
+        written += [*search.section("objectives").value.items()]
+        written += [*search.section("constraints").value.items()]
+        for name, node in written:
+            if name not in known:
+                raise node.error(f"{name} is not a metric; {suggest(name, known)}")
+        asked = [*(evaluate.metrics or known), *self.objectives, *(name for name, _ in written)]
+        beside = [name for metric in asked for name in known[metric].beside]
+        metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
+        return evaluate.model_copy(update={"metrics": metrics}), asked

@@ -1,0 +1,132 @@
+"""Find a sweep file, read it as YAML 1.2, and apply `--set`."""
+
+import importlib.resources
+import os
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from simtune.errors import InputError, suggest
+from simtune.sweep.tree import Node, Place, at_key
+
+_TAG = "tag:yaml.org,2002:"
+
+
+def shipped_sweeps() -> dict[str, Path]:
+    folder = Path(str(importlib.resources.files("simtune") / "search_spaces"))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_sweep(name: str | os.PathLike[str]) -> Path:
+    path, shipped = Path(name).expanduser(), shipped_sweeps()
+    if path.is_file():
+        return path
+    if str(name) not in shipped:
+        remedy = suggest(name, [*shipped, *map(str, path.parent.glob("*.y*ml"))])
+        raise InputError(f"{name} is neither a file nor a shipped sweep; {remedy}")
+    return shipped[str(name)]
+
+
+def read_sweep_file(path: Path) -> Node:
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); check the file") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+    root = _Parser(path).parse(text, "")
+    if not root.is_mapping:
+        raise InputError(f"{path}:1: a sweep is a mapping; begin with `trainable:` and `config:`")
+    return root
+
+
+def apply_override(root: Node, override: str) -> Node:
+    """Apply one `KEY=VALUE`, whether the file writes that key nested, dotted, or not at all."""
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not all(key.split(".")):
+        raise InputError(f"--set {override}: write it as KEY=VALUE, like config.train.updates=500")
+    return _set(root, key, _Parser(None).parse(text, key))
+
+
+def _set(node: Node, key: str, value: Node) -> Node:
+    if not node.is_mapping:
+        kept = {"type": node} if isinstance(node.value, str) else {}
+        node = Node(kept, node.place)
+    # A dotted key below the one being set is part of the value being replaced.
+    children = {name: child for name, child in node.value.items() if not name.startswith(f"{key}.")}
+    above = [name for name in children if f"{key}.".startswith(f"{name}.")]
+    if not above:
+        return Node(children | at_key(key, value).value, node.place)
+    name = max(above, key=len)
+    children[name] = value if name == key else _set(children[name], key[len(name) + 1 :], value)
+    return Node(children, node.place)
+
+
+class _Parser:
+    """Reads the text of a file, or without one the value of a `--set`."""
+
+    def __init__(self, file: Path | None) -> None:
+        self._file = file
+        self._yaml = YAML(typ="safe", pure=True)
+
+    def _origin(self, mark: Any) -> str:
+        return f"{self._file}:{mark.line + 1 if mark else 1}" if self._file else "--set"
+
+    def parse(self, text: str, key: str) -> Node:
+        try:
+            root = self._yaml.compose(text)
+            if root is None:
+                return Node(None, Place(self._origin(None), key))
+            return self._convert(root, Place(self._origin(root.start_mark), key))
+        except MarkedYAMLError as error:
+            tab = "'\\t'" in str(error.problem)
+            remedy = "indent with spaces" if tab else "check the indentation, brackets and quotes"
+            mark = error.context_mark
+            begun = f" ({error.context} from line {mark.line + 1})" if mark else ""
+            raise InputError(
+                f"{self._origin(error.problem_mark)}: not valid YAML: {error.problem}{begun}; "
+                f"{remedy}"
+            ) from None
+        except (YAMLError, ValueError) as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(
+                f"{self._origin(None)}: not valid YAML: {problem}; save it as plain UTF-8 text"
+            ) from None
+        except RecursionError:
+            raise InputError(f"{self._origin(None)}: an alias holds itself; remove it") from None
+
+    def _convert(self, node: Any, place: Place) -> Node:
+        if isinstance(node, MappingNode):
+            return Node(self._mapping(node, place), place)
+        if isinstance(node, SequenceNode):
+            places = (Place(self._origin(item.start_mark), place.key) for item in node.value)
+            return Node(list(map(self._convert, node.value, places)), place)
+        tag = str(node.tag).removeprefix(_TAG)
+        if tag in ("int", "float", "bool", "null"):
+            return Node(self._yaml.constructor.construct_object(node), place)
+        if tag not in ("str", "timestamp", "value", "merge"):
+            raise Node(node.value, place).error(f"the tag {tag} is not supported; remove it")
+        return Node(node.value, place)
+
+    def _mapping(self, node: Any, place: Place) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        inherited: dict[str, Node] = {}
+        for key, value in node.value:
+            here = Place(self._origin(key.start_mark), place.key)
+            if not isinstance(key.value, str):
+                raise InputError(f"{here.origin}: a key must be plain text; check the brackets")
+            if key.tag == f"{_TAG}merge":
+                merged = self._convert(value, here)
+                for source in merged.value if isinstance(merged.value, list) else [merged]:
+                    if not source.is_mapping:
+                        raise source.error("<< merges mappings; give it an alias of one")
+                    inherited = source.value | inherited
+                continue
+            child = self._convert(value, here.below(key.value))
+            if key.value in own:
+                raise child.error(f"given twice, first at {own[key.value].place.origin}; keep one")
+            own[key.value] = child
+        return inherited | own

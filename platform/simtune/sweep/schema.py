@@ -1,0 +1,122 @@
+"""The sections of a sweep file. A recipe checks `config` and `evaluate` itself."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from simtune.settings import Context, SettingError, Settings
+
+Section = dict[str, Any] | None
+
+
+class Bounds(Settings):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("no bound; write {max: 5} or {min: 1}")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("the bounds are reversed; swap min and max")
+        return self
+
+    def excess(self, value: float) -> float:
+        """How far outside the bounds a value lies: at most 0 if it is within them."""
+        below = None if self.min is None else self.min - value
+        above = None if self.max is None else value - self.max
+        return max(side for side in (below, above) if side is not None)
+
+
+class Search(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    space: Section = None
+    objectives: dict[str, Literal["max", "min"]] | None = Field(default=None, min_length=1)
+    """By default the recipe's first metric."""
+    constraints: dict[str, Bounds] = Field(default_factory=dict)
+    latency: float | None = None
+    variant: str | None = None
+    at: Section = None
+    trials: int | None = Field(default=None, ge=1)
+    hours: float | None = Field(default=None, gt=0)
+    parallel: int | None = Field(default=None, ge=1)
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    pruner: Literal["none", "median", "successive_halving"] = "none"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.trials is None and self.hours is None and self.sampler != "grid":
+            raise SettingError("trials", "missing; give the search a budget in trials or hours")
+        if self.pruner != "none" and len(self.objectives or ()) > 1:
+            raise SettingError(
+                "pruner",
+                "pruning needs a single objective; make the others constraints, or use none",
+            )
+        return self
+
+
+class Resources(Settings):
+    cpu: float = Field(default=1, gt=0)
+    gpu: float = Field(default=0, ge=0, le=1)
+
+    @field_validator("cpu")
+    @classmethod
+    def _check_cpu(cls, cpu: float) -> float:
+        if cpu > 1 and cpu % 1:
+            raise ValueError("Ray has no fractions above 1; use a whole number")
+        return cpu
+
+
+class Tracking(Settings):
+    uri: str | None = None
+
+
+class SweepFile(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    trainable: str
+    config: dict[str, Any]
+    name: str
+    grid: Section = None
+    variants: Section = None
+    search: Search | None = None
+    seeds: tuple[int, ...] = Field(default=(1,), min_length=1)
+    evaluate: Section = None
+    resources: Resources = Resources()
+    runtime_env: dict[str, Any] = Field(default_factory=dict)
+    tracking: Tracking = Tracking()
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .()+,-]{0,99}", name):
+            raise ValueError(
+                "this cannot name a folder; set `name` to letters, digits, spaces and _ . ( ) + , -"
+            )
+        return name
+
+    @field_validator("seeds")
+    @classmethod
+    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds) or min(seeds) < 0:
+            raise ValueError("seeds must differ and not be negative; write [1, 2, 3]")
+        return seeds
+
+    @field_validator("runtime_env")
+    @classmethod
+    def _locate_modules(cls, env: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if "py_modules" not in env:
+            return env
+        modules = env["py_modules"]
+        if not isinstance(modules, list) or not all(isinstance(m, str) for m in modules):
+            raise SettingError("py_modules", "expected a list of paths; write it as [../mylab]")
+        paths = [(Context.of(info).folder / Path(m).expanduser()).resolve() for m in modules]
+        for path in paths:
+            if not path.exists():
+                raise SettingError(
+                    "py_modules", f"there is no {path}; paths are relative to the sweep file"
+                )
+        return env | {"py_modules": list(map(str, paths))}

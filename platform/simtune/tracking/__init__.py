@@ -1,0 +1,1 @@
+"""MLflow, as a view that is rebuilt from the store."""

@@ -1,0 +1,119 @@
+"""Make one MLflow experiment hold exactly the planned runs, sending only what has changed."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from simtune.store.files import digest
+from simtune.store.store import Store
+from simtune.tracking.layout import Run, legal_key
+
+IDENTITY = "mlflow.simtune.identity"  # the UI hides tags with this prefix
+_CURVE = "mlflow.simtune.curve"
+_CONTENT = "mlflow.simtune.content"
+_PARENT = "mlflow.parentRunId"
+
+
+@dataclass
+class _Known:
+    """A run as MLflow has it."""
+
+    run_id: str
+    status: str
+    tags: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+class Mirror:
+    def __init__(
+        self, client: MlflowClient, store: Store, name: str, artifacts: str | None
+    ) -> None:
+        self._client, self._store = client, store
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            # Without this tag, the UI opens on its view for language-model traces.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            self._experiment = client.create_experiment(name, artifacts, kind)
+        else:
+            self._experiment = experiment.experiment_id
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(self._experiment)
+        self._known: dict[str, _Known] = {}
+        page = None
+        while page is None or page.token:
+            page = client.search_runs([self._experiment], page_token=page.token if page else None)
+            for run in page:
+                if identity := run.data.tags.get(IDENTITY):
+                    self._known[identity] = _Known(
+                        run.info.run_id, run.info.status, run.data.tags, run.data.metrics
+                    )
+
+    def update(self, runs: Iterable[Run], complete: bool) -> None:
+        """If the runs are `complete`, any others that simtune made are out of date, and go."""
+        planned = set()
+        for run in runs:
+            planned.add(run.identity)
+            self._update(run)
+        for identity in self._known.keys() - planned:
+            if complete:
+                self._client.delete_run(self._known.pop(identity).run_id)
+            elif self._known[identity].status == "RUNNING":
+                self._set_status(self._known[identity], "KILLED")
+
+    def _update(self, run: Run) -> None:
+        known = self._known.get(run.identity)
+        parent = {_PARENT: self._known[run.parent].run_id} if run.parent else {}
+        tags = run.tags | parent
+        content = digest([run.status, tags, run.metrics, run.curve_of, run.documents])
+        if known and known.tags.get(_CONTENT) == content and run.status != "RUNNING":
+            return
+        curve = self._store.attempt(run.curve_of).curve() if run.curve_of else []
+        # A resumed training keeps its first point, so another one means that it was rebuilt.
+        origin = f"{curve[0].time}" if curve else ""
+        logged_origin, _, logged_step = (known.tags.get(_CURVE, "") if known else "").partition("@")
+        if known and origin and logged_origin not in ("", origin):
+            self._client.delete_run(known.run_id)
+            known, logged_step = None, ""
+        if known is None:
+            known = self._known[run.identity] = self._create(run, curve[0].time if curve else None)
+
+        fresh = [point for point in curve if point.step > int(logged_step or -1)]
+        metrics = [
+            Metric(legal_key(name), value, int(point.time * 1000), point.step)
+            for point in fresh
+            for name, value in point.metrics.items()
+        ]
+        now = int(time.time() * 1000)
+        metrics += [
+            Metric(k, v, now, 0) for k, v in run.metrics.items() if known.metrics.get(k) != v
+        ]
+        params = [] if _CONTENT in known.tags else [Param(*item) for item in run.params.items()]
+        if metrics or params:
+            self._client.log_batch(known.run_id, metrics, params)
+        known.metrics |= run.metrics
+        if known.tags.get(_CONTENT) != content:
+            for name, document in run.documents.items():
+                self._client.log_dict(known.run_id, document, name)
+        self._set_status(known, run.status)
+        # Last, so that an update that is cut short is sent again.
+        tags |= {_CONTENT: content} | ({_CURVE: f"{origin}@{fresh[-1].step}"} if fresh else {})
+        if changed := [RunTag(k, v) for k, v in tags.items() if known.tags.get(k) != v]:
+            self._client.log_batch(known.run_id, tags=changed)
+        known.tags |= tags
+
+    def _create(self, run: Run, started: float | None) -> _Known:
+        tags = {IDENTITY: run.identity, "mlflow.source.name": "simtune"}
+        start = None if started is None else int(started * 1000)
+        created = self._client.create_run(self._experiment, start, tags, run.name)
+        return _Known(created.info.run_id, "RUNNING", tags)
+
+    def _set_status(self, known: _Known, status: str) -> None:
+        if status != known.status:
+            if status == "RUNNING":
+                self._client.update_run(known.run_id, status)
+            else:
+                self._client.set_terminated(known.run_id, status)
+            known.status = status

@@ -1,0 +1,84 @@
+"""Serve MLflow's UI on the embedded database."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.parse
+import urllib.request
+from typing import Any
+
+from simtune.errors import InputError
+from simtune.store.store import Store
+from simtune.tracking.process import database, embedded_uri, mlflow_environment
+
+_HOST = "127.0.0.1"
+
+
+def serve(store: Store, port: int) -> None:
+    if not database(store).is_file():
+        raise InputError(f"{store.home} has no MLflow database; run a sweep first, or give --home")
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((_HOST, port))
+        except OSError as error:
+            raise InputError(f"--port {port}: {error.strerror}; choose another") from None
+    address, log = f"http://{_HOST}:{port}", store.home / "mlflow-server.log"
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1", "--host", _HOST]
+    command += ["--port", str(port), "--backend-store-uri", embedded_uri(store)]
+    # Its job runner takes a minute and gigabytes to start, and nothing here needs it.
+    environment = mlflow_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    print("Starting MLflow...", flush=True)
+    with log.open("w") as file:
+        server = subprocess.Popen(
+            command, env=environment, cwd=store.home, stdout=file, stderr=file, process_group=0
+        )
+    try:
+        while server.poll() is None:
+            with contextlib.suppress(OSError):
+                print(_welcome(address, store), flush=True)
+                break
+            time.sleep(0.5)
+        server.wait()
+        sys.exit(f"error: the MLflow server stopped; its log is {log}")
+    except KeyboardInterrupt:
+        pass
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def _welcome(address: str, store: Store) -> str:
+    """Where to look. Raises OSError until the server answers."""
+    lines = [f"MLflow is at {address} (Ctrl-C stops it)"]
+    experiments = _ask(address, "experiments/search", {"max_results": 1000}).get("experiments", [])
+    for experiment in experiments:
+        if experiment["name"] in store.sweep_names():
+            lines.append(f"\n{experiment['name']}")
+            runs = f"{address}/#/experiments/{experiment['experiment_id']}/runs"
+            for label, kind in (
+                ("test results", "result"),
+                ("models", "model"),
+                ("trials", "trial"),
+            ):
+                query = urllib.parse.quote(f"tags.kind = '{kind}'")
+                lines.append(f"  {label:13} {runs}?searchFilter={query}")
+    return "\n".join(lines)
+
+
+def _ask(address: str, path: str, question: dict[str, Any]) -> Any:
+    request = urllib.request.Request(
+        f"{address}/api/2.0/mlflow/{path}",
+        json.dumps(question).encode(),
+        {"Content-Type": "application/json"},
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return json.load(reply)

@@ -1,0 +1,45 @@
+# KD-SiMT's ablation (Yu et al. 2025, Table 3) on Multi30k German to English, after a search.
+# This is many hours on a laptop. For a first look, cut the budget:
+#
+#   simtune run multi30k-kd --set config.train.updates=400 --set search.at.train.updates=200 \
+#     --set search.trials=3 --set 'seeds=[1]'
+
+name: multi30k-kd
+trainable: kd_simt
+
+config:
+  data: {corpus: multi30k, source: de, target: en}
+  model: {preset: tiny}
+  policy: {type: multipath}
+
+# To repeat the ablation for other policies, add a grid. Each variant then runs at each point:
+#
+# grid:
+#   policy: [{type: multipath}, {type: wait_k, k: 1}, {type: wait_k, k: 5}]
+
+variants:
+  baseline: {kd.enabled: false}     # the same model as multi30k-baseline's, so it is reused
+  kd: {}
+  no-hrd-e: {kd.hrd_encoder: false, against: kd}
+  no-hrd-d: {kd.hrd_decoder: false, against: kd}
+  no-opd: {kd.opd_weight: 0, against: kd}
+  offline: {kd.enabled: false, policy: {type: offline}}
+
+search:
+  variant: kd                       # the ablations inherit its winner, less the term they remove
+  at: {train.updates: 1000}         # trials are shorter; the winner is then trained in full
+  trials: 12
+  objectives: {bleu: max, hr: min}
+  space:
+    kd.hrd_weight: {low: 0.01, high: 1, log: true}    # the paper has 0.1
+    kd.opd_weight: {low: 0.05, high: 2, log: true}    # the paper has 1
+    kd.layers: {subset: [lower, middle, top]}         # the paper has all three
+    # Copying a teacher that has not learnt yet slows a short training, so the λs may start late.
+    kd.delay: {low: 0, high: 0.6}
+    kd.ramp: {low: 0, high: 0.4}
+
+seeds: [1, 2, 3]
+
+evaluate:
+  latency: {multipath: [1, 3, 5]}
+  metrics: [bleu, al, hr, csd, s_faith]

@@ -1,0 +1,21 @@
+"""Every test, and every process that a test starts, stays on this machine and out of ~/.simtune."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from simtune.engine import local_ray
+from simtune.tracking import process
+
+os.environ.update(local_ray.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_home(tmp_path_factory):
+    os.environ["SIMTUNE_HOME"] = str(tmp_path_factory.mktemp("default-home"))
