@@ -1,0 +1,94 @@
+"""`simtune score`"""
+
+import enum
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simtune.cli.options import JsonOption, print_json
+
+if TYPE_CHECKING:
+    from simtune_trainables.metrics.sentences import Statistics, SystemOutput
+
+
+class Tokenizer(enum.StrEnum):
+    mteval = "13a"
+    intl = "intl"
+    zh = "zh"
+    char = "char"
+    none = "none"
+
+
+def _file(*names: str, help: str) -> Any:
+    return typer.Option(*names, exists=True, dir_okay=False, metavar="FILE", help=help)
+
+
+def score(
+    source: Annotated[Path, _file(help="The source, one sentence a line.")],
+    hypothesis: Annotated[Path, _file(help="The system's output.")],
+    references: Annotated[
+        list[Path] | None, _file("--reference", help="A reference. Repeatable.")
+    ] = None,
+    delays: Annotated[
+        Path | None, _file(help="For each output word, the source words read; a line a sentence.")
+    ] = None,
+    aligner: Annotated[
+        str | None,
+        typer.Option(metavar="ibm2|FILE", help="For HR: our aligner, or alignments as i-j pairs."),
+    ] = None,
+    align_on: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(exists=True, metavar="SRC TGT", help="Parallel text to train ibm2 on."),
+    ] = None,
+    lowercase: Annotated[bool, typer.Option("--lowercase", help="Lower-case for BLEU.")] = False,
+    tokenize: Annotated[
+        Tokenizer | None,
+        typer.Option(help="For BLEU. Default: 13a, or zh for text without spaces."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score any system's output with all the metrics that the given files allow."""
+    from simtune.recipe import corpus_scores
+    from simtune_trainables.metrics.catalogue import METRICS
+    from simtune_trainables.metrics.external import read_system
+    from simtune_trainables.metrics.quality import default_tokenizer
+    from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
+
+    system = read_system(source, hypothesis, references or [], delays)
+    tokenizer = tokenize.value if tokenize else default_tokenizer(system.target_unit == "character")
+    statistics, signatures = output_statistics(system, lowercase, tokenizer)
+    statistics |= _alignment_statistics(system, aligner, align_on)
+    defined = corpus_scores(statistics, METRICS)
+    scores = {name: defined.get(name) for name in METRICS if name in statistics}
+    if delays and not references:
+        print("note: without a reference, AL and AP use the output's length", file=sys.stderr)
+    if "character" in (system.source_unit, system.target_unit):
+        print("note: text without spaces counts in characters, not words", file=sys.stderr)
+    if as_json:
+        print_json(scores | {"signatures": signatures, "sentences": sentence_scores(statistics)})
+        return
+    for name, value in scores.items():
+        shown = "undefined" if value is None else f"{value:.{METRICS[name].digits}f}"
+        print(f"{name:14}{shown:>9}  {signatures.get(name, '')}".rstrip())
+
+
+def _alignment_statistics(
+    system: "SystemOutput", aligner: str | None, align_on: tuple[Path, Path] | None
+) -> "Statistics":
+    from simtune.recipe import InputError
+    from simtune_trainables.metrics.external import read_links, read_parallel
+    from simtune_trainables.metrics.sentences import aligner_statistics, link_statistics
+    from simtune_trainables.metrics.stages import ALIGNER_PAIRS, spread, train_aligner
+
+    if align_on:
+        if aligner not in (None, "ibm2"):
+            raise InputError("--align-on trains ibm2; leave it out, or use --aligner ibm2")
+        sides = (spread(side, len(side), ALIGNER_PAIRS) for side in read_parallel(align_on))
+        return aligner_statistics(system, train_aligner(*sides))
+    if aligner == "ibm2":
+        raise InputError("--aligner ibm2 needs parallel text to learn from; add --align-on SRC TGT")
+    if aligner and not Path(aligner).is_file():
+        raise InputError(f"--aligner {aligner}: no such file; give ibm2, or a file of alignments")
+    return link_statistics(system, read_links(Path(aligner), system)) if aligner else {}

@@ -1,0 +1,82 @@
+"""Batches of about equal token counts, in an order that depends on the seed alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.vocabulary import BOS, PAD
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pieces as [batch, length]. Each sentence ends in EOS and is padded on the right."""
+
+    source: Tensor
+    target: Tensor
+
+    @cached_property
+    def source_mask(self) -> Tensor:
+        """True at real positions."""
+        return self.source != PAD
+
+    @cached_property
+    def target_mask(self) -> Tensor:
+        """True at real positions."""
+        return self.target != PAD
+
+    @cached_property
+    def previous(self) -> Tensor:
+        """The decoder's input: BOS, then the target without its last column."""
+        return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=BOS)
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.source.to(device), self.target.to(device))
+
+
+def pad(sentences: Sequence[Sequence[int]]) -> Tensor:
+    return pad_sequence([torch.tensor(s) for s in sentences], batch_first=True, padding_value=PAD)
+
+
+def pack(order: NDArray[np.int64], sizes: NDArray[np.int64], limit: int) -> list[NDArray[np.int64]]:
+    """Cut `order` into runs whose count times largest size is within `limit`, or single items."""
+    cuts, count, largest = [], 0, 0
+    for position, size in enumerate(sizes[order].tolist()):
+        largest = max(largest, size)
+        if count and (count + 1) * largest > limit:
+            cuts.append(position)
+            count, largest = 0, size
+        count += 1
+    return np.split(order, cuts) if len(order) else []
+
+
+class BatchStream:
+    """Endless epochs over a corpus. `epoch` and `index` are all of its state."""
+
+    def __init__(self, corpus: Corpus, max_tokens: int, seed: int) -> None:
+        self._corpus, self._max_tokens, self._seed = corpus, max_tokens, seed
+        self.seek(0, 0)
+
+    def seek(self, epoch: int, index: int) -> None:
+        self.epoch, self.index = epoch, index
+        rng = np.random.default_rng([self._seed, epoch])
+        lengths = self._corpus.lengths
+        longer = lengths.max(axis=1)
+        # Pairs of one shape go together, and chance decides among them.
+        order = np.lexsort((rng.random(len(lengths)), lengths[:, 0] - lengths[:, 1], longer))
+        batches = pack(order, longer, self._max_tokens)
+        self._batches = [batches[i] for i in rng.permutation(len(batches))]
+
+    def __next__(self) -> Batch:
+        if self.index == len(self._batches):
+            self.seek(self.epoch + 1, 0)
+        pairs = self._batches[self.index]
+        self.index += 1
+        source, target = (torch.from_numpy(self._corpus.padded(pairs, side)) for side in (0, 1))
+        return Batch(source, target)

@@ -1,0 +1,199 @@
+"""Text to pieces and back, keeping track of the word that each piece belongs to."""
+
+import bisect
+import collections
+import io
+import itertools
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+
+from simtune.recipe import InputError
+from simtune_trainables.data.parallel import join_pieces
+from simtune_trainables.data.units import Unit, is_whole_character, split_units, unit_spans
+
+PAD, UNK, BOS, EOS = range(4)
+_SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
+_UNKNOWN_TEXT = "⁇"
+_WORD_START = "▁"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A model's pieces as text. For each unit, two indices into those pieces, EOS included."""
+
+    text: str
+    last_piece: list[int]
+    known_at: list[int]
+    """The piece that shows the unit to be complete: for a word, the one after its last."""
+
+
+class Vocabulary(ABC):
+    """One side's pieces. `unit` is what latency counts on that side."""
+
+    marker: str | None = None
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, line: str) -> list[int]:
+        """Ids, without EOS."""
+
+    @abstractmethod
+    def _surfaces(self, line: str) -> list[str]:
+        """The text under each of the line's pieces, without spaces or marks."""
+
+    @abstractmethod
+    def _text(self, piece: int) -> str:
+        """What a piece adds to an output, with the space that goes before or after it."""
+
+    def units_read(self, line: str) -> list[int]:
+        """For each piece and then EOS, how many units must have arrived before it can be read."""
+        units = split_units(join_pieces(line, self.marker), self.unit)
+        unit_ends = list(itertools.accumulate(map(len, units)))
+        needed, characters = [], 0
+        for surface in self._surfaces(line):
+            characters += len(surface)
+            # A bare word-start mark already belongs to the word after it.
+            last = characters if surface else characters + 1
+            needed.append(min(bisect.bisect_left(unit_ends, last) + 1, len(units)))
+        return [*needed, len(units)]
+
+    def decode(self, pieces: Sequence[int]) -> Output:
+        """Turn pieces, without their final EOS, into text."""
+        texts = [_UNKNOWN_TEXT + self._after if p == UNK else self._text(p) for p in pieces]
+        text = "".join(texts)
+        piece_at = [index for index, part in enumerate(texts) for _ in part] + [len(pieces)]
+        last_piece, known_at = [], []
+        for start, end in unit_spans(text, self.unit):
+            whole = self.unit == "character" and is_whole_character(text[start:end])
+            last_piece.append(piece_at[end - 1])
+            known_at.append(piece_at[end - 1 if whole else end])
+        return Output(" ".join(text.split()), last_piece, known_at)
+
+    @property
+    def _after(self) -> str:
+        return " " if self.marker else ""
+
+
+class SentencePieceVocabulary(Vocabulary):
+    def __init__(self, model: bytes, unit: Unit) -> None:
+        super().__init__(unit)
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    def __len__(self) -> int:
+        return len(self._processor)
+
+    def encode(self, line: str) -> list[int]:
+        return list(self._processor.encode(_escape(line)))
+
+    def _surfaces(self, line: str) -> list[str]:
+        pieces = self._processor.encode(_escape(line), out_type=str)
+        return [piece.replace(_WORD_START, "") for piece in pieces]
+
+    def _text(self, piece: int) -> str:
+        return str(self._processor.id_to_piece(piece)).replace(_WORD_START, " ")
+
+
+class GivenVocabulary(Vocabulary):
+    marker: str
+
+    def __init__(self, pieces: Sequence[str], marker: str, unit: Unit) -> None:
+        super().__init__(unit)
+        self.marker = marker
+        self._pieces = [*_SPECIALS, *pieces]
+        self._ids = {piece: index for index, piece in enumerate(pieces, len(_SPECIALS))}
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    def encode(self, line: str) -> list[int]:
+        return [self._ids.get(piece, UNK) for piece in line.split()]
+
+    def _surfaces(self, line: str) -> list[str]:
+        return [piece.removesuffix(self.marker) for piece in line.split()]
+
+    def _text(self, piece: int) -> str:
+        text = self._pieces[piece]
+        return text.removesuffix(self.marker) if text.endswith(self.marker) else f"{text} "
+
+
+def _escape(line: str) -> str:
+    """SentencePiece would read its own word-start mark in a text as a space."""
+    return line.replace(_WORD_START, "_")
+
+
+def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any]) -> bytes:
+    """The content of a vocabulary file."""
+    if settings["type"] == "given":
+        counts = collections.Counter(piece for line in lines for piece in line.split())
+        return "\n".join(piece for piece, _ in counts.most_common()).encode()
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=map(_escape, lines),
+            model_writer=model,
+            model_type=settings["algorithm"],
+            vocab_size=settings["size"],
+            hard_vocab_limit=False,
+            character_coverage=settings["coverage"],
+            # Its default rewrites characters, so outputs could never match their references.
+            normalization_rule_name="identity",
+            pad_id=PAD,
+            unk_id=UNK,
+            bos_id=BOS,
+            eos_id=EOS,
+            num_threads=1,  # the result depends on the count
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        if "smaller than required_chars" not in str(error):
+            raise
+        raise InputError(
+            f"data.subwords.size: {settings['size']} pieces cannot hold even the corpus's "
+            "characters; raise it, or lower data.subwords.coverage"
+        ) from None
+    return model.getvalue()
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    source: Vocabulary
+    target: Vocabulary
+    joint: bool
+
+    @staticmethod
+    def write(
+        folder: Path, pieces: Sequence[bytes], units: Sequence[Unit], marker: str | None
+    ) -> None:
+        """Write one joint vocabulary, or the source's and then the target's."""
+        folder.mkdir()
+        names = ["joint"] if len(pieces) == 1 else ["source", "target"]
+        for name, content in zip(names, pieces, strict=True):
+            (folder / f"{name}.pieces").write_bytes(content)
+        about = {"joint": len(pieces) == 1, "units": list(units), "marker": marker}
+        (folder / "vocabulary.json").write_text(json.dumps(about))
+
+    @staticmethod
+    def open(folder: Path) -> "Vocabularies":
+        about = json.loads((folder / "vocabulary.json").read_text())
+
+        def side(name: str, unit: Unit) -> Vocabulary:
+            content = (folder / f"{'joint' if about['joint'] else name}.pieces").read_bytes()
+            if about["marker"]:
+                return GivenVocabulary(content.decode().split("\n"), about["marker"], unit)
+            return SentencePieceVocabulary(content, unit)
+
+        source_unit, target_unit = about["units"]
+        return Vocabularies(
+            side("source", source_unit), side("target", target_unit), about["joint"]
+        )

@@ -1,0 +1,76 @@
+"""Greedy and forced streaming of one batch, for any policy."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from simtune_trainables.data.batches import Batch
+from simtune_trainables.data.vocabulary import BOS, EOS, PAD
+from simtune_trainables.models.translator import Translator
+from simtune_trainables.policies.settings import Latency
+
+MAX_PIECES = 200
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    pieces: list[int]
+    """Ends in EOS."""
+    delays: list[int]
+    """For each piece, the source pieces read when it was written."""
+    log_probs: list[float]
+    peak_attention: list[float]
+    """For each source piece but EOS, the most attention that any piece but EOS gave it."""
+
+
+@torch.no_grad()
+def greedy(translator: Translator, source: Tensor, latency: Latency) -> list[Hypothesis]:
+    """Translate pieces [batch, source], each sentence as if it were alone."""
+    encoded = translator.network.encode(source)
+    stream = translator.policy.stream(translator.network, encoded, latency)
+    pieces = source.new_full((len(source), MAX_PIECES + 1), PAD)
+    delays = torch.zeros_like(pieces)
+    log_probs = encoded.output.new_zeros(pieces.shape)
+    peaks = encoded.output.new_zeros(source.shape)
+
+    active = torch.arange(len(source), device=source.device)
+    previous = torch.full_like(active, BOS)
+    for index in range(MAX_PIECES + 1):
+        written = stream.write(previous)
+        allowed = written.log_probs.clone()
+        allowed[:, [PAD, BOS] if index else [PAD, BOS, EOS]] = -torch.inf
+        # The cap follows what was read: one that followed the source's length would leak it.
+        runaway = (index + 1 > 2 * written.delays + 10) | (index == MAX_PIECES)
+        previous = allowed.argmax(dim=1).masked_fill(runaway, EOS)
+        pieces[active, index] = previous
+        delays[active, index] = written.delays
+        log_probs[active, index] = written.log_probs.gather(1, previous[:, None])[:, 0]
+        going_on = (previous != EOS).nonzero()[:, 0]
+        if len(going_on) == 0:
+            break
+        if len(going_on) < len(active):
+            active, previous = active[going_on], previous[going_on]
+            stream.keep(going_on)
+        peaks[active] = peaks[active].maximum(written.attention[going_on])
+
+    lengths = (pieces != PAD).sum(dim=1).tolist()
+    columns = (x[:, : max(lengths)].tolist() for x in (pieces, delays, log_probs))
+    return [
+        Hypothesis(p[:n], d[:n], lp[:n], peak[: source_length - 1])
+        for n, source_length, peak, p, d, lp in zip(
+            lengths, encoded.lengths.tolist(), peaks.tolist(), *columns, strict=True
+        )
+    ]
+
+
+@torch.no_grad()
+def forced(translator: Translator, batch: Batch, latency: Latency) -> Tensor:
+    """The target's log-probabilities [batch, target] under the inference rule; 0 at padding."""
+    encoded = translator.network.encode(batch.source)
+    stream = translator.policy.stream(translator.network, encoded, latency)
+    columns = [
+        stream.write(previous).log_probs.gather(1, pieces[:, None])
+        for previous, pieces in zip(batch.previous.T, batch.target.T, strict=True)
+    ]
+    return torch.cat(columns, dim=1).masked_fill(~batch.target_mask, 0)

@@ -1,0 +1,1 @@
+"""The KD-SiMT recipe (Yu et al. 2025)."""

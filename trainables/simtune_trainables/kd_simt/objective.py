@@ -1,0 +1,122 @@
+"""KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+from simtune.recipe import load_object
+from simtune_trainables.data.batches import Batch
+from simtune_trainables.losses.distillation import hidden_distance, output_divergence
+from simtune_trainables.models.translator import Translator
+from simtune_trainables.policies.base import Lesson, Pass
+from simtune_trainables.training.objective import Objective, Share, Term, clip_gradients
+from simtune_trainables.training.schedule import seed_torch
+
+
+def strength(update: int, updates: int, delay: float, ramp: float) -> float:
+    """The share of its λ that each term has at an update, which counts from 1."""
+    since = update / updates - delay
+    if since <= 0:
+        return 0.0
+    return min(1.0, since / ramp) if ramp else 1.0
+
+
+class DistillationObjective(Objective):
+    """`settings` are those of `KDSettings.effective_distillation`. Both models share a device."""
+
+    def __init__(
+        self, student: Translator, teacher: Translator, settings: Mapping[str, Any]
+    ) -> None:
+        super().__init__(student)
+        self.teacher, self._settings = teacher, settings
+        self._joint = settings["teacher"] == "joint"
+        self.losses = nn.ModuleList()
+        self._loss_names = sorted(settings.get("losses", {}))
+        for name in self._loss_names:
+            kind = load_object(settings["losses"][name]["type"])
+            loss = kind(kind.Settings(**settings["losses"][name]), student.shape)
+            self.losses.append(loss.to(student.device))
+        if self._joint:
+            # One memory behind two leaves keeps each model's gradient apart until it is clipped.
+            for ours, theirs in self._embedding_pairs():
+                theirs.data = ours.data
+        else:
+            teacher.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.teacher.train(mode and self._joint)
+        return self
+
+    def forward(self, batch: Batch, lesson: Lesson, share: Share) -> dict[str, Term]:
+        settings = self._settings
+        factor = strength(
+            lesson.update, lesson.updates, settings.get("delay", 0), settings.get("ramp", 0)
+        )
+        lesson = replace(lesson, attention=bool(self.losses))
+        student, terms = self._student_terms(batch, lesson, share)
+        if not (self._joint or factor):
+            return terms
+        seed_torch(share.seed, "teacher", lesson.update, share.index)
+        teacher = self.teacher.policy.train_pass(self.teacher.network, batch, lesson)
+        if self._joint:
+            terms["teacher_ce"] = Term(teacher.losses["ce"] / share.target_pieces)
+        if factor:
+            teacher = teacher if settings.get("teacher_gradient") else _detached(teacher)
+            for name, term in self._distillation(student, teacher, batch, share).items():
+                terms[name] = Term(term.value, factor * term.weight)
+        return terms
+
+    def _distillation(
+        self, student: Pass, teacher: Pass, batch: Batch, share: Share
+    ) -> dict[str, Term]:
+        terms = {}
+        hrd, opd = self._settings.get("hrd", {}), self._settings.get("opd")
+        if layers := hrd.get("encoder"):
+            states = student.encoder_layers, teacher.encoder_layers
+            distance = hidden_distance(*states, layers, batch.source_mask)
+            terms["hrd_encoder"] = Term(distance / share.source_pieces, hrd["weight"])
+        if layers := hrd.get("decoder"):
+            states = student.decoder_layers, teacher.decoder_layers
+            distance = hidden_distance(*states, layers, batch.target_mask)
+            terms["hrd_decoder"] = Term(distance / share.target_pieces, hrd["weight"])
+        if opd:
+            divergence = output_divergence(student.log_probs, teacher.log_probs, opd["temperature"])
+            terms["opd"] = Term(divergence / share.target_pieces, opd["weight"])
+        for name, loss in zip(self._loss_names, self.losses, strict=True):
+            weight = self._settings["losses"][name]["weight"]
+            terms[name] = Term(loss(student, teacher, batch) / share.target_pieces, weight)
+        return terms
+
+    def optimised(self) -> list[nn.Parameter]:
+        shared = {theirs for _, theirs in self._embedding_pairs()}
+        teacher = [p for p in self.teacher.parameters() if self._joint and p not in shared]
+        return [*self.student.parameters(), *self.losses.parameters(), *teacher]
+
+    def finish_gradients(self, clip: float) -> dict[str, Tensor]:
+        """Clip each model alone, or the teacher would change the size of the student's steps."""
+        student = [*self.student.parameters(), *self.losses.parameters()]
+        norms = {"gradient_norm": clip_gradients(student, clip)}
+        if self._joint:
+            norms["teacher_gradient_norm"] = clip_gradients(list(self.teacher.parameters()), clip)
+            for ours, theirs in self._embedding_pairs():
+                assert ours.grad is not None and theirs.grad is not None
+                ours.grad += theirs.grad
+        return norms
+
+    def _embedding_pairs(self) -> list[tuple[nn.Parameter, nn.Parameter]]:
+        models = self.student, self.teacher
+        ours, theirs = (model.network.embeddings.parameters() for model in models)
+        return list(zip(ours, theirs, strict=True))
+
+
+def _detached(result: Pass) -> Pass:
+    return Pass(
+        [states.detach() for states in result.encoder_layers],
+        [states.detach() for states in result.decoder_layers],
+        result.log_probs.detach(),
+        {name: loss.detach() for name, loss in result.losses.items()},
+        [weights.detach() for weights in result.cross_attention],
+    )

@@ -1,0 +1,140 @@
+"""The config of the `kd_simt` recipe."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from simtune.recipe import SettingError, Settings, suggest
+from simtune_trainables.data.settings import Data, as_list
+from simtune_trainables.losses.settings import AnyLoss
+from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
+from simtune_trainables.policies.settings import AnyPolicy, MultipathSettings
+from simtune_trainables.training.settings import Train
+
+_THIRDS = {"lower": 1, "middle": 2, "top": 3}
+_OUR_TERMS = ("loss", "lr", "ce", "teacher_ce", "hrd_encoder", "hrd_decoder", "opd")
+
+
+def _check_layers(given: Any) -> tuple[int | str, ...]:
+    layers = as_list(given)
+    if not layers:
+        raise ValueError("no layers; name some, or set kd.hrd_encoder or kd.hrd_decoder to false")
+    for layer in layers:
+        if not (type(layer) is int and layer >= 1) and str(layer) not in _THIRDS:
+            raise ValueError(f"{layer} is not a layer; count from 1, or use lower, middle or top")
+    return tuple(layers)
+
+
+Layers = Annotated[tuple[int | str, ...], BeforeValidator(_check_layers)]
+
+
+def layer_numbers(layers: tuple[int | str, ...], depth: int) -> list[int]:
+    """The layers as sorted numbers from 1. Two names for one layer count once."""
+    return sorted(
+        {n if isinstance(n, int) else max(1, round(depth * _THIRDS[n] / 3)) for n in layers}
+    )
+
+
+class Distillation(Settings):
+    enabled: bool = True
+    teacher: Literal["joint", "frozen"] = "joint"
+    hrd_weight: float = Field(default=0.1, ge=0)
+    opd_weight: float = Field(default=1.0, ge=0)
+    hrd_encoder: bool = True
+    hrd_decoder: bool = True
+    opd: bool = True
+    layers: Layers = ("lower", "middle", "top")
+    decoder_layers: Layers | None = None
+    temperature: float = Field(default=1.0, gt=0)
+    delay: float = Field(default=0.0, ge=0, lt=1)
+    ramp: float = Field(default=0.0, ge=0, le=1)
+    teacher_gradient: bool = False
+    """Whether the distillation terms also train a joint teacher."""
+    losses: dict[str, AnyLoss] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name in self.losses:
+            if name in _OUR_TERMS or not name.replace("-", "_").isidentifier():
+                raise SettingError(
+                    f"losses.{name}", "this cannot name a curve; use a new name of letters and _"
+                )
+        return self
+
+
+class KDSettings(Settings):
+    data: Data
+    model: Model
+    train: Train
+    policy: AnyPolicy = MultipathSettings()
+    kd: Distillation = Distillation()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        model = given.get("model", {})
+        name = model.get("preset", DEFAULT_PRESET) if isinstance(model, Mapping) else DEFAULT_PRESET
+        if str(name) not in PRESETS:
+            raise SettingError("model.preset", f"unknown preset; {suggest(name, PRESETS)}")
+        preset = PRESETS[name]
+        filled = {
+            **given,
+            "model": _over(preset["model"] | {"preset": name}, model),
+            "train": _over(preset["train"], given.get("train", {})),
+        }
+        if isinstance(data := given.get("data"), Mapping):
+            subwords = data.get("subwords", {})
+            subwords = {"type": subwords} if isinstance(subwords, str) else subwords
+            if isinstance(subwords, Mapping) and subwords.get("type") != "given":
+                filled["data"] = {**data, "subwords": {"size": preset["pieces"], **subwords}}
+        return filled
+
+    @model_validator(mode="after")
+    def _check_depth(self) -> Self:
+        for side, (key, layers) in self._distilled_layers().items():
+            depth = getattr(self.model, f"{side}_layers")
+            if layers[-1] > depth:
+                raise SettingError(
+                    key,
+                    f"the model's {side} has no layer {layers[-1]}; "
+                    f"use 1 to {depth}, or lower, middle and top",
+                )
+        return self
+
+    def _distilled_layers(self) -> dict[str, tuple[str, list[int]]]:
+        """For each side that HRD is on for, the key that names its layers, and their numbers."""
+        kd, sides = self.kd, {}
+        if kd.enabled and kd.hrd_weight and kd.hrd_encoder:
+            sides["encoder"] = "kd.layers", layer_numbers(kd.layers, self.model.encoder_layers)
+        if kd.enabled and kd.hrd_weight and kd.hrd_decoder:
+            key = "kd.decoder_layers" if kd.decoder_layers else "kd.layers"
+            layers = kd.decoder_layers or kd.layers
+            sides["decoder"] = key, layer_numbers(layers, self.model.decoder_layers)
+        return sides
+
+    def effective_distillation(self) -> dict[str, Any] | None:
+        """The `kd` settings that have an effect, or None if the training is a plain one."""
+        kd = self.kd
+        terms: dict[str, Any] = {}
+        if sides := self._distilled_layers():
+            terms["hrd"] = {"weight": kd.hrd_weight} | {k: v for k, (_, v) in sides.items()}
+        if kd.opd and kd.opd_weight:
+            terms["opd"] = {"weight": kd.opd_weight, "temperature": kd.temperature}
+        if losses := {k: v.model_dump(mode="json") for k, v in kd.losses.items() if v.weight}:
+            terms["losses"] = losses
+        if not kd.enabled or (kd.teacher == "frozen" and not terms):
+            return None
+        if terms:
+            terms |= {"delay": kd.delay, "ramp": kd.ramp}
+            if kd.teacher == "joint" and kd.teacher_gradient:
+                terms["teacher_gradient"] = True
+        # A joint teacher without terms still shares the embeddings, and is the control for that.
+        return {"teacher": kd.teacher, **terms}
+
+
+def _over(defaults: dict[str, Any], given: Any) -> Any:
+    """Anything but a mapping is passed on, for its own field to refuse."""
+    return {**defaults, **given} if isinstance(given, Mapping) else given

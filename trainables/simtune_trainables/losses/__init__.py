@@ -1,0 +1,1 @@
+"""Loss terms. Each returns a sum over real positions, which the trainer normalises."""

@@ -1,0 +1,1 @@
+"""Quality, latency and hallucination, kept sentence by sentence."""

@@ -1,0 +1,87 @@
+"""Read another system's outputs, delays and alignments, for `simtune score`."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from simtune.recipe import InputError
+from simtune_trainables.data.text import parallel_length, read_lines
+from simtune_trainables.data.units import unit_of
+from simtune_trainables.decoding.translation import Translation
+from simtune_trainables.metrics.hallucination import Links
+from simtune_trainables.metrics.sentences import SystemOutput
+
+
+def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
+    length = parallel_length(paths)
+    return [list(itertools.islice(read_lines(path), length)) for path in paths]
+
+
+def read_system(
+    source: Path, hypothesis: Path, references: Sequence[Path], delays: Path | None
+) -> SystemOutput:
+    sources, outputs, *targets = read_parallel([source, hypothesis, *references])
+    units = unit_of(sources), unit_of(targets[0] if targets else outputs)
+    system = SystemOutput(sources, [Translation(text) for text in outputs], targets, *units)
+    if delays is None:
+        return system
+    translations = []
+    for index, line in enumerate(_line_for_each(delays, system)):
+        sizes = len(system.source_words[index]), len(system.words[index])
+        values = _parse_delays(line, f"{delays}:{index + 1}", *sizes)
+        # When a word's last piece was written is not known, so its delay stands in for that.
+        translations.append(Translation(outputs[index], delays=values, seen=values))
+    return SystemOutput(sources, translations, targets, *units)
+
+
+def _line_for_each(path: Path, system: SystemOutput) -> list[str]:
+    """A line for each sentence. Any may be blank, and blank lines after them do not count."""
+    lines, length = list(read_lines(path)), len(system.sources)
+    if len(lines) < length or any(lines[length:]):
+        raise InputError(
+            f"{path} has {len(lines)} lines for {length} sentences; give one line for each"
+        )
+    return lines[:length]
+
+
+def _parse_delays(line: str, place: str, source_words: int, words: int) -> list[float]:
+    delays: list[float] = []
+    for field in line.split():
+        try:
+            delay = float(field)
+        except ValueError:
+            delay = math.nan
+        if not 0 <= delay <= source_words:
+            raise InputError(
+                f"{place}: {field} is not a delay; count source words, here from 0 to "
+                f"{source_words}, and put spaces between the numbers"
+            )
+        if delays and delay < delays[-1]:
+            raise InputError(f"{place}: the delay falls to {field}; give the words read so far")
+        delays.append(delay)
+    if len(delays) != words:
+        raise InputError(
+            f"{place}: {len(delays)} delays for {words} output words; give one a word, "
+            "and none for the end of the sentence"
+        )
+    return delays
+
+
+def read_links(path: Path, system: SystemOutput) -> list[Links]:
+    """Pharaoh format: `source-output` pairs of word indices from 0. `2p3` and `2?3` count too."""
+    alignments = []
+    for index, line in enumerate(_line_for_each(path, system)):
+        sizes = len(system.source_words[index]), len(system.words[index])
+        links = set()
+        for field in line.split():
+            match = re.fullmatch(r"(\d+)[-p?](\d+)", field)
+            if not match or int(match[1]) >= sizes[0] or int(match[2]) >= sizes[1]:
+                raise InputError(
+                    f"{path}:{index + 1}: {field} is not a link between {sizes[0]} source and "
+                    f"{sizes[1]} output words; write SOURCE-OUTPUT, counting words from 0"
+                )
+            links.add((int(match[1]), int(match[2])))
+        alignments.append(links)
+    return alignments

@@ -1,0 +1,143 @@
+"""A word aligner in the manner of IBM Model 2, with a fixed prior for the diagonal.
+
+Common aligners link nearly every word, which hides hallucinations. Here the null word emits the
+target language's unigram distribution, so a word links only where some source word explains it
+better than chance.
+"""
+
+import itertools
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simtune_trainables.metrics.hallucination import Links, tokens_of
+
+PASSES = 5
+TENSION = 4.0
+NULL_IN_TRAINING, NULL_IN_USE = 0.08, 0.2
+IDENTICAL = 0.5
+"""The least probability of a string given itself, which links unseen names and numbers."""
+MAX_CELLS = 30_000_000
+"""Training takes pairs until their source-by-target grids hold this many cells in all."""
+
+Words = Sequence[str]
+
+
+def _prior(source_length: int, target_length: int) -> NDArray[np.float64]:
+    """[target, source], with rows that sum to 1."""
+    source = (np.arange(source_length) + 0.5) / source_length
+    target = (np.arange(target_length) + 0.5) / target_length
+    weights = np.exp(-TENSION * np.abs(target[:, None] - source))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _tokens(words: Words) -> tuple[list[str], list[int]]:
+    """A sentence's tokens, and the index of the word that each comes from."""
+    found = [(token, index) for index, word in enumerate(words) for token in tokens_of(word)]
+    return [token for token, _ in found], [index for _, index in found]
+
+
+@dataclass(frozen=True)
+class Aligner:
+    source_ids: dict[str, int]
+    target_ids: dict[str, int]
+    pairs: NDArray[np.int64]
+    """Sorted codes, source id × target types + target id, of the tokens that ever met."""
+    translation: NDArray[np.float64]
+    """p(target | source) for each of `pairs`."""
+    unigram: NDArray[np.float64]
+    sentences: int
+
+    @staticmethod
+    def train(sentences: Iterable[tuple[Words, Words]]) -> "Aligner":
+        source_ids: dict[str, int] = {}
+        target_ids: dict[str, int] = {}
+        encoded, cells = [], 0
+        for source_words, target_words in sentences:
+            source, target = _tokens(source_words)[0], _tokens(target_words)[0]
+            if source and target:
+                source_row = np.array([source_ids.setdefault(t, len(source_ids)) for t in source])
+                target_row = np.array([target_ids.setdefault(t, len(target_ids)) for t in target])
+                encoded.append((source_row, target_row))
+                cells += len(source) * len(target)
+            if cells > MAX_CELLS:
+                break
+        if not encoded:
+            return Aligner({}, {}, np.zeros(0, np.int64), np.zeros(0), np.zeros(0), 0)
+        return Aligner(source_ids, target_ids, *_estimate(encoded, len(target_ids)), len(encoded))
+
+    def align(self, source_words: Words, target_words: Words) -> Links:
+        """Give each target word the source word that best explains one of its tokens, or none."""
+        source, source_owners = _tokens(source_words)
+        target, target_owners = _tokens(target_words)
+        if not source or not target:
+            return set()
+        s = np.array([self.source_ids.get(token, -1) for token in source])
+        t = np.array([self.target_ids.get(token, -1) for token in target])
+        known = (t[:, None] >= 0) & (s >= 0)
+        codes = (s * len(self.target_ids) + t[:, None])[known]
+        at = np.searchsorted(self.pairs, codes).clip(max=len(self.pairs) - 1)
+        probability = np.zeros(known.shape)
+        probability[known] = self.translation[at] * (self.pairs[at] == codes)
+        identical = np.array(target)[:, None] == np.array(source)
+        probability = np.maximum(probability, IDENTICAL * identical)
+        scores = (1 - NULL_IN_USE) * _prior(len(source), len(target)) * probability
+        chance = np.full(len(target), 1e-12)
+        chance[t >= 0] = self.unigram[t[t >= 0]]
+        odds = scores.max(axis=1) / (NULL_IN_USE * chance)
+        # In rising order of odds, so that each word keeps the link of its best token.
+        best = {
+            target_owners[j]: source_owners[scores[j].argmax()]
+            for j in np.argsort(odds, kind="stable")
+            if odds[j] > 1
+        }
+        return {(source_word, target_word) for target_word, source_word in best.items()}
+
+    def knows(self, word: str) -> bool:
+        return any(token in self.target_ids for token in tokens_of(word))
+
+    def save(self, folder: Path) -> None:
+        about = [list(self.source_ids), list(self.target_ids), self.sentences]
+        (folder / "tokens.json").write_text(json.dumps(about))
+        for name in ("pairs", "translation", "unigram"):
+            np.save(folder / f"{name}.npy", getattr(self, name))
+
+    @staticmethod
+    def open(folder: Path) -> "Aligner":
+        source, target, sentences = json.loads((folder / "tokens.json").read_text())
+        return Aligner(
+            dict(zip(source, itertools.count())),
+            dict(zip(target, itertools.count())),
+            np.load(folder / "pairs.npy"),
+            np.load(folder / "translation.npy"),
+            np.load(folder / "unigram.npy"),
+            sentences,
+        )
+
+
+def _estimate(
+    sentences: Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]], target_types: int
+) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+    """EM over flat arrays that hold one cell for each source and target token of each pair."""
+    codes = np.concatenate([(s * target_types + t[:, None]).ravel() for s, t in sentences])
+    pairs, cell_pair = np.unique(codes, return_inverse=True)
+    shapes = [(len(s), len(t)) for s, t in sentences]
+    priors = {shape: (1 - NULL_IN_TRAINING) * _prior(*shape).ravel() for shape in set(shapes)}
+    prior = np.concatenate([priors[shape] for shape in shapes])
+    targets = np.concatenate([t for _, t in sentences])
+    row_widths = np.repeat([s for s, _ in shapes], [t for _, t in shapes])
+    unigram = np.bincount(targets) / len(targets)
+    pair_source = pairs // target_types
+
+    translation = np.full(len(pairs), 1 / target_types)
+    for _ in range(PASSES):
+        weights = prior * translation[cell_pair]
+        totals = np.add.reduceat(weights, row_widths.cumsum() - row_widths)
+        weights /= np.repeat(totals + NULL_IN_TRAINING * unigram[targets], row_widths)
+        counts = np.bincount(cell_pair, weights)
+        translation = counts / np.bincount(pair_source, counts)[pair_source]
+    return pairs, translation, unigram

@@ -1,0 +1,63 @@
+"""BLEU and chrF through sacreBLEU, as statistics that add up over sentences."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+Statistics = list[list[float]]
+
+
+def default_tokenizer(unspaced: bool, language: str = "") -> str:
+    """sacreBLEU's `zh` for Chinese, single characters for other text without spaces, else `13a`."""
+    if language.lower().replace("_", "-").split("-")[0] in ("zh", "zho", "cmn"):
+        return "zh"
+    return ("char" if language else "zh") if unspaced else "13a"
+
+
+def bleu_statistics(
+    outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool, tokenize: str
+) -> tuple[Statistics, str]:
+    """Each sentence's statistics and the signature. `references` holds one list a reference."""
+    from sacrebleu import BLEU
+
+    return _statistics(BLEU(lowercase, force=True, tokenize=tokenize), outputs, references)
+
+
+def chrf_statistics(
+    outputs: Sequence[str], references: Sequence[Sequence[str]]
+) -> tuple[Statistics, str]:
+    from sacrebleu import CHRF
+
+    return _statistics(CHRF(), outputs, references)
+
+
+def _statistics(
+    metric: Any, outputs: Sequence[str], references: Sequence[Sequence[str]]
+) -> tuple[Statistics, str]:
+    # sacreBLEU has no public way to its statistics. The tests hold these to its public scores.
+    return metric._extract_corpus_statistics(outputs, references), str(metric.get_signature())
+
+
+def bleu(summed: Sequence[float]) -> float:
+    return _score("BLEU", summed)
+
+
+def sentence_bleu(statistics: Sequence[float]) -> float:
+    """As sacreBLEU scores one sentence: orders that it is too short for do not count."""
+    return _score("BLEU", statistics, effective_order=True)
+
+
+def chrf(summed: Sequence[float]) -> float:
+    return _score("CHRF", summed)
+
+
+def _score(name: str, summed: Sequence[float], **options: bool) -> float:
+    counts = [round(count) for count in summed]
+    return float(_metric(name, **options)._compute_score_from_stats(counts).score)
+
+
+@functools.cache
+def _metric(name: str, **options: bool) -> Any:
+    from sacrebleu import metrics
+
+    return getattr(metrics, name)(**options)

@@ -1,0 +1,1 @@
+"""The Transformer, and a trained one on disk."""

@@ -1,0 +1,1 @@
+"""Read/write policies, one module each."""

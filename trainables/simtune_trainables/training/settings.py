@@ -1,0 +1,41 @@
+"""The `train` section of a config. The model's preset supplies the keys without a default."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from simtune.recipe import Settings
+
+_Beta = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Train(Settings):
+    updates: int = Field(ge=1)
+    batch_tokens: int = Field(ge=1)
+    """Sentences times the longest side, padding included."""
+    accumulate: int = Field(default=1, ge=1)
+    """Batches in one update."""
+    lr: float = Field(gt=0)
+    schedule: Literal["linear", "inverse_sqrt"]
+    warmup: int | None = Field(default=None, ge=0)
+    """By default a tenth of the updates."""
+    betas: tuple[_Beta, _Beta] = (0.9, 0.98)
+    weight_decay: float = Field(default=1e-4, ge=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    clip: float = Field(default=0, ge=0)
+    """The largest gradient norm, or 0 for no clipping."""
+    precision: Literal["auto", "float32", "bf16"] = "auto"
+    validate_every: int | None = Field(default=None, ge=1)
+    """Also how often a checkpoint is written. By default a fifth of the updates, at most 2,000."""
+    valid_sentences: int = Field(default=500, ge=1)
+    """How many the curves, pruning and early stopping use. Results use them all."""
+    patience: int | None = Field(default=None, ge=1)
+    """Stop after this many validations without a better BLEU, and keep the best weights."""
+    keep_last: int = Field(default=1, ge=0)
+
+    def effective(self) -> dict[str, Any]:
+        """All that affects the trained weights and the curves, with derived defaults spelt out."""
+        return self.model_dump(mode="json", exclude={"keep_last"}) | {
+            "warmup": self.updates // 10 if self.warmup is None else self.warmup,
+            "validate_every": self.validate_every or min(2000, -(-self.updates // 5)),
+        }

@@ -1,0 +1,154 @@
+"""The training loop: update, report, validate, checkpoint."""
+
+import collections
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from simtune.recipe import Diverged, Progress
+from simtune_trainables.data.batches import BatchStream
+from simtune_trainables.policies.base import Lesson
+from simtune_trainables.training.objective import Objective, Share
+from simtune_trainables.training.schedule import learning_rate
+from simtune_trainables.training.settings import Train
+
+
+@dataclass
+class _Position:
+    """With the tensors, all that a resumed training needs: `schedule.py` derives the rest."""
+
+    seed: int
+    update: int = 0
+    epoch: int = 0
+    batch: int = 0
+    best_bleu: float = -1.0
+    best_update: int = 0
+    stale: int = 0
+
+
+class Trainer:
+    def __init__(
+        self,
+        objective: Objective,
+        batches: BatchStream,
+        validate: Callable[[], dict[str, float]],
+        settings: Train,
+        seed: int,
+    ) -> None:
+        self.objective, self.settings = objective, settings
+        self._batches, self._validate = batches, validate
+        self._device = objective.student.device
+        self._bf16 = settings.precision == "bf16" or (
+            settings.precision == "auto"
+            and self._device.type == "cuda"
+            and torch.cuda.is_bf16_supported(including_emulation=False)
+        )
+        self._optimiser = torch.optim.AdamW(
+            objective.optimised(),
+            betas=settings.betas,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        self._at = _Position(seed)
+        self._best_weights: dict[str, Tensor] = {}
+        self._unreported: dict[str, list[Tensor]] = collections.defaultdict(list)
+
+    def run(self) -> Iterator[Progress]:
+        """Train to the end, and leave the final weights in the student."""
+        train, at = self.settings, self._at
+        report_every = min(100, -(-train.updates // 50))
+        while at.update < train.updates and not (train.patience and at.stale >= train.patience):
+            self.update()
+            if (
+                at.update % (train.validate_every or train.updates) == 0
+                or at.update == train.updates
+            ):
+                metrics = self._report() | self._validation()
+                yield Progress(at.update, train.updates, metrics, self.save)
+            elif at.update % report_every == 0:
+                yield Progress(at.update, train.updates, self._report())
+        if self._best_weights:
+            self.objective.student.load_state_dict(self._best_weights)
+
+    def update(self) -> None:
+        train, at = self.settings, self._at
+        at.update += 1
+        batches = [next(self._batches) for _ in range(train.accumulate)]
+        source_pieces = sum(int(batch.source_mask.sum()) for batch in batches)
+        target_pieces = sum(int(batch.target_mask.sum()) for batch in batches)
+        lesson = Lesson(at.update, train.updates, train.label_smoothing)
+        values: dict[str, Tensor] = {}
+        self.objective.train().zero_grad()
+        for index, batch in enumerate(batches):
+            share = Share(at.seed, index, source_pieces, target_pieces)
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+                terms = self.objective(batch.to(self._device), lesson, share)
+            loss = torch.stack([term.weight * term.value for term in terms.values()]).sum()
+            loss.backward()
+            for name, value in {"loss": loss, **{k: t.value for k, t in terms.items()}}.items():
+                values[name] = value.detach() + values.get(name, 0)
+        values |= self.objective.finish_gradients(train.clip)
+        self._optimiser.param_groups[0]["lr"] = learning_rate(train, at.update)
+        self._optimiser.step()
+        for name, value in values.items():
+            self._unreported[name].append(value)
+
+    def _report(self) -> dict[str, float]:
+        """Each term's mean since the last report."""
+        means = {name: float(torch.stack(v).mean()) for name, v in self._unreported.items()}
+        self._unreported.clear()
+        if broken := [name for name, mean in means.items() if not math.isfinite(mean)]:
+            raise Diverged(
+                f"{', '.join(broken)} stopped being finite by update {self._at.update}; "
+                "lower train.lr or the loss weights, or set train.clip"
+            )
+        means["lr"] = learning_rate(self.settings, self._at.update)
+        return {f"train/{name}": mean for name, mean in means.items()}
+
+    def _validation(self) -> dict[str, float]:
+        student, at = self.objective.student.eval(), self._at
+        if not all(weights.isfinite().all() for weights in student.parameters()):
+            raise Diverged(
+                f"the weights stopped being finite at update {at.update}; lower train.lr"
+            )
+        scores = self._validate()
+        at.stale += 1
+        if scores["bleu"] > at.best_bleu:
+            at.best_bleu, at.best_update, at.stale = scores["bleu"], at.update, 0
+            if self.settings.patience:
+                self._best_weights = {k: v.clone() for k, v in student.state_dict().items()}
+        return {f"valid/{name}": score for name, score in scores.items()}
+
+    def save(self, folder: Path) -> None:
+        # The joint teacher's embeddings share memory with the student's, which safetensors refuses.
+        weights = {k: v.to("cpu", copy=True) for k, v in self.objective.state_dict().items()}
+        moments = {
+            f"{index}.{name}": value
+            for index, state in self._optimiser.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+        save_file(weights, folder / "weights.safetensors")
+        save_file(moments, folder / "optimiser.safetensors")
+        if self._best_weights:
+            save_file(self._best_weights, folder / "best.safetensors")
+        self._at.epoch, self._at.batch = self._batches.epoch, self._batches.index
+        (folder / "position.json").write_text(json.dumps(asdict(self._at)))
+
+    def restore(self, folder: Path) -> None:
+        self.objective.load_state_dict(load_file(folder / "weights.safetensors"))
+        state: dict[int, dict[str, Tensor]] = collections.defaultdict(dict)
+        for key, value in load_file(folder / "optimiser.safetensors").items():
+            index, name = key.split(".")
+            state[int(index)][name] = value.clone()
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
+        if self.settings.patience:
+            best = load_file(folder / "best.safetensors")
+            self._best_weights = {name: value.clone() for name, value in best.items()}
+        self._at = _Position(**json.loads((folder / "position.json").read_text()))
+        self._batches.seek(self._at.epoch, self._at.batch)
