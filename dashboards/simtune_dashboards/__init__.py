@@ -1,0 +1,1 @@
+"""Tables of results. Reads the store and never writes to it."""
