@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from simtune.errors import InputError
+from simtune.store.attempts import Attempt, Checkpoint
+from simtune.store.files import files_intact, read_record
 from simtune.store.records import MetricRecord, ModelRecord, SweepRecord
 from simtune.store.store import Home, Store
 
@@ -14,6 +16,8 @@ __all__ = [
     "SweepRecord",
     "read_sweep",
     "result_rows",
+    "scored_inputs",
+    "stage_checkpoints",
     "stage_output",
     "trial_rows",
 ]
@@ -67,13 +71,58 @@ def trial_rows(record: SweepRecord) -> list[dict[str, Any]]:
 
 def stage_output(stage_id: str, home: Home = None) -> Path:
     """The checked result folder of a finished stage, such as a model."""
+    return _checked(_finished(Store(home), stage_id))
+
+
+def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:
+    """The folders of the whole checkpoints that a finished stage has kept, the latest first."""
     store = Store(home)
+    attempt = _finished(store, stage_id)
+    curve, found = attempt.curve(), {}
+    # The checkpoints of an attempt that it resumed are its own too: its curve goes through them.
+    for other in store.attempts(*attempt.ref.split("/")[:2]):
+        for folder in other.checkpoint_folders():
+            record = read_record(folder / "checkpoint.json", Checkpoint)
+            if (
+                record
+                and record.curve[-1] in curve
+                and files_intact(folder / "files", record.files, True)
+            ):
+                found[folder.name] = folder / "files"
+    return [found[step] for step in sorted(found, reverse=True)]
+
+
+def scored_inputs(
+    model_id: str, home: Home = None
+) -> dict[tuple[str, int | float | None], dict[str, Path]]:
+    """For each split and latency that any sweep has scored a model at, what the scoring read."""
+    store = Store(home)
+    ref = _finished(store, model_id).ref
+    records = sorted(map(store.read_sweep, store.sweep_names()), key=lambda record: record.updated)
+    models = [m for record in records for m in (*record.trials, *record.finals) if m.attempt == ref]
+    rows = {(row.split, row.latency): row for m in models for row in m.rows if row.attempts}
+    if not rows:
+        raise InputError(f"no sweep in {store.home} has evaluated {model_id}; run its sweep first")
+    found = {}
+    for place, row in rows.items():
+        about = store.attempt(row.attempts[0]).about
+        assert about
+        found[place] = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
+    return found
+
+
+def _finished(store: Store, stage_id: str) -> Attempt:
     attempt = store.find(stage_id)
     if attempt is None or attempt.manifest is None:
         raise InputError(
             f"{store.home} has no finished model {stage_id}; "
             "`simtune results NAME --seeds` lists the ids"
         )
+    return attempt
+
+
+def _checked(attempt: Attempt) -> Path:
     if not attempt.intact():
-        raise InputError(f"{attempt.out} is damaged; run its sweep again with --rerun training")
+        kind = attempt.ref.split("/")[0]
+        raise InputError(f"{attempt.out} is damaged; run its sweep again with --rerun {kind}")
     return attempt.out

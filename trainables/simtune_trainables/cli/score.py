@@ -26,13 +26,16 @@ def _file(*names: str, help: str) -> Any:
 
 
 def score(
-    source: Annotated[Path, _file(help="The source, one sentence a line.")],
-    hypothesis: Annotated[Path, _file(help="The system's output.")],
+    source: Annotated[Path | None, _file(help="The source, one sentence a line.")] = None,
+    hypothesis: Annotated[Path | None, _file(help="The system's output.")] = None,
     references: Annotated[
         list[Path] | None, _file("--reference", help="A reference. Repeatable.")
     ] = None,
     delays: Annotated[
         Path | None, _file(help="For each output word, the source words read; a line a sentence.")
+    ] = None,
+    instances: Annotated[
+        Path | None, _file(help="SimulEval's instances.log, in place of the four files above.")
     ] = None,
     aligner: Annotated[
         str | None,
@@ -50,19 +53,25 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score any system's output with all the metrics that the given files allow."""
-    from simtune.recipe import corpus_scores
+    from simtune.recipe import InputError, corpus_scores
     from simtune_trainables.metrics.catalogue import METRICS
     from simtune_trainables.metrics.external import read_system
+    from simtune_trainables.metrics.instances import read_instances
     from simtune_trainables.metrics.quality import default_tokenizer
     from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
 
-    system = read_system(source, hypothesis, references or [], delays)
+    if instances and not (source or hypothesis or references or delays):
+        system = read_instances(instances)
+    elif source and hypothesis and not instances:
+        system = read_system(source, hypothesis, references or [], delays)
+    else:
+        raise InputError("give either --source and --hypothesis, or --instances alone")
     tokenizer = tokenize.value if tokenize else default_tokenizer(system.target_unit == "character")
     statistics, signatures = output_statistics(system, lowercase, tokenizer)
     statistics |= _alignment_statistics(system, aligner, align_on)
     defined = corpus_scores(statistics, METRICS)
     scores = {name: defined.get(name) for name in METRICS if name in statistics}
-    if delays and not references:
+    if system.has("delays") and not system.references:
         print("note: without a reference, AL and AP use the output's length", file=sys.stderr)
     if "character" in (system.source_unit, system.target_unit):
         print("note: text without spaces counts in characters, not words", file=sys.stderr)

@@ -1,7 +1,6 @@
 """`simtune translate`"""
 
 import json
-import os
 import sys
 from typing import Annotated
 
@@ -11,9 +10,11 @@ from simtune.cli.options import HomeOption
 
 
 def translate(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's id, from `results`.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model's id, or an exported folder.")
+    ],
     latency: Annotated[
-        float | None, typer.Option(help="The test-time setting, such as k. Default: the policy's.")
+        float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
     ] = None,
     home: HomeOption = None,
     as_json: Annotated[
@@ -21,22 +22,13 @@ def translate(
     ] = False,
 ) -> None:
     """Translate standard input to standard output, a line for a line."""
-    from simtune.recipe import InputError
-    from simtune.stored import stage_output
-
-    folder = stage_output(model, home)
     from simtune_trainables.data.text import decode_lines
     from simtune_trainables.decoding.text import translate as translate_lines
     from simtune_trainables.device import prepare_device
-    from simtune_trainables.models.translator import TrainedModel
+    from simtune_trainables.models.translator import TrainedModel, locate_model
 
-    sys.path.append(os.curdir)  # for a user's own policy
-    trained = TrainedModel.open(folder, prepare_device(cpus=1, gpus=0))
-    policy = trained.translator.policy.settings
-    try:
-        setting = policy.default_latency() if latency is None else policy.check_latency(latency)
-    except ValueError as error:
-        raise InputError(f"--latency {latency:g}: {error}") from None
+    trained = TrainedModel.open(locate_model(model, home), prepare_device(cpus=1, gpus=0))
+    setting = trained.latency(latency)
     lines = decode_lines(sys.stdin.buffer, "standard input")
     for group in ([line] for line in lines) if sys.stdin.isatty() else [list(lines)]:
         for translation in translate_lines(trained, group, setting):

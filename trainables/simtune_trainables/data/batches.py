@@ -32,6 +32,16 @@ class Batch:
         return self.target != PAD
 
     @cached_property
+    def target_pieces(self) -> Tensor:
+        """The real ones, in one row."""
+        return self.target[self.target_mask]
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """The target's positions, from 1."""
+        return torch.arange(1, self.target.shape[1] + 1, device=self.target.device)
+
+    @cached_property
     def previous(self) -> Tensor:
         """The decoder's input: BOS, then the target without its last column."""
         return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=BOS)

@@ -23,17 +23,22 @@ def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
     stride = 1 if text.marker else -(-text.length // _LINES_FOR_SENTENCEPIECE)
     samples = [itertools.islice(text.lines(side), 0, None, stride) for side in (0, 1)]
     groups = [itertools.chain(*samples)] if subwords["joint"] else samples
-    pieces = [learn_pieces(lines, subwords) for lines in groups]
     units = [text.unit(0), text.unit(1)]
+    sides = [subwords, {**subwords, "size": subwords.get("target_size", subwords.get("size"))}]
+    pieces = [
+        learn_pieces(list(lines), sides[side], by_character=side == 0 and units[0] == "character")
+        for side, lines in enumerate(groups)
+    ]
     Vocabularies.write(workspace.out / "vocabulary", pieces, units, text.marker)
     vocabularies = Vocabularies.open(workspace.out / "vocabulary")
     kept = _encode(text, vocabularies, settings["max_length"], workspace.out)
 
     notes = {}
-    sizes = sorted({len(vocabularies.source), len(vocabularies.target)})
-    if sizes[0] < subwords.get("size", 0):
+    sizes = zip(sides, (len(vocabularies.source), len(vocabularies.target)), strict=True)
+    lowered = [f"from {s['size']} to {size}" for s, size in sizes if size < (s.get("size") or 0)]
+    if lowered:
         notes["vocabulary"] = (
-            f"lowered from {subwords['size']} to {' and '.join(map(str, sizes))} pieces, "
+            f"lowered {' and '.join(dict.fromkeys(lowered))} pieces, "
             "which is all that the corpus supports"
         )
     if kept < text.length:

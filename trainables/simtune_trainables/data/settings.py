@@ -54,10 +54,17 @@ class Split(Settings):
 class SentencePiece(Settings):
     type: Literal["sentencepiece"] = "sentencepiece"
     size: int = Field(default=32_000, ge=8)
-    """For each vocabulary, when there is one a side."""
+    target_size: int | None = Field(default=None, ge=8)
+    """With a vocabulary for each side, the target's size if it differs."""
     joint: bool = True
     algorithm: Literal["bpe", "unigram"] = "bpe"
     coverage: float = Field(default=1.0, ge=0.98, le=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.joint and self.target_size:
+            raise SettingError("target_size", "a joint vocabulary has one size; set joint: false")
+        return self
 
 
 class GivenPieces(Settings):

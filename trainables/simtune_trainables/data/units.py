@@ -12,6 +12,7 @@ _SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _MARKS = r"\u3001-\u303f\u30fc\uff01-\uff0f\uff1a-\uff20"  # the scripts' own punctuation
 _CHARACTER = regex.compile(rf"[{_SCRIPTS}{_MARKS}]\p{{M}}*")
 _NEIGHBOURS = regex.compile(rf"[{_SCRIPTS}]( ?)(?=[{_SCRIPTS}])")
+_SPACE_BY_CHARACTER = regex.compile(rf"(?<={_CHARACTER.pattern}) | (?={_CHARACTER.pattern})")
 _PATTERNS = {
     "word": regex.compile(r"\S+"),
     # A run of other characters, such as a number or a Latin name, stays one unit.
@@ -34,6 +35,16 @@ def split_units(sentence: str, unit: Unit) -> list[str]:
 
 def unit_spans(sentence: str, unit: Unit) -> list[tuple[int, int]]:
     return [match.span() for match in _PATTERNS[unit].finditer(sentence)]
+
+
+def join_units(units: Iterable[str]) -> str:
+    """Text from `character` units alone: only two runs of other characters need a space."""
+    return _SPACE_BY_CHARACTER.sub("", " ".join(units))
+
+
+def characters_in(text: str) -> list[str]:
+    """Each character that is a unit of its own."""
+    return [unit[0] for unit in _CHARACTER.findall(text)]
 
 
 def is_whole_character(text: str) -> bool:

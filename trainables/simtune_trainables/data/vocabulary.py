@@ -15,7 +15,14 @@ import sentencepiece
 
 from simtune.recipe import InputError
 from simtune_trainables.data.parallel import join_pieces
-from simtune_trainables.data.units import Unit, is_whole_character, split_units, unit_spans
+from simtune_trainables.data.units import (
+    Unit,
+    characters_in,
+    is_whole_character,
+    join_units,
+    split_units,
+    unit_spans,
+)
 
 PAD, UNK, BOS, EOS = range(4)
 _SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
@@ -86,22 +93,27 @@ class Vocabulary(ABC):
 
 
 class SentencePieceVocabulary(Vocabulary):
-    def __init__(self, model: bytes, unit: Unit) -> None:
+    def __init__(self, model: bytes, unit: Unit, is_source: bool) -> None:
         super().__init__(unit)
+        self._by_character = is_source and unit == "character"
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
 
     def __len__(self) -> int:
         return len(self._processor)
 
     def encode(self, line: str) -> list[int]:
-        return list(self._processor.encode(_escape(line)))
+        return list(self._processor.encode(self._prepare(line)))
 
     def _surfaces(self, line: str) -> list[str]:
-        pieces = self._processor.encode(_escape(line), out_type=str)
+        pieces = self._processor.encode(self._prepare(line), out_type=str)
         return [piece.replace(_WORD_START, "") for piece in pieces]
 
     def _text(self, piece: int) -> str:
         return str(self._processor.id_to_piece(piece)).replace(_WORD_START, " ")
+
+    def _prepare(self, line: str) -> str:
+        """A source that arrives character by character comes without its spaces."""
+        return _escape(join_units(split_units(line, self.unit)) if self._by_character else line)
 
 
 class GivenVocabulary(Vocabulary):
@@ -132,12 +144,17 @@ def _escape(line: str) -> str:
     return line.replace(_WORD_START, "_")
 
 
-def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any]) -> bytes:
-    """The content of a vocabulary file."""
+def learn_pieces(lines: Sequence[str], settings: Mapping[str, Any], by_character: bool) -> bytes:
+    """The content of a vocabulary file.
+
+    With `by_character`, no piece holds two characters of a script without spaces. Otherwise the
+    pieces read so far would depend on characters that have not arrived.
+    """
     if settings["type"] == "given":
         counts = collections.Counter(piece for line in lines for piece in line.split())
         return "\n".join(piece for piece, _ in counts.most_common()).encode()
     model = io.BytesIO()
+    characters = _common_characters(lines, settings["coverage"]) if by_character else []
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(_escape, lines),
@@ -148,6 +165,7 @@ def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any]) -> bytes:
             character_coverage=settings["coverage"],
             # Its default rewrites characters, so outputs could never match their references.
             normalization_rule_name="identity",
+            user_defined_symbols=characters,
             pad_id=PAD,
             unk_id=UNK,
             bos_id=BOS,
@@ -163,6 +181,12 @@ def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any]) -> bytes:
             "characters; raise it, or lower data.subwords.coverage"
         ) from None
     return model.getvalue()
+
+
+def _common_characters(lines: Iterable[str], coverage: float) -> list[str]:
+    counts = collections.Counter(c for line in lines for c in characters_in(line)).most_common()
+    covered = list(itertools.accumulate(count for _, count in counts))
+    return [c for c, _ in counts[: bisect.bisect_left(covered, coverage * covered[-1]) + 1]]
 
 
 @dataclass(frozen=True)
@@ -191,7 +215,7 @@ class Vocabularies:
             content = (folder / f"{'joint' if about['joint'] else name}.pieces").read_bytes()
             if about["marker"]:
                 return GivenVocabulary(content.decode().split("\n"), about["marker"], unit)
-            return SentencePieceVocabulary(content, unit)
+            return SentencePieceVocabulary(content, unit, name == "source")
 
         source_unit, target_unit = about["units"]
         return Vocabularies(

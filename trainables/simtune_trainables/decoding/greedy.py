@@ -8,6 +8,7 @@ from torch import Tensor
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.vocabulary import BOS, EOS, PAD
 from simtune_trainables.models.translator import Translator
+from simtune_trainables.policies.base import Written
 from simtune_trainables.policies.settings import Latency
 
 MAX_PIECES = 200
@@ -24,6 +25,15 @@ class Hypothesis:
     """For each source piece but EOS, the most attention that any piece but EOS gave it."""
 
 
+def choose_pieces(written: Written, index: int) -> Tensor:
+    """The likeliest allowed piece at a target position, which counts from 0."""
+    allowed = written.log_probs.clone()
+    allowed[:, [PAD, BOS] if index else [PAD, BOS, EOS]] = -torch.inf
+    # The cap follows what was read: one that followed the source's length would leak it.
+    runaway = (index + 1 > 2 * written.delays + 10) | (index == MAX_PIECES)
+    return allowed.argmax(dim=1).masked_fill(runaway, EOS)
+
+
 @torch.no_grad()
 def greedy(translator: Translator, source: Tensor, latency: Latency) -> list[Hypothesis]:
     """Translate pieces [batch, source], each sentence as if it were alone."""
@@ -37,12 +47,8 @@ def greedy(translator: Translator, source: Tensor, latency: Latency) -> list[Hyp
     active = torch.arange(len(source), device=source.device)
     previous = torch.full_like(active, BOS)
     for index in range(MAX_PIECES + 1):
-        written = stream.write(previous)
-        allowed = written.log_probs.clone()
-        allowed[:, [PAD, BOS] if index else [PAD, BOS, EOS]] = -torch.inf
-        # The cap follows what was read: one that followed the source's length would leak it.
-        runaway = (index + 1 > 2 * written.delays + 10) | (index == MAX_PIECES)
-        previous = allowed.argmax(dim=1).masked_fill(runaway, EOS)
+        written = stream.step(previous)
+        previous = choose_pieces(written, index)
         pieces[active, index] = previous
         delays[active, index] = written.delays
         log_probs[active, index] = written.log_probs.gather(1, previous[:, None])[:, 0]
@@ -51,7 +57,7 @@ def greedy(translator: Translator, source: Tensor, latency: Latency) -> list[Hyp
             break
         if len(going_on) < len(active):
             active, previous = active[going_on], previous[going_on]
-            stream.keep(going_on)
+            stream = stream.select(going_on)
         peaks[active] = peaks[active].maximum(written.attention[going_on])
 
     lengths = (pieces != PAD).sum(dim=1).tolist()
@@ -70,7 +76,7 @@ def forced(translator: Translator, batch: Batch, latency: Latency) -> Tensor:
     encoded = translator.network.encode(batch.source)
     stream = translator.policy.stream(translator.network, encoded, latency)
     columns = [
-        stream.write(previous).log_probs.gather(1, pieces[:, None])
+        stream.step(previous).log_probs.gather(1, pieces[:, None])
         for previous, pieces in zip(batch.previous.T, batch.target.T, strict=True)
     ]
     return torch.cat(columns, dim=1).masked_fill(~batch.target_mask, 0)

@@ -11,6 +11,7 @@ from simtune_trainables.data.batches import Batch, pack, pad
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.vocabulary import EOS, Vocabularies
 from simtune_trainables.decoding.greedy import Hypothesis, forced, greedy
+from simtune_trainables.decoding.health import degenerate
 from simtune_trainables.decoding.translation import Translation, write_translations
 from simtune_trainables.device import prepare_device
 from simtune_trainables.models.translator import TrainedModel
@@ -64,4 +65,8 @@ def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
     write_translations(workspace.out / "translations.jsonl", translations)
     units = f"{model.vocabularies.source.unit} {model.vocabularies.target.unit}"
     (workspace.out / "units.txt").write_text(units)
-    yield Progress()
+    notes = {}
+    if problem := degenerate(model.translator.policy, translations):
+        at = "" if settings["latency"] is None else f" at latency {settings['latency']:g}"
+        notes["warning"] = f"the policy{at} {problem}"
+    yield Progress(notes=notes)

@@ -1,17 +1,18 @@
 """KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
 from simtune.recipe import load_object
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.models.translator import Translator
-from simtune_trainables.policies.base import Lesson, Pass
-from simtune_trainables.training.objective import Objective, Share, Term, clip_gradients
+from simtune_trainables.policies.base import Lesson, Pass, Term
+from simtune_trainables.training.objective import Objective, Share, clip_gradients
 from simtune_trainables.training.schedule import seed_torch
 
 
@@ -60,34 +61,44 @@ class DistillationObjective(Objective):
         if not (self._joint or factor):
             return terms
         seed_torch(share.seed, "teacher", lesson.update, share.index)
-        teacher = self.teacher.policy.train_pass(self.teacher.network, batch, lesson)
+        taught = self.teacher.policy.train_pass(self.teacher.network, batch, lesson)
         if self._joint:
-            terms["teacher_ce"] = Term(teacher.losses["ce"] / share.target_pieces)
+            terms["teacher_ce"] = Term(taught.losses["ce"].value / share.target_pieces)
         if factor:
+            [teacher] = taught.passes
             teacher = teacher if settings.get("teacher_gradient") else _detached(teacher)
-            for name, term in self._distillation(student, teacher, batch, share).items():
+            for name, term in self._distillation(student.passes, teacher, batch, share).items():
                 terms[name] = Term(term.value, factor * term.weight)
         return terms
 
     def _distillation(
-        self, student: Pass, teacher: Pass, batch: Batch, share: Share
+        self, students: Sequence[Pass], teacher: Pass, batch: Batch, share: Share
     ) -> dict[str, Term]:
+        def per_piece(sums: Iterable[Tensor]) -> Tensor:
+            """A policy's states count alike: weighting them by confidence would reward waiting."""
+            return torch.stack(list(sums)).mean() / share.target_pieces
+
         terms = {}
         hrd, opd = self._settings.get("hrd", {}), self._settings.get("opd")
         if layers := hrd.get("encoder"):
-            states = student.encoder_layers, teacher.encoder_layers
+            states = students[0].encoder_layers, teacher.encoder_layers
             distance = hidden_distance(*states, layers, batch.source_mask)
             terms["hrd_encoder"] = Term(distance / share.source_pieces, hrd["weight"])
         if layers := hrd.get("decoder"):
-            states = student.decoder_layers, teacher.decoder_layers
-            distance = hidden_distance(*states, layers, batch.target_mask)
-            terms["hrd_decoder"] = Term(distance / share.target_pieces, hrd["weight"])
+            distances = (
+                hidden_distance(s.decoder_layers, teacher.decoder_layers, layers, batch.target_mask)
+                for s in students
+            )
+            terms["hrd_decoder"] = Term(per_piece(distances), hrd["weight"])
         if opd:
-            divergence = output_divergence(student.log_probs, teacher.log_probs, opd["temperature"])
-            terms["opd"] = Term(divergence / share.target_pieces, opd["weight"])
+            divergences = (
+                output_divergence(s.log_probs, teacher.log_probs, opd["temperature"])
+                for s in students
+            )
+            terms["opd"] = Term(per_piece(divergences), opd["weight"])
         for name, loss in zip(self._loss_names, self.losses, strict=True):
-            weight = self._settings["losses"][name]["weight"]
-            terms[name] = Term(loss(student, teacher, batch) / share.target_pieces, weight)
+            value = per_piece(loss(student, teacher, batch) for student in students)
+            terms[f"losses/{name}"] = Term(value, self._settings["losses"][name]["weight"])
         return terms
 
     def optimised(self) -> list[nn.Parameter]:
@@ -117,6 +128,5 @@ def _detached(result: Pass) -> Pass:
         [states.detach() for states in result.encoder_layers],
         [states.detach() for states in result.decoder_layers],
         result.log_probs.detach(),
-        {name: loss.detach() for name, loss in result.losses.items()},
         [weights.detach() for weights in result.cross_attention],
     )

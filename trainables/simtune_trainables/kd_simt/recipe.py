@@ -18,7 +18,10 @@ class KDSiMT:
     settings = KDSettings
     evaluate = EvaluateTranslation
     metrics: Mapping[str, Metric] = METRICS
-    latency_keys = frozenset({"policy.k"})
+    latency_keys = frozenset(
+        f"policy.{key}"
+        for key in ("k", "latency_weight", "variance_weight", "first_wait", "states")
+    )
 
     def graph(
         self, settings: KDSettings, seed: int, evaluate: EvaluateTranslation, final: bool
@@ -41,7 +44,7 @@ def _training(settings: KDSettings, seed: int) -> Stage:
         "corpus",
         1,
         f"{_PACKAGE}.data.corpus:build_corpus",
-        {"subwords": data.subwords.model_dump(), "max_length": data.max_length},
+        {"subwords": data.subwords.model_dump(exclude_none=True), "max_length": data.max_length},
         {"text": text},
     )
     inputs: dict[str, Stage | Path] = {

@@ -13,7 +13,6 @@ from simtune_trainables.policies.settings import AnyPolicy, MultipathSettings
 from simtune_trainables.training.settings import Train
 
 _THIRDS = {"lower": 1, "middle": 2, "top": 3}
-_OUR_TERMS = ("loss", "lr", "ce", "teacher_ce", "hrd_encoder", "hrd_decoder", "opd")
 
 
 def _check_layers(given: Any) -> tuple[int | str, ...]:
@@ -52,15 +51,6 @@ class Distillation(Settings):
     teacher_gradient: bool = False
     """Whether the distillation terms also train a joint teacher."""
     losses: dict[str, AnyLoss] = {}  # noqa: RUF012 (pydantic copies defaults)
-
-    @model_validator(mode="after")
-    def _check_names(self) -> Self:
-        for name in self.losses:
-            if name in _OUR_TERMS or not name.replace("-", "_").isidentifier():
-                raise SettingError(
-                    f"losses.{name}", "this cannot name a curve; use a new name of letters and _"
-                )
-        return self
 
 
 class KDSettings(Settings):

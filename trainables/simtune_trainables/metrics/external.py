@@ -1,7 +1,6 @@
 """Read another system's outputs, delays and alignments, for `simtune score`."""
 
 import itertools
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,8 +28,9 @@ def read_system(
         return system
     translations = []
     for index, line in enumerate(_line_for_each(delays, system)):
-        sizes = len(system.source_words[index]), len(system.words[index])
-        values = _parse_delays(line, f"{delays}:{index + 1}", *sizes)
+        place = f"{delays}:{index + 1}"
+        values = _parse_delays(line, place)
+        check_delays(values, place, len(system.source_words[index]), len(system.words[index]))
         # When a word's last piece was written is not known, so its delay stands in for that.
         translations.append(Translation(outputs[index], delays=values, seen=values))
     return SystemOutput(sources, translations, targets, *units)
@@ -46,27 +46,25 @@ def _line_for_each(path: Path, system: SystemOutput) -> list[str]:
     return lines[:length]
 
 
-def _parse_delays(line: str, place: str, source_words: int, words: int) -> list[float]:
-    delays: list[float] = []
-    for field in line.split():
-        try:
-            delay = float(field)
-        except ValueError:
-            delay = math.nan
-        if not 0 <= delay <= source_words:
-            raise InputError(
-                f"{place}: {field} is not a delay; count source words, here from 0 to "
-                f"{source_words}, and put spaces between the numbers"
-            )
-        if delays and delay < delays[-1]:
-            raise InputError(f"{place}: the delay falls to {field}; give the words read so far")
-        delays.append(delay)
+def _parse_delays(line: str, place: str) -> list[float]:
+    try:
+        return [float(field) for field in line.split()]
+    except ValueError as error:
+        raise InputError(f"{place}: {error}; write numbers, with spaces between them") from None
+
+
+def check_delays(delays: Sequence[float], place: str, source_words: int, words: int) -> None:
     if len(delays) != words:
         raise InputError(
             f"{place}: {len(delays)} delays for {words} output words; give one a word, "
             "and none for the end of the sentence"
         )
-    return delays
+    for before, delay in itertools.pairwise([0, *delays]):
+        if not before <= delay <= source_words:
+            raise InputError(
+                f"{place}: a delay of {delay:g} after {before:g}; give the source words read so "
+                f"far, which never fall and here are {source_words} at most"
+            )
 
 
 def read_links(path: Path, system: SystemOutput) -> list[Links]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, cast
 
 from simtune.recipe import Progress, Workspace, write_scores
@@ -40,8 +41,9 @@ def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator
     yield Progress(notes={"aligner": f"IBM-2, trained on {aligner.sentences} pairs"})
 
 
-def _system(workspace: Workspace) -> SystemOutput:
-    text, decoding = ParallelText.open(workspace.inputs["text"]), workspace.inputs["decoding"]
+def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
+    """From the inputs of a `scoring` stage."""
+    text, decoding = ParallelText.open(inputs["text"]), inputs["decoding"]
     source_unit, target_unit = cast(list[Unit], (decoding / "units.txt").read_text().split())
     return SystemOutput(
         list(text.sentences(0)),
@@ -53,7 +55,7 @@ def _system(workspace: Workspace) -> SystemOutput:
 
 
 def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    system = _system(workspace)
+    system = stored_system(workspace.inputs)
     tokenize = settings["tokenize"] or default_tokenizer(
         system.target_unit == "character", settings["language"]
     )
@@ -64,5 +66,7 @@ def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> It
 
 
 def build_alignment_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    statistics = aligner_statistics(_system(workspace), Aligner.open(workspace.inputs["aligner"]))
+    statistics = aligner_statistics(
+        stored_system(workspace.inputs), Aligner.open(workspace.inputs["aligner"])
+    )
     yield Progress(metrics=write_scores(workspace.out, statistics, METRICS))

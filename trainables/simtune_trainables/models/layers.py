@@ -1,5 +1,6 @@
 """Transformer layers. Tensors are batch first, and in every mask True means visible."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -32,6 +33,20 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     return layer
 
 
+def split_heads(states: Tensor, heads: int) -> Tensor:
+    """[batch, length, width] to [batch, heads, length, head width]"""
+    return states.view(*states.shape[:2], heads, -1).transpose(1, 2)
+
+
+def precise(values: Tensor) -> Tensor:
+    """In float32 or better, for arithmetic that bf16 would ruin."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def masked_softmax(scores: Tensor, visible: Tensor) -> Tensor:
+    return scores.masked_fill(~visible, torch.finfo(scores.dtype).min).softmax(dim=-1)
+
+
 class Attention(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -41,33 +56,29 @@ class Attention(nn.Module):
         )
         self.output = linear(shape.width, shape.width)
 
-    def split_heads(self, states: Tensor) -> Tensor:
-        return states.view(*states.shape[:2], self.heads, -1).transpose(1, 2)
-
     def project(self, states: Tensor) -> KeysValues:
-        return KeysValues(self.split_heads(self.key(states)), self.split_heads(self.value(states)))
+        return KeysValues(*(split_heads(p(states), self.heads) for p in (self.key, self.value)))
 
-    def forward(
-        self, states: Tensor, memory: KeysValues, mask: Tensor | None, weights: bool = False
-    ) -> tuple[Tensor, Tensor | None]:
-        """Attend under `mask` [batch, queries, keys], which must leave each query some key.
+    def scores(self, states: Tensor, memory: KeysValues) -> Tensor:
+        """Scaled dot products, [batch, heads, queries, keys]."""
+        queries = split_heads(self.query(states), self.heads)
+        scale: float = queries.shape[-1] ** -0.5
+        return precise(queries @ memory.keys.transpose(2, 3)) * scale
 
-        Returns the result and, if asked for, the weights [batch, heads, queries, keys].
-        """
-        queries = self.split_heads(self.query(states))
+    def mix(self, weights: Tensor, memory: KeysValues) -> Tensor:
+        """The block's output for attention `weights` [batch, heads, queries, keys]."""
+        return self._join_heads(weights.to(memory.values.dtype) @ memory.values)
+
+    def forward(self, states: Tensor, memory: KeysValues, mask: Tensor | None) -> Tensor:
+        """Attend under `mask` [batch, queries, keys], which must leave each query some key."""
+        queries = split_heads(self.query(states), self.heads)
         mask = None if mask is None else mask[:, None]
-        attention = None
-        if weights:
-            scores = queries @ memory.keys.transpose(2, 3) * queries.shape[-1] ** -0.5
-            if mask is not None:
-                scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
-            attention = scores.softmax(dim=-1)
-            mixed = attention @ memory.values
-        else:
-            mixed = functional.scaled_dot_product_attention(
-                queries, memory.keys, memory.values, mask
-            )
-        return self.output(mixed.transpose(1, 2).flatten(2)), attention
+        mixed = functional.scaled_dot_product_attention(queries, memory.keys, memory.values, mask)
+        return self._join_heads(mixed)
+
+    def _join_heads(self, mixed: Tensor) -> Tensor:
+        result: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
+        return result
 
 
 class Dropout(nn.Module):
@@ -96,12 +107,11 @@ class Residual(nn.Module):
         self.pre = shape.norm == "pre"
 
     def enter(self, states: Tensor) -> Tensor:
-        result: Tensor = self.norm(states) if self.pre else states
-        return result
+        return self.norm.forward(states) if self.pre else states
 
     def leave(self, states: Tensor, update: Tensor) -> Tensor:
         states = states + self.dropout(update)
-        return states if self.pre else self.norm(states)
+        return states if self.pre else self.norm.forward(states)
 
 
 class FeedForward(nn.Module):
@@ -128,7 +138,7 @@ class SelfAttention(nn.Module):
         inputs = self.residual.enter(states)
         seen = self.attention.project(inputs)
         seen = seen if past is None else past.extend(seen)
-        return self.residual.leave(states, self.attention(inputs, seen, mask)[0]), seen
+        return self.residual.leave(states, self.attention(inputs, seen, mask)), seen
 
 
 class EncoderLayer(nn.Module):
@@ -154,13 +164,10 @@ class DecoderLayer(nn.Module):
         self,
         states: Tensor,
         self_mask: Tensor | None,
-        memory: KeysValues,
-        cross_mask: Tensor,
         past: KeysValues | None,
-        weights: bool,
+        attend: Callable[[Attention, Tensor], tuple[Tensor, Tensor | None]],
     ) -> tuple[Tensor, KeysValues, Tensor | None]:
-        """Returns the layer's states, its cache, and its cross-attention if asked for."""
+        """Returns the layer's states, its cache, and any cross-attention that `attend` gives."""
         states, seen = self.self_attention(states, self_mask, past)
-        inputs = self.cross_residual.enter(states)
-        update, attention = self.cross_attention(inputs, memory, cross_mask, weights)
-        return self.feed_forward(self.cross_residual.leave(states, update)), seen, attention
+        update, weights = attend(self.cross_attention, self.cross_residual.enter(states))
+        return self.feed_forward(self.cross_residual.leave(states, update)), seen, weights

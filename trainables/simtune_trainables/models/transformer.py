@@ -1,14 +1,21 @@
 """The encoder-decoder that every policy and the teacher share."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from simtune_trainables.data.vocabulary import PAD
-from simtune_trainables.models.layers import DecoderLayer, Dropout, EncoderLayer, KeysValues
+from simtune_trainables.models.layers import (
+    Attention,
+    DecoderLayer,
+    Dropout,
+    EncoderLayer,
+    KeysValues,
+    masked_softmax,
+)
 from simtune_trainables.models.settings import Shape
 
 
@@ -30,7 +37,7 @@ class Encoded:
     mask: Tensor
     """[batch, source], True at real positions."""
 
-    @cached_property
+    @functools.cached_property
     def lengths(self) -> Tensor:
         return self.mask.sum(dim=1)
 
@@ -44,6 +51,28 @@ class Decoded:
     """Each layer's self-attention keys and values, those of earlier calls included."""
     attention: list[Tensor]
     """Each layer's cross-attention, [batch, heads, target, source], if it was asked for."""
+
+
+CrossAttention = Callable[[int, Attention, Tensor], tuple[Tensor, Tensor | None]]
+"""How a policy attends: from a layer's index, block and input to its output and any weights."""
+
+
+def visible_source(delays: Tensor, source_width: int) -> Tensor:
+    """Map delays [...] to a mask [..., source]; True means already read."""
+    return torch.arange(source_width, device=delays.device) < delays[..., None]
+
+
+def attend_to_prefix(memory: Sequence[KeysValues], delays: Tensor, weights: bool) -> CrossAttention:
+    """Ordinary attention over the first `delays` [batch, target] source pieces."""
+    visible = visible_source(delays, memory[0].keys.shape[2])
+
+    def attend(layer: int, block: Attention, states: Tensor) -> tuple[Tensor, Tensor | None]:
+        if not weights:
+            return block(states, memory[layer], visible), None
+        attention = masked_softmax(block.scores(states, memory[layer]), visible[:, None])
+        return block.mix(attention, memory[layer]), attention
+
+    return attend
 
 
 def causal_mask(length: int, device: torch.device) -> Tensor:
@@ -67,7 +96,7 @@ class Embeddings(nn.Module):
         table: Tensor = self.tables[name if name in self.tables else "target"]
         return table
 
-    def forward(self, pieces: Tensor, side: str, start: int = 0) -> Tensor:
+    def forward(self, pieces: Tensor, side: str, start: int = 0, copies: int = 1) -> Tensor:
         """Scaled embeddings plus sinusoids, for pieces whose first position is `start`."""
         table = self.table(side)
         width = table.shape[1]
@@ -75,8 +104,8 @@ class Embeddings(nn.Module):
         exponents = torch.arange(0, width, 2, device=table.device, dtype=table.dtype) / -width
         angles = positions[:, None] * 10_000**exponents
         words = nn.functional.embedding(pieces, table) * width**0.5
-        result: Tensor = self.dropout(words + torch.cat([angles.sin(), angles.cos()], dim=1))
-        return result
+        states = words + torch.cat([angles.sin(), angles.cos()], dim=1)
+        return self.dropout.forward(states.repeat_interleave(copies, 1) if copies > 1 else states)
 
 
 class Transformer(nn.Module):
@@ -107,25 +136,28 @@ class Transformer(nn.Module):
     def decode(
         self,
         previous: Tensor,
-        memory: Sequence[KeysValues],
-        visible: Tensor,
+        attend: CrossAttention,
         cache: Sequence[KeysValues] = (),
-        attention: bool = False,
+        copies: int = 1,
+        self_mask: Tensor | None = None,
     ) -> Decoded:
-        """Decode whole targets, or with a `cache` one more position.
+        """Decode whole targets [batch, target], or with a `cache` one more position.
 
-        `previous` is [batch, target], and `visible` [batch, target, source] says what is read.
+        With `copies`, each position has that many states in a row. `self_mask` can then hide some
+        of the earlier states; later ones are always hidden.
         """
         start = cache[0].keys.shape[2] if cache else 0
-        self_mask = None if cache else causal_mask(previous.shape[1], previous.device)
-        states = self.embeddings(previous, "target", start)
+        states = self.embeddings(previous, "target", start // copies, copies)
+        if states.shape[1] > 1:
+            causal = causal_mask(start + states.shape[1], states.device)[:, start:]
+            self_mask = causal if self_mask is None else causal & self_mask
         layers, caches, weights = [], [], []
         for index, layer in enumerate(self.decoder):
             past = cache[index] if cache else None
-            states, seen, cross = layer(states, self_mask, memory[index], visible, past, attention)
+            states, seen, cross = layer(states, self_mask, past, functools.partial(attend, index))
             layers.append(states)
             caches.append(seen)
-            weights += [cross] if attention else []
+            weights += [] if cross is None else [cross]
         return Decoded(layers, self.decoder_norm(states), caches, weights)
 
     def log_probs(self, states: Tensor) -> Tensor:

@@ -1,7 +1,10 @@
 """A network with its policy, and the folder that holds a trained one."""
 
+import hashlib
 import json
+import os
 import shutil
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +14,22 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from simtune.recipe import InputError
+from simtune.recipe import InputError, plugin_source
+from simtune.stored import Home, stage_output
 from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.models.settings import Shape
 from simtune_trainables.models.transformer import Sizes, Transformer
 from simtune_trainables.policies.base import Policy
-from simtune_trainables.policies.settings import PolicySettings, policy_class, read_policy
+from simtune_trainables.policies.settings import (
+    POLICIES,
+    Latency,
+    PolicySettings,
+    policy_class,
+    read_policy,
+)
 
-MODEL_FILE = "model.json"
+FORMAT = 1
+MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 
 
 class Translator(nn.Module):
@@ -48,19 +59,52 @@ class TrainedModel:
 
     @staticmethod
     def open(folder: Path, device: torch.device) -> "TrainedModel":
-        if not (folder / MODEL_FILE).is_file():
-            raise InputError(f"{folder} holds no translation model; give the id of one")
+        settings = json.loads((folder / MODEL_FILE).read_text())
+        if settings.get("format", FORMAT) > FORMAT:
+            raise InputError(
+                f"{folder} has model format {settings['format']}, and this simtune reads up to "
+                f"{FORMAT}; upgrade simtune"
+            )
+        if settings.get("policy_source") != _policy_source(settings["policy"]["type"]):
+            warnings.warn(
+                f"the source of {settings['policy']['type']} has changed since this model was "
+                "trained, so its output may differ from its results",
+                stacklevel=2,
+            )
         vocabularies = Vocabularies.open(folder / "vocabulary")
-        translator = Translator.create(json.loads((folder / MODEL_FILE).read_text()), vocabularies)
-        translator.load_state_dict(load_file(folder / "weights.safetensors"))
+        translator = Translator.create(settings, vocabularies)
+        translator.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return TrainedModel(translator.to(device).eval(), vocabularies)
+
+    def latency(self, asked: float | None) -> Latency:
+        """A user's test-time setting, checked, or else the policy's default."""
+        policy: PolicySettings = self.translator.policy.settings
+        try:
+            return policy.default_latency() if asked is None else policy.check_latency(asked)
+        except ValueError as error:
+            raise InputError(f"latency {asked:g}: {error}") from None
+
+
+def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
+    """The folder of a model, given that folder or its id in the store."""
+    folder = Path(model) if Path(model).is_dir() else stage_output(os.fspath(model), home)
+    if not (folder / MODEL_FILE).is_file():
+        raise InputError(f"{model} is not a model; give a model's id, or a folder from `export`")
+    return folder
 
 
 def save_model(folder: Path, translator: Translator, vocabulary_folder: Path) -> None:
-    settings = {
-        "model": translator.shape.model_dump(),
-        "policy": translator.policy.settings.model_dump(mode="json"),
-    }
+    policy = translator.policy.settings
+    settings = {"model": translator.shape.model_dump(), "policy": policy.model_dump(mode="json")}
+    if source := _policy_source(policy.type):
+        settings["policy_source"] = source
     (folder / MODEL_FILE).write_text(json.dumps(settings))
-    save_file(translator.state_dict(), folder / "weights.safetensors")
+    save_file(translator.state_dict(), folder / WEIGHTS_FILE)
     shutil.copytree(vocabulary_folder, folder / "vocabulary")
+
+
+def _policy_source(name: str) -> str | None:
+    """The checksum of a user's own policy."""
+    return (
+        None if name in POLICIES else hashlib.sha256(plugin_source(name).read_bytes()).hexdigest()
+    )

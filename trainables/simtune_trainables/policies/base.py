@@ -1,14 +1,16 @@
 """What a read/write policy supplies: a training pass, and a stream of decisions."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
+from simtune_trainables.models.layers import KeysValues
 from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.transformer import Encoded, Transformer
+from simtune_trainables.models.transformer import Decoded, Encoded, Transformer
 from simtune_trainables.policies.settings import Latency, PolicySettings
 
 
@@ -18,14 +20,21 @@ class Lesson:
 
     update: int = 1
     updates: int = 1
+    warmup: int = 0
     label_smoothing: float = 0.0
     attention: bool = False
     """Whether some loss wants the cross-attention weights."""
 
 
 @dataclass(frozen=True)
+class Term:
+    value: Tensor
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
 class Pass:
-    """One model's training pass over a batch."""
+    """A model's states over a training batch, as distillation sees them."""
 
     encoder_layers: list[Tensor]
     """Each layer's output, [batch, source, width]."""
@@ -33,10 +42,23 @@ class Pass:
     """Each layer's output, [batch, target, width]."""
     log_probs: Tensor
     """Normalised logits, [real target positions, vocabulary], as `batch.target_mask` picks them."""
-    losses: dict[str, Tensor]
-    """The policy's own terms, weighted and summed over the batch."""
-    cross_attention: list[Tensor] = field(default_factory=list)
-    """Each decoder layer's weights, [batch, heads, target, source]."""
+    cross_attention: list[Tensor]
+    """Each decoder layer's weights, [batch, heads, target, source], if the lesson wants them."""
+
+    @staticmethod
+    def of(network: Transformer, batch: Batch, encoded: Encoded, decoded: Decoded) -> "Pass":
+        log_probs = network.log_probs(decoded.output[batch.target_mask])
+        return Pass(encoded.layers, decoded.layers, log_probs, decoded.attention)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    passes: list[Pass]
+    """One for each state that the policy has at a target position. Most have one."""
+    losses: dict[str, Term]
+    """Each summed over the batch. The trainer divides by the real target pieces."""
+    readings: dict[str, Tensor] = field(default_factory=dict)
+    """Means that show whether the policy is healthy. They only become curves."""
 
 
 @dataclass(frozen=True)
@@ -49,18 +71,56 @@ class Written:
     """[batch]: the source pieces read so far."""
     attention: Tensor
     """[batch, source]: the top layer's cross-attention, averaged over heads."""
+    horizon: Tensor | None = None
+    """[batch]: how far into the source this step's cached states looked, if beyond `delays`."""
 
 
 class Stream(ABC):
-    """Decodes a batch position by position. A state, once written, is never revised."""
+    """Decodes a batch position by position. A state, once written, is never revised.
+
+    Every tensor that a stream holds, also in a list, is batch first and is replaced rather than
+    changed in place. That is all it takes to drop finished sentences, or to try a step and undo it.
+    """
+
+    def __init__(self, network: Transformer, encoded: Encoded) -> None:
+        self.network = network
+        self.cache: list[KeysValues] = []
+        self.position = 0
+        """Of the piece being written, from 1."""
+        self.read(encoded)
+
+    def read(self, encoded: Encoded) -> None:
+        """Take in the source. In live streaming this happens again each time it has grown."""
+        self.lengths = encoded.lengths
+        self.memory = self.network.memory(encoded)
 
     @abstractmethod
     def write(self, previous: Tensor) -> Written:
-        """Advance every sentence by one position, given its last piece, [batch]."""
+        """Decide `position` for every sentence from its last piece [batch, 1]; update `cache`."""
 
-    @abstractmethod
-    def keep(self, sentences: Tensor) -> None:
-        """Go on with only these rows of the batch."""
+    def step(self, previous: Tensor) -> Written:
+        self.position += 1
+        return self.write(previous[:, None])
+
+    def commit(self, decoded: Decoded, delays: Tensor) -> Written:
+        """End a `write` that decoded one state a sentence, with its attention."""
+        self.cache = decoded.cache
+        log_probs = self.network.log_probs(decoded.output[:, 0])
+        return Written(log_probs, delays, decoded.attention[-1][:, :, 0].mean(dim=1))
+
+    def select(self, sentences: Tensor) -> Self:
+        """A copy that has only these rows of the batch."""
+        part = copy.copy(self)
+        vars(part).update({name: _select(value, sentences) for name, value in vars(self).items()})
+        return part
+
+
+def _select(value: Any, sentences: Tensor) -> Any:
+    if isinstance(value, list):
+        return [_select(item, sentences) for item in value]
+    if isinstance(value, KeysValues):
+        return value.select(sentences)
+    return value[sentences] if isinstance(value, Tensor) else value
 
 
 S = TypeVar("S", bound=PolicySettings)
@@ -75,9 +135,13 @@ class Policy(nn.Module, ABC, Generic[S]):
         self.settings = settings
 
     @abstractmethod
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Pass:
+    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
         """Random draws may come from torch's global generator, which the trainer seeds."""
 
     @abstractmethod
     def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
         """`encoded` holds whole sources, so the stream must itself hide what is unread."""
+
+    def hastiest_delay(self, position: int) -> int:
+        """An adaptive policy that is never later than this has stopped waiting for anything."""
+        return position

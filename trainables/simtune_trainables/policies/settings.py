@@ -1,9 +1,10 @@
 """The `policy` section of a config, and the class that each `type` stands for."""
 
+import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo
+from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo, model_validator
 
 from simtune.recipe import Settings, choose, load_object
 from simtune_trainables.plugins import plugin_settings
@@ -57,10 +58,68 @@ class MultipathSettings(_Waiting):
         return 3
 
 
+class MMASettings(PolicySettings):
+    type: str = "mma"
+    variant: Literal["infinite_lookback", "hard"] = "infinite_lookback"
+    latency_weight: float = Field(default=0.1, ge=0)
+    """λ_avg. Larger means less waiting."""
+    variance_weight: float = Field(default=0.0, ge=0)
+    """λ_var, which holds the heads together."""
+    ramp: float = Field(default=0.5, ge=0, le=1)
+    """The share of the training over which λ_avg rises from 0."""
+    bias: float | None = -2.0
+    """Where each layer's learned bias starts, or None for no bias."""
+    noise: float = Field(default=1.0, ge=0)
+    adaptive = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _weights_of_the_hard_variant(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("variant") == "hard":
+            return {"latency_weight": 0.0, "variance_weight": 0.1, **given}
+        return given
+
+
+class ITSTSettings(PolicySettings):
+    type: str = "itst"
+    latency_weight: float = Field(default=1.0, ge=0)
+    norm_weight: float = Field(default=1.0, ge=0)
+    unmasked_updates: int | None = Field(default=None, ge=0)
+    """How long the whole source is visible. By default, the learning rate's warm-up."""
+    decay_updates: int | None = Field(default=None, ge=1)
+    """The curriculum's time constant. By default a third of the updates, at most 100,000."""
+    floor: bool = True
+    """Whether decoding, like training, reads i + 1 pieces at least before it writes the i-th."""
+    adaptive = True
+
+    def default_latency(self) -> Latency:
+        return 0.5
+
+    @classmethod
+    def check_latency(cls, value: float) -> Latency:
+        if not 0 <= value < math.inf:
+            raise ValueError(f"δ is an amount of information, so it cannot be {value:g}; try 0.5")
+        return float(value)
+
+
+class HMTSettings(PolicySettings):
+    type: str = "hmt"
+    first_wait: int = 2
+    """L: the first state's moment at the first position. It may be 0 or less."""
+    states: int = Field(default=4, ge=1)
+    """K"""
+    latency_weight: float = Field(default=1.0, ge=0)
+    state_weight: float = Field(default=1.0, ge=0)
+    adaptive = True
+
+
 POLICIES: dict[str, tuple[type[PolicySettings], str]] = {
     "offline": (OfflineSettings, "simtune_trainables.policies.offline:Offline"),
     "wait_k": (WaitKSettings, "simtune_trainables.policies.wait_k:WaitK"),
     "multipath": (MultipathSettings, "simtune_trainables.policies.wait_k:Multipath"),
+    "mma": (MMASettings, "simtune_trainables.policies.mma:MMA"),
+    "itst": (ITSTSettings, "simtune_trainables.policies.itst:ITST"),
+    "hmt": (HMTSettings, "simtune_trainables.policies.hmt:HMT"),
 }
 
 

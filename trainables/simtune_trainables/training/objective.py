@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.models.translator import Translator
-from simtune_trainables.policies.base import Lesson, Pass
+from simtune_trainables.policies.base import Lesson, Outcome, Term
 from simtune_trainables.training.schedule import seed_torch
 
 
@@ -21,12 +21,6 @@ class Share:
     """Both are counted over the whole update, so that accumulating equals one large batch."""
 
 
-@dataclass(frozen=True)
-class Term:
-    value: Tensor
-    weight: float = 1.0
-
-
 class Objective(nn.Module):
     def __init__(self, student: Translator) -> None:
         super().__init__()
@@ -37,10 +31,17 @@ class Objective(nn.Module):
 
     def _student_terms(
         self, batch: Batch, lesson: Lesson, share: Share
-    ) -> tuple[Pass, dict[str, Term]]:
+    ) -> tuple[Outcome, dict[str, Term]]:
         seed_torch(share.seed, "student", lesson.update, share.index)
-        result = self.student.policy.train_pass(self.student.network, batch, lesson)
-        return result, {k: Term(loss / share.target_pieces) for k, loss in result.losses.items()}
+        outcome = self.student.policy.train_pass(self.student.network, batch, lesson)
+        terms = {
+            name: Term(loss.value / share.target_pieces, loss.weight)
+            for name, loss in outcome.losses.items()
+        }
+        part = batch.target_mask.sum() / share.target_pieces
+        # Readings join the curves as terms without weight.
+        terms |= {name: Term(mean.detach() * part, 0) for name, mean in outcome.readings.items()}
+        return outcome, terms
 
     def optimised(self) -> list[nn.Parameter]:
         return list(self.student.parameters())

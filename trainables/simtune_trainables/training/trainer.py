@@ -82,7 +82,7 @@ class Trainer:
         batches = [next(self._batches) for _ in range(train.accumulate)]
         source_pieces = sum(int(batch.source_mask.sum()) for batch in batches)
         target_pieces = sum(int(batch.target_mask.sum()) for batch in batches)
-        lesson = Lesson(at.update, train.updates, train.label_smoothing)
+        lesson = Lesson(at.update, train.updates, train.warmup or 0, train.label_smoothing)
         values: dict[str, Tensor] = {}
         self.objective.train().zero_grad()
         for index, batch in enumerate(batches):

@@ -1,0 +1,36 @@
+# All five read/write policies on Multi30k German to English, each with and without KD-SiMT.
+# This is most of a day on a laptop. For a comparison of the policies alone in under an hour:
+#
+#   simtune run multi30k-policies --set config.train.updates=800 \
+#     --set 'variants={baseline: {kd.enabled: false}}'
+
+name: multi30k-policies
+trainable: kd_simt
+
+config:
+  data: {corpus: multi30k, source: de, target: en}
+  model: {preset: tiny}
+
+# An axis can hold whole mappings. Within a policy, the settings are in order of rising latency.
+grid:
+  policy:
+    - {type: multipath}                       # one model for every k
+    - {type: itst}                            # one model for every δ
+    - {type: mma, latency_weight: 0.4}        # the others need a model for each latency
+    - {type: mma, latency_weight: 0.1}
+    - {type: mma, latency_weight: 0.03}
+    - {type: hmt, first_wait: 2, states: 4}   # the paper's L and K
+    - {type: hmt, first_wait: 3, states: 3}
+    - {type: hmt, first_wait: 4, states: 3}
+    - {type: wait_k, k: 3}
+
+variants:
+  baseline: {kd.enabled: false}
+  # The paper's λs, held back until the teacher has learnt something.
+  kd: {kd.delay: 0.35, kd.ramp: 0.25}
+
+evaluate:
+  latency:                  # test-time settings, by policy; the others run once, as trained
+    multipath: [1, 2, 3, 4, 5, 7]
+    itst: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+  metrics: [bleu, al, hr, csd]

@@ -1,0 +1,165 @@
+import pytest
+import torch
+from pytest import approx
+from safetensors.torch import load_file
+
+from simtune.recipe import Diverged
+from simtune_trainables.data.batches import Batch, BatchStream
+from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.decoding.text import translate
+from simtune_trainables.kd_simt.training import build_training, create_trainer
+from simtune_trainables.models.layers import Dropout
+from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.training.schedule import learning_rate
+from simtune_trainables.training.settings import Train
+from simtune_trainables.training.trainer import Trainer
+from translation import models
+from translation.stages import SMALL, Builder, graph, small_corpus
+
+POLICIES = ["multipath", "mma", "itst", "hmt"]
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.fixture(scope="module")
+def builder(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("stages"))
+
+
+@pytest.fixture(scope="module")
+def training(tmp_path_factory):
+    # So few pairs that six updates cross the end of an epoch.
+    data = small_corpus(tmp_path_factory.mktemp("data"), toy_pairs("valid")[:30])
+
+    def stage(seed=1, **changes):
+        config = {"data": data, **SMALL, "model.dropout": 0.2}
+        config |= {key.replace("__", "."): value for key, value in changes.items()}
+        for key in [key for key in config if key.startswith("train.")]:
+            config["train"] = config["train"] | {key.removeprefix("train."): config.pop(key)}
+        return graph(config, seeds=[seed]).model.stage
+
+    return stage
+
+
+def trainer_of(builder, stage, **more):
+    workspace = builder.workspace(stage, **more)
+    return create_trainer(stage.settings, workspace, Corpus(workspace.inputs["corpus"]))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"kd__enabled": False, "train__patience": 5},
+        {"kd__teacher": "frozen", "kd__delay": 0.6},
+        {"train__accumulate": 2, "train__precision": "bf16"},
+        *({"policy": policy} for policy in POLICIES),
+    ],
+    ids=str,
+)
+def test_resumed_equals_uninterrupted_bit_for_bit(builder, training, tmp_path, changes):
+    stage = training(**changes)
+    whole = builder.build(stage)
+    for progress in build_training(stage.settings, builder.workspace(stage)):
+        if progress.checkpoint:
+            progress.checkpoint(tmp_path)
+            break
+    torch.manual_seed(99)
+    workspace = builder.workspace(stage, resume=tmp_path)
+    rest = [(p.step, p.metrics) for p in build_training(stage.settings, workspace)]
+    assert rest == [(p.step, p.metrics) for p in builder.progress[whole] if p.step > 3]
+    assert [step for step, _ in rest] == [4, 5, 6]
+    name = "weights.safetensors"
+    assert (workspace.out / name).read_bytes() == (whole / name).read_bytes()
+
+
+def test_variants_are_on_an_equal_footing(builder, training):
+    def first_loss(**changes):
+        return builder.progress[builder.build(training(**changes))][0].metrics["train/ce"]
+
+    # Equal only if the weights, the batch, the k and the dropout all are.
+    assert first_loss(kd__enabled=False) == first_loss() == first_loss(kd__teacher="frozen")
+    assert first_loss(seed=2) != first_loss()
+    networks = [trainer_of(builder, training(policy=p)).objective.student.network for p in POLICIES]
+    assert len({sum(p.sum().item() for p in n.parameters()) for n in networks}) == 1
+
+
+def test_curves_hold_every_term_and_the_model_holds_no_teacher(builder, training):
+    out = builder.build(training(policy="itst"))
+    last = builder.progress[out][-1].metrics
+    terms = {"ce": 1, "latency": 1, "norm": 1, "teacher_ce": 1, "opd": 1}
+    terms |= {"hrd_encoder": 0.1, "hrd_decoder": 0.1}
+    assert last["train/loss"] == approx(sum(w * last[f"train/{n}"] for n, w in terms.items()))
+    assert {"train/row_sum", "train/expected_lagging", "valid/bleu", "valid/hr"} <= last.keys()
+    assert {name.split(".")[0] for name in load_file(out / "weights.safetensors")} == {
+        "network",
+        "policy",
+    }
+
+
+def plain_train(**changes):
+    return Train(**{"updates": 1, "batch_tokens": 9, "lr": 0.1, "schedule": "linear"} | changes)
+
+
+def test_accumulating_equals_one_large_batch():
+    pairs = models.batch([2, 7, 4, 3], [6, 1, 3, 2])
+    parts = [Batch(pairs.source[rows], pairs.target[rows]) for rows in (slice(1), slice(1, 4))]
+    found = []
+    for batches in ([pairs], parts):
+        goal = models.objective(models.translator({"type": "itst"}), models.KD)
+        Trainer(goal, iter(batches), dict, plain_train(accumulate=len(batches)), 1).update()
+        found.append([p.grad for p in goal.optimised()])
+    torch.testing.assert_close(*found)
+
+
+def test_early_stopping_keeps_the_best_weights(builder, training):
+    corpus = Corpus(builder.workspace(training()).inputs["corpus"])
+    student = models.translator({"type": "offline"}, pieces=len(corpus.vocabularies.target))
+    scores, seen = iter([10, 30, 20, 30, 99]), []
+
+    def validate():
+        seen.append(student.network.embeddings.table("target").clone())
+        return {"bleu": next(scores)}
+
+    settings = plain_train(updates=50, validate_every=2, patience=2)
+    trainer = Trainer(models.objective(student), BatchStream(corpus, 60, 1), validate, settings, 1)
+    assert [progress.step for progress in trainer.run()][-1] == 8
+    final = student.network.embeddings.table("target")
+    assert [torch.equal(final, weights) for weights in seen] == [False, True, False, False]
+
+
+def test_divergence_is_named(builder, training):
+    with pytest.raises(Diverged, match=r"lower train\.lr"):
+        builder.build(training(train__lr=1e30, train__clip=0))
+
+
+def test_learning_rates_by_hand():
+    linear = plain_train(updates=6, warmup=2, lr=1.0)
+    assert [learning_rate(linear, u) for u in range(1, 7)] == approx([0.5, 1, 1, 0.75, 0.5, 0.25])
+    paper = plain_train(updates=10**5, warmup=4000, lr=5e-4, schedule="inverse_sqrt")
+    rates = [learning_rate(paper, u) for u in (0, 2000, 4000, 16_000)]
+    assert rates == approx([1e-7, (1e-7 + 5e-4) / 2, 5e-4, 2.5e-4])
+
+
+def test_dropout_drops_its_share_evenly_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.3)(torch.ones(100_001, 4))
+    assert (dropped == 0).double().mean(0).tolist() == approx([0.3] * 4, abs=0.005)
+    assert float(dropped.mean()) == approx(1, abs=0.005)
+    assert torch.equal(Dropout(0.3).eval()(dropped), dropped)
+
+
+@cuda
+@pytest.mark.parametrize("policy", POLICIES)
+def test_cuda_trains_resumes_and_decodes(builder, training, tmp_path, policy):
+    stage = training(policy=policy)
+    first = trainer_of(builder, stage, gpus=1)
+    next(p for p in first.run() if p.checkpoint).checkpoint(tmp_path)
+    workspace = builder.workspace(stage, resume=tmp_path, gpus=1)
+    losses = [p.metrics["train/loss"] for p in build_training(stage.settings, workspace)]
+    assert losses == approx([p.metrics["train/loss"] for p in first.run()], rel=0.02)
+    lines, texts = [source for source, _ in toy_pairs("test")[:8]], []
+    for device in ("cuda", "cpu"):
+        model = TrainedModel.open(workspace.out, torch.device(device))
+        model.translator.double()
+        texts.append([t.text for t in translate(model, lines, model.latency(None))])
+    assert texts[0] == texts[1]
