@@ -122,7 +122,7 @@ class HMT(Policy[HMTSettings]):
         count = self.settings.states
 
         def split(states: Tensor) -> tuple[Tensor, ...]:
-            return states.unflatten(-2, (-1, count)).unbind(-2)
+            return torch.unflatten(states, -2, (-1, count)).unbind(-2)
 
         layers, attention = (list(map(split, part)) for part in (decoded.layers, decoded.attention))
         return [

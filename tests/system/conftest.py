@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run a module's command line in a process of its own, and return its standard output."""
+
+    def run(module, *arguments, text="", cwd=None):
+        done = subprocess.run(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            input=text,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=cwd,
+            timeout=900,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run

@@ -1,0 +1,187 @@
+"""The recipe's settings, and which stages a change of them builds anew."""
+
+import pytest
+
+from simtune import InputError
+from simtune.search.layout import Layout
+from simtune.sweep.load import Sweep
+from simtune.sweep.reader import shipped_sweeps
+from translation.stages import TOY, graph, small_corpus
+
+
+def key(**config):
+    return graph({"data": TOY} | {k.replace("__", "."): v for k, v in config.items()}).model.key
+
+
+def stages(**sections):
+    found = graph({"data": TOY | sections.pop("data", {})}, **sections)
+    return {(t.stage.kind, t.key) for task in found.tasks for t in task.walk()}
+
+
+def test_golden_keys():
+    """If one of these changes, users retrain everything that they have stored."""
+    policies = ("multipath", "wait_k", "offline", "mma", "itst", "hmt")
+    keys = [key(policy=name)[:8] for name in policies]
+    keys += [key(kd__enabled=False)[:8], key(kd__teacher="frozen")[:8]]
+    keys += [task.key[:8] for task in graph({"data": TOY}).rows[-1].scores]
+    assert keys == [
+        "a3b8e8f2",
+        "0a5d5f87",
+        "02b84206",
+        "b9aecce1",
+        "fa462b71",
+        "08be6b98",
+        "a1a6b016",
+        "14aa3551",
+        "1c5afe7b",
+        "e79c335f",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({}, {"kd__layers": [3, 1, 2], "kd__hrd_weight": 0.1, "kd__opd_weight": 1}),
+        ({}, {"train__keep_last": 5, "train__warmup": 300}),
+        ({"model__preset": "paper"}, {"model__preset": "paper", "kd__layers": [2, 4, 6]}),
+        ({"kd__layers": "top"}, {"kd__layers": [3], "kd__decoder_layers": ["top", 3]}),
+        (
+            {"kd__hrd_weight": 0},
+            {"kd__hrd_encoder": False, "kd__hrd_decoder": False, "kd__layers": [1]},
+        ),
+        ({"kd__opd_weight": 0}, {"kd__opd": False, "kd__temperature": 3}),
+        ({"kd__hrd_decoder": False}, {"kd__hrd_decoder": False, "kd__decoder_layers": [1]}),
+        ({"kd__enabled": False}, {"kd__enabled": False, "kd__delay": 0.5, "kd__teacher": "frozen"}),
+        ({"kd__enabled": False}, {"kd__teacher": "frozen", "kd__hrd_weight": 0, "kd__opd": False}),
+    ],
+)
+def test_settings_without_effect_share_a_training(first, second):
+    assert key(**first) == key(**second)
+
+
+def test_every_setting_with_an_effect_has_its_own_training():
+    changes = [
+        {},
+        *({f"kd__{name}": False} for name in ("enabled", "hrd_encoder", "hrd_decoder", "opd")),
+        *({f"kd__{n}": 0.5} for n in ("hrd_weight", "opd_weight", "temperature", "delay", "ramp")),
+        {"kd__hrd_weight": 0, "kd__opd_weight": 0},  # the control for shared embeddings
+        {"kd__layers": [1]},
+        {"kd__decoder_layers": [1]},
+        {"kd__teacher": "frozen"},
+        {"kd__teacher_gradient": True},
+        {"model__dropout": 0.3},
+        {"train__lr": 1e-3},
+        {"train__patience": 2},
+        {"data__max_length": 9},
+        {"data__subwords__size": 500},
+        {"policy__max_k": 4},
+    ]
+    assert len({key(**change) for change in changes}) == len(changes)
+
+
+def test_the_frozen_teacher_is_the_offline_model_whatever_the_student():
+    for student in ({"kd.opd_weight": 2}, {"policy": "hmt"}):
+        model = graph({"data": TOY, "kd.teacher": "frozen", **student}).model
+        assert model.inputs["teacher"].key == key(policy="offline", kd__enabled=False)
+
+
+def test_train_once_decode_once_score_many_times(tmp_path):
+    def new_kinds(before=None, **sections):
+        return {kind for kind, _ in stages(**sections) - (before or stages())}
+
+    files = small_corpus(tmp_path, [("a", "b")])["test"]
+    assert new_kinds(evaluate={"latency": {"multipath": [3, 7]}}) == {"decoding", "scoring"}
+    assert new_kinds(data={"test": files}) == {"text", "decoding", "scoring"}
+    assert new_kinds(evaluate={"bleu": {"lowercase": True}}) == {"scoring"}
+    assert new_kinds(evaluate={"aligner": {"train": files}}) == {"text", "aligner", "scoring"}
+    assert new_kinds(evaluate={"metrics": ["chrf", "s_faith", "dal", "phs"]}) == set()
+    assert new_kinds(stages(evaluate={"metrics": ["bleu"]})) == {"aligner", "scoring"}
+
+
+def test_the_paper_preset_is_table_4():
+    settings = graph({"data": TOY, "model.preset": "paper"}).model.settings
+    shape = {"encoder_layers": 6, "decoder_layers": 6, "width": 512, "ffn": 1024, "heads": 8}
+    assert (shape | {"dropout": 0.1}).items() <= settings["model"].items()
+    train = {
+        "betas": [0.9, 0.98],
+        "lr": 5e-4,
+        "schedule": "inverse_sqrt",
+        "warmup": 4000,
+        "clip": 0,
+    }
+    train |= {"weight_decay": 1e-4, "label_smoothing": 0.1, "batch_tokens": 4096, "accumulate": 1}
+    assert train.items() <= settings["train"].items()
+    assert settings["kd"]["hrd"] == {"weight": 0.1, "encoder": [2, 4, 6], "decoder": [2, 4, 6]}
+
+
+DATA = "  data: {corpus: toy, source: de, target: en}\n"
+FILES = "  data: {source: de, target: no, valid: &f {source: two, target: two}, test: *f,\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DATA + "  kd: {layer: [1]}", r":4: config\.kd\.layer = \[1\]: unknown key.*layers\?"),
+        (
+            DATA + "  kd.layers: [2, 4]",
+            r":4: config\.kd\.layers = \[2, 4\]: .*no layer 4; use 1 to 3",
+        ),
+        (DATA + "  kd.layers: [0]", r":4: config\.kd\.layers = \[0\]: .*count from 1"),
+        (DATA + "  kd.layers: []", r":4: .*no layers"),
+        (DATA + "  policy: waitk", r":4: config\.policy = \"waitk\": .*wait_k\?"),
+        (DATA + "  policy: {type: mma, k: 3}", r":4: config\.policy\.k = 3: unknown key"),
+        (DATA + "  policy: {type: wait_k, k: true}", r":4: config\.policy\.k = true"),
+        (DATA + "  policy: nowhere:Thing", r":4: .*cannot import nowhere"),
+        (DATA + "  kd.losses.x: {type: 'json:JSONDecoder'}", r":4: .*is not a Loss"),
+        (DATA + "  model.preset: tini", r":4: .*tiny\?"),
+        (DATA + "  model: {heads: 5}", r":4: config\.model\.heads = 5: .*do not divide"),
+        (DATA + "  train: {lr: -1}", r":4: config\.train\.lr = -1: .*greater than 0"),
+        (DATA.replace("toy", "multi30"), r":3: config\.data\.corpus = \"multi30\": .*multi30k\?"),
+        (DATA.replace("en}", "fr}"), r":3: config\.data\.target = \"fr\": toy has de and en"),
+        (
+            FILES + "    train: {source: two, target: gone}}",
+            r":4: .*target = \"gone\": there is no file",
+        ),
+        (
+            FILES + "    train: {source: two, target: one}}",
+            r":4: .*unequal length.* has 2 lines .* has 1",
+        ),
+        (FILES + "    train: {source: two, target: [two, two]}}", r":4: .*one target file"),
+        (FILES + "    }", r":3: config\.data\.train: missing"),
+        (
+            DATA + "evaluate: {latency: {multipath: [0]}}",
+            r":4: evaluate\.latency\.multipath = \[0\]",
+        ),
+        (DATA + "evaluate: {latency: {multpath: [1]}}", r":4: .*multipath\?"),
+        (DATA + "evaluate: {latency: {mma: [1]}}", r":4: .*no test-time setting"),
+        (DATA + "evaluate: {metrics: [blue]}", r":4: .*bleu\?"),
+        (
+            DATA + "search: {trials: 2, space: {kd.layers: {subset: [1, 5]}}}",
+            r":4: search\.space\.kd\.layers.*no layer 5",
+        ),
+    ],
+)
+def test_bad_settings_are_refused_with_place_and_remedy(tmp_path, text, message):
+    (tmp_path / "one").write_text("a\n")
+    (tmp_path / "two").write_text("a\nb\n")
+    (tmp_path / "bad.yaml").write_text(f"trainable: kd_simt\nconfig:\n{text}\n")
+    with pytest.raises(InputError, match=rf"bad\.yaml{message}"):
+        Layout(Sweep(tmp_path / "bad.yaml"))
+
+
+def test_searching_an_adaptive_policy_for_bleu_alone_gets_a_warning():
+    def warnings(policy, **search):
+        search |= {"trials": 2, "space": {"kd.opd_weight": {"low": 0.1, "high": 1}}}
+        config = {"data": TOY, "policy": policy}
+        return Layout(Sweep({"trainable": "kd_simt", "config": config, "search": search})).warnings
+
+    assert "waiting" in warnings("mma")[0]
+    assert not warnings("multipath") and not warnings("mma", constraints={"al": {"max": 5}})
+
+
+@pytest.mark.parametrize("name", shipped_sweeps())
+def test_a_shipped_sweep_is_valid_and_named_as_its_file(name):
+    sweep = Sweep(name, read_files=False)
+    assert sweep.root.value["name"].value == name
+    assert f"\nname: {name}\n" in sweep.path.read_text("utf-8")
+    assert not Layout(sweep).warnings
