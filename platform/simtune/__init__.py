@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -54,4 +55,6 @@ def results(
     from simtune import stored
 
     record = stored.read_sweep(name, home)
+    if missing := [cell.name for cell in record.cells if cell.state != "done"]:
+        warnings.warn(f"{name} is incomplete: {'; '.join(missing)}", stacklevel=2)
     return pd.DataFrame(stored.trial_rows(record) if trials else stored.result_rows(record))

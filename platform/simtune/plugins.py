@@ -2,19 +2,33 @@
 
 import importlib
 import inspect
+import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from simtune.errors import InputError, suggest
 
 _imported_sources: dict[str, bytes] = {}
+_added_folders: list[str] = []
 
 
-def add_import_folders(folders: Iterable[str]) -> None:
-    """Make modules importable from `folders`, behind the installed packages."""
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
+def add_import_folders(folders: Sequence[str]) -> None:
+    """Make modules importable from `folders`, behind the installed packages.
+
+    They go before the folders of an earlier sweep in this process, whose modules may have the same
+    names. Otherwise a worker would run one file, and the result be keyed by the other.
+    """
+    earlier = [folder for folder in _added_folders if folder not in folders]
+    for found in pkgutil.iter_modules(folders) if earlier else ():
+        file = getattr(sys.modules.get(found.name), "__file__", None)
+        if file and str(Path(file).parents[Path(file).stem == "__init__"]) in earlier:
+            for name in [name for name in sys.modules if name.partition(".")[0] == found.name]:
+                del sys.modules[name]
+    installed = [folder for folder in sys.path if folder not in _added_folders]
+    _added_folders[:] = [f for f in dict.fromkeys([*folders, *earlier]) if f not in installed]
+    sys.path[:] = installed + _added_folders
     importlib.invalidate_caches()
 
 

@@ -1,5 +1,7 @@
 """`simtune plan`"""
 
+import contextlib
+import sys
 import tempfile
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,8 +28,9 @@ def plan(
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
 
-    loaded = Sweep(sweep, overrides or (), read_files=not no_data)
-    with tempfile.TemporaryDirectory() as empty:
+    # A user's module may print as it is imported.
+    with contextlib.redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as empty:
+        loaded = Sweep(sweep, overrides or (), read_files=not no_data)
         store = Store(empty if no_data else home)
         summary = _summarise(Campaign(loaded, Layout(loaded), store, dry=True))
     if as_json:

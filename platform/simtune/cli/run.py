@@ -65,6 +65,8 @@ def _print_ending(record: "SweepRecord", home: str | None, as_json: bool) -> Non
     for cell in record.cells:
         if cell.message:
             print(f"error: {cell.name} has no result: {cell.message}", file=sys.stderr)
+    for warning in record.warnings if as_json else ():
+        print(f"warning: {warning}", file=sys.stderr)
     commands = {"all numbers": ["results", record.name, "--seeds"], "curves, in MLflow": ["ui"]}
     if record.trials:
         commands["the search"] = ["results", record.name, "--trials"]

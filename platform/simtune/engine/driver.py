@@ -7,6 +7,7 @@ from simtune.engine.execution import Execution, Job, Report
 from simtune.search.board import Entry
 from simtune.search.campaign import Campaign
 from simtune.search.snapshot import Snapshots
+from simtune.store.attempts import Failure
 from simtune.store.keys import File
 from simtune.store.records import SweepRecord
 
@@ -49,9 +50,9 @@ class Driver:
         self._changed()
         return entry.state == "running"
 
-    def lose(self, key: str, reason: str) -> None:
+    def lose(self, key: str, failure: Failure) -> None:
         """A stage's worker has died."""
-        self.campaign.board.finish(self.campaign.board.running[key], reason)
+        self.campaign.board.finish(self.campaign.board.running[key], failure)
         self.campaign.update()
         self._changed()
 
@@ -97,6 +98,7 @@ class Driver:
             input_refs=entry.input_refs,
             stages={name: e.attempt.folder for name, e in entry.inputs.items() if e.attempt},
             files={name: campaign.store.local_file(file) for name, file in files.items()},
+            sources=campaign.sweep.sources,
             folder=entry.attempt.folder,
             earlier=[attempt.folder for attempt in campaign.board.earlier_attempts(entry)],
             keep_checkpoints=task.stage.keep_checkpoints,

@@ -7,6 +7,8 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import Field
+
 from simtune.errors import Diverged, InputError
 from simtune.plugins import add_import_folders, load_object
 from simtune.recipe import Progress, Workspace
@@ -37,6 +39,8 @@ class Job(Record):
     stages: dict[str, Path]
     """The attempt folders of the inputs that are stages."""
     files: dict[str, Path]
+    sources: dict[Path, str] = Field(default_factory=dict)
+    """The checksum that the file of a user's recipe had when the key was made."""
     folder: Path
     earlier: list[Path]
     """Attempts whose checkpoints it may resume from."""
@@ -76,7 +80,10 @@ class Execution:
                     if point.step < point.total and (validated or time.monotonic() > deadline):
                         ended = False
                         break
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            # Ray ends a worker by SystemExit. Here it would end the run as if all were well.
+            if isinstance(error, SystemExit) and self._capture:
+                raise
             self._fail(error)
         if ended:
             self.close()
@@ -123,8 +130,9 @@ class Execution:
     def _inputs(self) -> dict[str, Path]:
         """Check that every input is what the key says, since the result is stored under it."""
         job = self._job
-        for name, path in job.files.items():
-            if not path.is_file() or checksum(path) != job.input_refs[name]:
+        expected = job.sources | {path: job.input_refs[name] for name, path in job.files.items()}
+        for path, sha256 in expected.items():
+            if not path.is_file() or checksum(path) != sha256:
                 raise InputError(f"{path} changed while the sweep was running; run it again")
         stages = {name: Attempt(folder) for name, folder in job.stages.items()}
         for attempt in stages.values():
@@ -167,7 +175,7 @@ class Execution:
         values = " ".join(f"{name}={value:.4g}" for name, value in point.metrics.items())
         print(f"{point.step}/{point.total} {values}", file=self._log)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: BaseException) -> None:
         cause: Literal["crash", "diverged", "input"]
         if isinstance(error, Diverged | InputError):
             cause, message = "diverged" if isinstance(error, Diverged) else "input", str(error)

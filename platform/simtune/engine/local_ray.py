@@ -4,8 +4,10 @@ import contextlib
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -61,6 +63,7 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
         variables = {"HOME": str(Path.home()), **runtime_env.get("env_vars", {})}
         elsewhere = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         stack.callback(ray.shutdown)
+        on_terminate = signal.getsignal(signal.SIGTERM)
         with environment(elsewhere), warnings.catch_warnings(action="ignore"):
             ray.init(
                 address="local",
@@ -70,4 +73,7 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.CRITICAL,
             )
+        # Ray has put in a handler of its own, which exits with the signal's number.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)
         yield

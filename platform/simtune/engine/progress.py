@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from types import TracebackType
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -28,11 +28,17 @@ class ProgressView:
     def __init__(self, campaign: Campaign, console: Console) -> None:
         self._campaign, self._console = campaign, console
         self._forecast = Forecast(campaign)
-        self._live = Live(console=console, transient=True) if console.is_terminal else None
         self._began = time.time()
         self._next = 0.0
-        self._announced = 0
+        self._built = self._mishaps = 0
+        self._pruned = {t for study in campaign.studies for t in study.trials if t.outcome}
         self._seconds: dict[str, list[float]] = {}
+        self._summary = ""
+        self._running: list[Entry] = []
+        self._bars: RenderableType = Text("starting")
+        self._live: Live | None = None
+        if console.is_terminal:
+            self._live = Live(console=console, transient=True, get_renderable=self._render)
 
     def __enter__(self) -> "ProgressView":
         if self._live:
@@ -47,43 +53,71 @@ class ProgressView:
             self._live.stop()
 
     def refresh(self) -> None:
-        built = self._campaign.board.built
-        for entry in built[self._announced :]:
-            self._announce(entry)
-        self._announced = len(built)
-        now = time.monotonic()
-        if now < self._next:
+        self._announce()
+        now, running = time.monotonic(), list(self._campaign.board.running.values())
+        due = now >= self._next
+        # A stage may stay silent for long, so one that has just started is shown at once.
+        if self._live and (running != self._running or (due and running)):
+            self._bars, self._running = self._draw(running), running
+        if not due:
             return
-        summary, running = self._summary(), list(self._campaign.board.running.values())
-        if self._live:
-            table = Table.grid(padding=(0, 2))
-            for entry in running:
-                step, total = self._position(entry)
-                bar = ProgressBar(total, step, width=20)
-                table.add_row(Text(self._name(entry)), bar, Text(self._latest(entry)))
-            self._live.update(Group(table, Text(summary, style="bold")))
-        else:
+        self._summary = self._summarise()
+        if not self._live:
             shown = (f"{self._name(e)} {self._latest(e)}" for e in running if e.task.stage.training)
-            self._console.out("; ".join([summary, *shown]), highlight=False)
+            self._say("; ".join([self._status(), *shown]))
         pause = 0.5 if self._live else _SECONDS_BETWEEN_LINES
         self._next = now + max(pause, 20 * (time.monotonic() - now))
 
-    def _announce(self, entry: Entry) -> None:
-        assert entry.attempt and entry.attempt.about and entry.attempt.manifest
-        seconds = entry.attempt.manifest.finished - entry.attempt.about.started
-        self._seconds.setdefault(entry.task.stage.kind, []).append(seconds)
-        if entry.task.stage.training:
-            line = f"trained {self._name(entry)} in {_clock(seconds)}  {self._latest(entry)}"
-            self._console.out(line, highlight=False)
+    def _render(self) -> RenderableType:
+        """Called from Rich's thread, which keeps the clock going between reports."""
+        return Group(self._bars, Text(self._status(), style="bold"))
 
-    def _summary(self) -> str:
+    def _status(self) -> str:
+        return f"[{_clock(time.time() - self._began)}] {self._summary}"
+
+    def _draw(self, running: list[Entry]) -> Table:
+        table = Table.grid(padding=(0, 2))
+        for entry in running:
+            step, total = self._position(entry)
+            bar = ProgressBar(total, step, width=20)
+            table.add_row(Text(self._name(entry)), bar, Text(self._latest(entry)))
+        return table
+
+    def _say(self, line: str, style: str | None = None) -> None:
+        self._console.out(line, style=style, highlight=False)
+
+    def _announce(self) -> None:
+        """A lasting line for each training that has ended, and for each failure."""
+        board = self._campaign.board
+        for entry in board.built[self._built :]:
+            assert entry.attempt and entry.attempt.about and entry.attempt.manifest
+            seconds = entry.attempt.manifest.finished - entry.attempt.about.started
+            self._seconds.setdefault(entry.task.stage.kind, []).append(seconds)
+            if entry.task.stage.training:
+                took = f"trained {self._name(entry)} in {_clock(seconds)}"
+                self._say(f"{took}  {self._latest(entry)}".rstrip())
+        for entry, attempt, again in board.mishaps[self._mishaps :]:
+            assert attempt.failure
+            what = "diverged" if attempt.failure.cause == "diverged" else "failed"
+            self._say(
+                f"{self._name(entry)} {what}{', and is tried again' if again else ''}: "
+                f"{attempt.failure.message}",
+                "yellow" if again else "red",
+            )
+        self._built, self._mishaps = len(board.built), len(board.mishaps)
+        for study in self._campaign.studies:
+            for trial in study.trials:
+                if trial.outcome == "pruned" and trial not in self._pruned:
+                    self._pruned.add(trial)
+                    self._say(f"pruned {study.plan.cells[0].name} trial {trial.number}")
+
+    def _summarise(self) -> str:
         work, built = self._forecast.remaining(), self._campaign.board.built
         trained = sum(entry.task.stage.training for entry in built)
         left = self._time_left(work)
         return (
-            f"[{_clock(time.time() - self._began)}] "
-            f"{trained} of {trained + work.trainings} trainings done, "
-            f"{work.evaluations} evaluations to go, "
+            f"trainings {trained}/{trained + work.trainings}, "
+            f"evaluations to go {work.evaluations}, "
             + ("time left not known yet" if left is None else f"about {_clock(left)} left")
         )
 
@@ -106,12 +140,10 @@ class ProgressView:
             left.setdefault(entry, usual.get(stage.kind, 1.0))
         seconds = max([sum(left.values()) / self._campaign.slots, *left.values()])
         search = self._campaign.sweep.file.search
-        if search and search.hours and not search.trials and any(self._searching()):
+        searching = any(cell.searching for cell in self._campaign.cells)
+        if search and search.hours and not search.trials and searching:
             seconds += max(0, search.hours * 3600 - self._campaign.ledger.search_seconds)
         return seconds
-
-    def _searching(self) -> Iterator[bool]:
-        return (cell.searching for cell in self._campaign.cells)
 
     def _owners(self) -> Iterator[tuple[str, Candidate]]:
         for study in self._campaign.studies:
@@ -122,10 +154,15 @@ class ProgressView:
                 yield f"{cell.plan.cell.name} seed {final.model.seed}", final
 
     def _name(self, entry: Entry) -> str:
-        if not entry.task.stage.training:
-            return entry.task.stage.kind
-        names = (name for name, candidate in self._owners() if candidate.training is entry)
-        return next(names, f"a shared {entry.task.stage.kind}")
+        """A model by its trial or its cell, and another stage by a model that needs it."""
+        owners = list(self._owners())
+        for name, candidate in owners:
+            if candidate.training is entry:
+                return name
+        for name, candidate in owners:
+            if any(t.key == entry.task.key for e in candidate.entries for t in e.task.walk()):
+                return f"{entry.task.stage.kind} for {name}"
+        return entry.task.stage.kind
 
     @staticmethod
     def _position(entry: Entry) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from simtune.engine.local_ray import local_ray
 from simtune.engine.progress import ProgressView
 from simtune.search.campaign import Campaign
 from simtune.search.layout import Layout
-from simtune.store.heartbeat import sole_driver
+from simtune.store.heartbeat import has_driver, sole_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
@@ -23,6 +23,8 @@ def run_sweep(
     """Progress goes to `console`. A KeyboardInterrupt is passed on once all is recorded."""
     layout = Layout(sweep)
     store.create()
+    if has_driver(store.sweep(sweep.name)):
+        console.out(f"Checking whether {sweep.name} is still being run...", highlight=False)
     with sole_driver(store.sweep(sweep.name)):
         campaign = Campaign(sweep, layout, store, rerun)
         for warning in layout.warnings:
@@ -49,7 +51,12 @@ def _build(driver: Driver, use_ray: bool) -> None:
             for _ in steps:
                 pass
         return
-    with local_ray(driver.campaign.sweep.file.runtime_env):
+    with (
+        # Whatever it is told, Ray prints its nodes' errors on standard output.
+        (driver.campaign.folder.path / "ray.log").open("w", buffering=1, encoding="utf-8") as log,
+        contextlib.redirect_stdout(log),
+        local_ray(driver.campaign.sweep.file.runtime_env),
+    ):
         from simtune.engine.tuner import run_on_ray
 
         run_on_ray(driver)

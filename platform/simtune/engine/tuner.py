@@ -5,6 +5,7 @@ Tune is never restored, retries nothing and keeps no checkpoints: the store does
 
 import math
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -16,6 +17,7 @@ from ray.tune.search import Searcher
 from simtune.engine.driver import Driver
 from simtune.engine.execution import Execution, Job, Report
 from simtune.engine.local_ray import environment
+from simtune.store.attempts import Failure
 from simtune.sweep.load import Sweep
 
 _TUNE = {
@@ -83,10 +85,18 @@ class _Scheduler(_Unsaved, FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         if trial.config["key"] in self._driver.campaign.board.running:
-            error = trial.get_error()
-            cause = getattr(error, "cause", None) or error
-            said = " ".join(str(cause).split())[-400:]
-            self._driver.lose(trial.config["key"], f"its Ray worker was lost: {said}")
+            # `Trial.get_error` looks in Tune's storage, to which this file is copied only later.
+            said = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+            self._driver.lose(trial.config["key"], _explain_loss(said))
+
+
+def _explain_loss(said: str) -> Failure:
+    """Ray ends its account with the cause, and of a killed worker lists all that it might be."""
+    if "OOM killer" in said:
+        cause = "it was killed or crashed, often for lack of memory"
+    else:
+        cause = said.strip().rpartition("\n")[2][:300]
+    return Failure(cause="crash", message=f"its Ray worker was lost: {cause}", traceback=said)
 
 
 def count_slots(sweep: Sweep) -> int:

@@ -51,6 +51,8 @@ class Board:
         self._queue: collections.deque[Entry] = collections.deque()
         self.running: dict[str, Entry] = {}
         self.built: list[Entry] = []
+        self.mishaps: list[tuple[Entry, Attempt, bool]] = []
+        """Each attempt of this run that failed, and whether its stage is tried again."""
         self.changed: dict[Hashable, None] = {}
         """Owners with news about a stage that they want. Whoever reads it empties it."""
 
@@ -103,6 +105,11 @@ class Board:
             and attempt.about.inputs == refs
         ]
 
+    def set_aside(self, entry: Entry) -> list[str]:
+        """The attempts at this stage, or at one that it needs, that `--rerun` has set aside."""
+        keys = {task.key for task in entry.task.walk()}
+        return [ref for ref in self._ledger.distrusted if ref.split("/")[1] in keys]
+
     def curve(self, entry: Entry) -> list[Point]:
         """As far as the stage has come, in this run or an earlier one."""
         if entry.curve is None and entry.inputs_done:
@@ -124,7 +131,7 @@ class Board:
         entry.attempt.trim_checkpoints(1)
         entry.state, entry.attempt = "waiting", None
 
-    def finish(self, entry: Entry, lost: str = "") -> None:
+    def finish(self, entry: Entry, lost: Failure | None = None) -> None:
         """Read the outcome from the store. `lost` says what happened if the stage could not."""
         assert entry.attempt
         del self.running[entry.task.key]
@@ -134,12 +141,14 @@ class Board:
             self._settle(entry, attempt)
             return
         if attempt.failure is None:
-            failure = Failure(cause="crash", message=lost or "the stage ended without a result")
+            failure = lost or Failure(cause="crash", message="the stage ended without a result")
             write_record(attempt.folder / "failure.json", failure)
             attempt = Attempt(attempt.folder)
         assert attempt.failure
         entry.crashes += 1
-        if attempt.failure.cause == "crash" and entry.crashes <= RETRIES:
+        again = attempt.failure.cause == "crash" and entry.crashes <= RETRIES
+        self.mishaps.append((entry, attempt, again))
+        if again:
             entry.state, entry.attempt = "waiting", None
             self._queue.appendleft(entry)
         else:

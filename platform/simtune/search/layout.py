@@ -11,7 +11,7 @@ from simtune.store.files import digest
 from simtune.sweep.cells import Cell
 from simtune.sweep.load import Model, Sweep
 from simtune.sweep.space import Dimension, Range
-from simtune.sweep.tree import Node, flatten, merge, nest
+from simtune.sweep.tree import Node, flatten, merge, merge_order, nest
 from simtune.sweep.validate import UnknownKey
 
 Params = Mapping[str, Any]
@@ -19,7 +19,7 @@ _RANDOM_PROBES = 8
 
 
 def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
-    for dimension in space:
+    for dimension in sorted(space, key=lambda dimension: merge_order(dimension.key)):
         if dimension.key in params:
             config = merge(config, dimension.setting(params[dimension.key]))
     return config
@@ -59,7 +59,7 @@ class Layout:
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
-        self.warnings: list[str] = []
+        self.warnings = list(sweep.warnings)
         self.studies: list[StudyPlan] = []
         self.cells = [CellPlan(cell) for cell in sweep.cells]
         self._refused: dict[str, InputError] = {}
@@ -77,6 +77,8 @@ class Layout:
         if search.variant is not None and search.variant not in variants:
             remedy = suggest(search.variant, dict.fromkeys(variants))
             raise section.value["variant"].error(f"there is no such variant; {remedy}")
+        if not sweep.space:
+            self.warnings.append(section.message("nothing is searched; add keys to search.space"))
         at = nest(section.section("at"))
         for dimension in sweep.space:
             if dimension.key in sweep.axes or at.get(dimension.key):
@@ -125,6 +127,12 @@ class Layout:
         for dimension in plan.space if search.sampler == "grid" else ():
             if dimension.all_values() is None:
                 raise dimension.node.error("a grid cannot cover a range; list {values: [...]}")
+        for params in _probes(plan.space):
+            try:
+                plan.trial(sweep, params)
+            except InputError as error:
+                self.warnings.append(f"{cell.name} skips the part of its space where {error}")
+                break
         watched = [*sweep.objectives, *search.constraints]
         if graph.adaptive and not any(sweep.recipe.metrics[name].latency for name in watched):
             self.warnings.append(
@@ -137,11 +145,7 @@ class Layout:
         if cell in studies:
             matches = [studies[cell]]
         else:
-            matches = [
-                study
-                for other, study in studies.items()
-                if all(cell.point.get(key, value) == value for key, value in other.point.items())
-            ]
+            matches = [study for other, study in studies.items() if cell.covers & other.covers]
         options = [
             CellPlan(cell, study, space)
             for study in {study.id: study for study in matches if study}.values()
@@ -149,13 +153,10 @@ class Layout:
         ]
         lacking = not matches and self._effective(cell, cell.config, self._sweep.space)
         if len(options) > 1 or lacking:
-            raise (
-                self._sweep.root.section("search")
-                .value["variant"]
-                .error(
-                    f"{cell.name} has {'no' if lacking else 'more than one'} searched cell to "
-                    "inherit from; give both variants the same grid points, or fix the searched keys"
-                )
+            node = self._sweep.root.section("search").value["variant"]
+            raise node.error(
+                f"{cell.name} has {'no' if lacking else 'more than one'} searched cell to inherit "
+                "from; give both variants the same grid points, or fix the searched keys"
             )
         return options[0] if options else CellPlan(cell)
 
@@ -181,10 +182,7 @@ class Layout:
 
     def _matters(self, config: Node, space: Sequence[Dimension], dimension: Dimension) -> bool:
         """Whether its value changes any stage, at some setting of the other dimensions."""
-        rng = random.Random(0)
-        contexts = [{d.key: d.extremes()[end] for d in space} for end in (-1, 0)]
-        contexts += [{d.key: d.sample(rng) for d in space} for _ in range(_RANDOM_PROBES)]
-        for context in contexts:
+        for context in [*_probes(space), {}]:
             others = {key: value for key, value in context.items() if key != dimension.key}
             # Leaving the key out counts as a value, or a space of one value would be ignored.
             trials = [others, *(others | {dimension.key: v} for v in dimension.extremes())]
@@ -199,6 +197,13 @@ class Layout:
             return None
 
 
+def _probes(space: Sequence[Dimension]) -> list[Params]:
+    """Two opposite corners of a space, and a few points within it."""
+    rng = random.Random(0)
+    corners: list[Params] = [{d.key: d.extremes()[end] for d in space} for end in (-1, 0)]
+    return corners + [{d.key: d.sample(rng) for d in space} for _ in range(_RANDOM_PROBES)]
+
+
 def _fixes(cell: Cell, key: str) -> bool:
-    """Whether the variant or the grid point sets the key, or a part of it."""
-    return any(f"{name}.".startswith(f"{key}.") for name in cell.params)
+    """Whether the variant or the grid point sets anything that a value for the key would undo."""
+    return any(f"{name}.".startswith(f"{key.removesuffix('.type')}.") for name in cell.params)

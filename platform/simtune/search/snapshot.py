@@ -94,6 +94,7 @@ def _metric(name: str, sweep: Sweep) -> MetricRecord:
         direction=metric.direction,
         digits=metric.digits,
         scale=metric.scale,
+        latency=metric.latency,
         footnote=metric.footnote and name not in sweep.asked_metrics,
     )
 

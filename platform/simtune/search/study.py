@@ -48,7 +48,6 @@ class Study:
         self.plan, self._sweep, self._board, self._save = plan, sweep, board, save
         self._search, self._objectives = sweep.file.search, sweep.objectives
         self._optimiser = Optimiser(self._search, self._objectives, plan.space, sweep.file.seeds[0])
-        self._basis = digest([self._search.pruner, self._objectives])
         self.trials: list[Trial] = []
         self.running = 0
         self.tried: set[tuple[str, ...]] = set()
@@ -141,7 +140,8 @@ class Study:
         if self._search.pruner == "none":
             return False
         verdict, training = trial.record.verdict, trial.candidate.training
-        if verdict and verdict.basis == self._basis:
+        basis = digest([self._search.pruner, self._objectives, self._board.set_aside(training)])
+        if verdict and verdict.basis == basis:
             for value in verdict.values[len(trial.values) :]:
                 self._report(trial, value)
             return verdict.pruned
@@ -153,7 +153,7 @@ class Study:
             for point in points[len(trial.values) :]
         )
         if pruned or training.state == "done":
-            trial.record.verdict = Verdict(basis=self._basis, pruned=pruned, values=trial.values)
+            trial.record.verdict = Verdict(basis=basis, pruned=pruned, values=trial.values)
             self._save(trial.record)
         return pruned
 
@@ -185,5 +185,7 @@ class Study:
         if any(trial.outcome == "done" for trial in self.trials):
             limits = ", ".join(self._search.constraints)
             return f"no trial met the constraints on {limits}; relax them, or allow more trials"
+        if not self.trials:
+            return "the recipe refuses every suggestion; change search.space"
         errors = (trial.candidate.error for trial in self.trials)
         return f"no trial finished: {next(filter(None, errors), 'none had a defined objective')}"

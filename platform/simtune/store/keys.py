@@ -72,18 +72,20 @@ class Keys:
     """
 
     def __init__(self, recipe_source: Path | None = None, read_files: bool = True) -> None:
-        self._salt = {"recipe": checksum(recipe_source)} if recipe_source else {}
+        self.sources = {recipe_source: checksum(recipe_source)} if recipe_source else {}
+        self._salt = {"recipe": self.sources[recipe_source]} if recipe_source else {}
         self._read_files = read_files
         self._files: dict[Path, File] = {}
         self._tasks: dict[str, Task] = {}
 
     def graph(self, graph: Graph) -> KeyedGraph:
         seen: dict[int, Task] = {}
-        rows = tuple(
+        # A row given twice would count twice in every mean.
+        rows = dict.fromkeys(
             KeyedRow(row.split, row.latency, tuple(self._task(s, seen) for s in row.scores))
             for row in graph.rows
         )
-        return KeyedGraph(self._task(graph.model, seen), rows, graph.adaptive)
+        return KeyedGraph(self._task(graph.model, seen), tuple(rows), graph.adaptive)
 
     def _task(self, stage: Stage, seen: dict[int, Task]) -> Task:
         if id(stage) not in seen:
@@ -111,6 +113,9 @@ class Keys:
             return File(origin.sha256, origin)
         # Read once: a file that is edited during a run must not split the sweep in two.
         if origin not in self._files:
-            key = checksum(origin) if self._read_files else digest(str(origin))
+            try:
+                key = checksum(origin) if self._read_files else digest(str(origin))
+            except OSError as error:
+                raise InputError(f"cannot read {origin} ({error.strerror}); check it") from None
             self._files[origin] = File(key, origin)
         return self._files[origin]

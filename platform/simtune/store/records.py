@@ -45,6 +45,7 @@ class MetricRecord(Record):
     digits: int
     scale: float
     footnote: bool
+    latency: bool = False
 
 
 class RowRecord(Record):

@@ -3,13 +3,14 @@
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from simtune.errors import suggest
-from simtune.sweep.tree import Node, at_key, flatten, merge, nest
+from simtune.sweep.tree import Node, at_key, flatten, merge, merge_order, nest
 
 DEFAULT_VARIANT = "default"
+_UNSET = object()
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,10 @@ class Cell:
 
     variant: Variant
     point: Mapping[str, Any]
-    """A value for each axis that the variant has not collapsed."""
+    """By dotted key, the grid's values that the variant has neither set nor replaced."""
     config: Node
+    covers: set[int] = field(default_factory=set)
+    """The numbers of the grid points that it stands for: several, if an axis has collapsed."""
 
     @property
     def name(self) -> str:
@@ -36,16 +39,12 @@ class Cell:
     @property
     def params(self) -> dict[str, Any]:
         """What the grid and the variant set, and is still in force."""
-        return {
-            key: node.plain()
-            for key in flatten(self.point) | flatten(self.variant.settings.plain())
-            if (node := self.config.get(key)) is not None
-        }
+        return {**self.point, **flatten(self.variant.settings.plain())}
 
     def point_label(self, without: Collection[str] = ()) -> str:
         parts = (
             f"{key.removesuffix('.type')}={value if isinstance(value, str) else json.dumps(value)}"
-            for key, value in flatten(self.point).items()
+            for key, value in self.point.items()
             if key not in without
         )
         return ",".join(parts)
@@ -75,6 +74,8 @@ def read_variants(section: Node) -> list[Variant]:
     variants: list[Variant] = []
     for name in section.value:
         node = section.section(name)
+        if not (name.strip() and name.isprintable()):
+            raise node.error("a variant's name must be one line of text; rename it")
         against = variants[0].name if variants else None
         if given := node.value.get("against"):
             against, others = str(given.value), [n for n in section.value if n != name]
@@ -95,49 +96,62 @@ def expand(
     with_defaults: Callable[[Node], dict[str, Any]],
 ) -> list[Cell]:
     """`with_defaults` gives all the settings of a config, for `only` on a key that nobody wrote."""
-    cells: list[Cell] = []
+    grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    cells: dict[str, Cell] = {}
     for variant in variants:
         own: dict[str, Cell] = {}
-        collapsed = {
-            key for key, values in axes.items() if _collapses(config, key, values, variant)
-        }
-        for point, on_grid in _points(config, axes):
+        for number, point in enumerate(grid):
+            on_grid = _apply(config, point)
             if all(_allows(k, v, on_grid, with_defaults) for k, v in _conditions(variant)):
-                kept = {key: node for key, node in point.items() if key not in collapsed}
-                merged = merge(_apply(config, kept), variant.settings)
-                cell = Cell(variant, {key: node.plain() for key, node in kept.items()}, merged)
-                own.setdefault(json.dumps(merged.plain(), sort_keys=True, default=str), cell)
+                cell = _cell(config, _collapse(point, axes, variant), variant)
+                content = json.dumps(cell.config.plain(), sort_keys=True, default=str)
+                own.setdefault(content, cell).covers.add(number)
         if not own:
             raise next(iter(variant.only.values())).error(
                 f"no point of the grid matches, so {variant.name} would not run; list a value "
                 "that the grid has"
             )
-        cells += own.values()
-    return cells
+        for cell in own.values():
+            if cells.setdefault(cell.name, cell) is not cell:
+                raise next(iter(axes.values()))[0].error(
+                    f"two cells would be named {cell.name}; give each value of an axis once"
+                )
+    return list(cells.values())
+
+
+def _cell(config: Node, point: Mapping[str, Node], variant: Variant) -> Cell:
+    merged = merge(_apply(config, point), variant.settings)
+    final, own = flatten(merged.plain()), flatten(variant.settings.plain())
+    in_force = {
+        key: value
+        for key, value in flatten({axis: node.plain() for axis, node in point.items()}).items()
+        if _lookup(own, key) is _UNSET and _lookup(final, key) == value
+    }
+    return Cell(variant, in_force, merged)
 
 
 def _apply(config: Node, point: Mapping[str, Node]) -> Node:
-    # Whole mappings and types go first, or a changed type would wipe out its sibling axes.
-    for key in sorted(point, key=lambda key: key.removesuffix(".type").count(".")):
+    for key in sorted(point, key=merge_order):
         config = merge(config, at_key(key, point[key]))
     return config
 
 
-def _points(config: Node, axes: Mapping[str, list[Node]]) -> Iterator[tuple[dict[str, Node], Node]]:
-    for values in itertools.product(*axes.values()):
-        point = dict(zip(axes, values, strict=True))
-        yield point, _apply(config, point)
-
-
-def _collapses(config: Node, axis: str, values: list[Node], variant: Variant) -> bool:
-    """Whether the variant sets the axis's type, or leaves nothing of any of its values."""
-    own = variant.settings.get(axis)
-    if own and (not own.is_mapping or "type" in own.value):
-        return True
-    alone = merge(config, variant.settings).plain()
-    if any(merge(_apply(config, {axis: v}), variant.settings).plain() != alone for v in values):
-        return False
-    return bool(variant.settings.get(axis.split(".")[0]))
+def _collapse(
+    point: Mapping[str, Node], axes: Mapping[str, list[Node]], variant: Variant
+) -> dict[str, Node]:
+    """The point without the axes that the variant sets, as a value or by their type."""
+    own, kept = flatten(variant.settings.plain()), dict(point)
+    for axis, values in axes.items():
+        if (chosen := _lookup(own, axis)) is _UNSET:
+            continue
+        kept.pop(axis, None)
+        if axis.endswith(".type"):
+            # The axes beside a type describe the types on the grid, and no other.
+            if same := [node for node in values if node.value == chosen]:
+                kept[axis] = same[0]
+            else:
+                kept = {k: v for k, v in kept.items() if not k.startswith(axis[: -len("type")])}
+    return kept
 
 
 def _conditions(variant: Variant) -> Iterator[tuple[str, Node]]:
@@ -165,4 +179,4 @@ def _allows(
 def _lookup(flat: Mapping[str, Any], key: str) -> Any:
     """A bare name and `{type: name}` are the same."""
     spellings = (key, f"{key}.type", key.removesuffix(".type"))
-    return next((flat[name] for name in spellings if name in flat), None)
+    return next((flat[name] for name in spellings if name in flat), _UNSET)

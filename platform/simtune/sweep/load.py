@@ -13,7 +13,7 @@ from simtune.recipe import Evaluate, Recipe
 from simtune.settings import Context
 from simtune.store.keys import KeyedGraph, Keys
 from simtune.sweep.cells import expand, read_axes, read_variants
-from simtune.sweep.reader import apply_override, find_sweep, read_sweep_file
+from simtune.sweep.reader import OVERRIDE, apply_override, find_sweep, read_sweep_file
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.space import read_space
 from simtune.sweep.tree import Node, Place, flatten, nest
@@ -61,6 +61,7 @@ class Sweep:
         add_import_folders(self.import_folders)
         self.recipe, recipe_source = self._load_recipe()
         self._keys = Keys(recipe_source, read_files)
+        self.sources = self._keys.sources
         self.evaluate, self.asked_metrics = self._read_evaluate()
 
         self.axes = read_axes(nest(root.section("grid")))
@@ -68,6 +69,12 @@ class Sweep:
         variants = read_variants(root.section("variants"))
         config = nest(root.section("config"))
         self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
+        in_force = {leaf.place for cell in self.cells for leaf in cell.config.leaves()}
+        self.warnings = [
+            leaf.message("no effect, since the grid or a variant sets this in every cell")
+            for leaf in config.leaves()
+            if leaf.place.origin == OVERRIDE and leaf.place not in in_force
+        ]
 
     @property
     def objectives(self) -> dict[str, str]:

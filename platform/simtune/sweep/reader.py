@@ -2,15 +2,18 @@
 
 import importlib.resources
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, MappingNode, SequenceNode
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from simtune.errors import InputError, suggest
 from simtune.sweep.tree import Node, Place, at_key
 
+OVERRIDE = "--set"
+"""The origin of a value from the command line."""
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -55,14 +58,42 @@ def _set(node: Node, key: str, value: Node) -> Node:
     if not node.is_mapping:
         kept = {"type": node} if isinstance(node.value, str) else {}
         node = Node(kept, node.place)
-    # A dotted key below the one being set is part of the value being replaced.
-    children = {name: child for name, child in node.value.items() if not name.startswith(f"{key}.")}
-    above = [name for name in children if f"{key}.".startswith(f"{name}.")]
-    if not above:
-        return Node(children | at_key(key, value).value, node.place)
+    children = _without(node, key).value
+    above = [name for name in children if key.startswith(f"{name}.")]
+    if key in node.value or not above:
+        fresh = {key: value} if key in node.value else at_key(key, value).value
+        # The order counts: the first variant is the baseline.
+        changed = children | fresh
+        return Node(
+            {name: changed[name] for name in node.value | fresh if name in changed}, node.place
+        )
     name = max(above, key=len)
-    children[name] = value if name == key else _set(children[name], key[len(name) + 1 :], value)
+    children[name] = _set(node.value[name], key[len(name) + 1 :], value)
     return Node(children, node.place)
+
+
+def _without(node: Node, key: str) -> Node:
+    """Drop a key and all below it, however their dots are spread over the levels."""
+    if not node.is_mapping:
+        return node
+    children = {
+        name: _without(child, key[len(name) + 1 :]) if key.startswith(f"{name}.") else child
+        for name, child in node.value.items()
+        if not f"{name}.".startswith(f"{key}.")
+    }
+    return Node(children, node.place)
+
+
+def _remedy(text: str, error: MarkedYAMLError) -> str:
+    """Name what a web page or an editor has put in, since it is hard to see."""
+    if "'\\t'" in str(error.problem):
+        return "indent with spaces"
+    if "'`'" in str(error.problem):
+        return "remove the Markdown fence, or put the text in quotes"
+    if odd := re.search(r"[^\S \t\r\n]", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        return f"replace the special space {odd[0]!a} on line {line} with a plain one"
+    return "check the indentation, brackets and quotes"
 
 
 class _Parser:
@@ -73,28 +104,27 @@ class _Parser:
         self._yaml = YAML(typ="safe", pure=True)
 
     def _origin(self, mark: Any) -> str:
-        return f"{self._file}:{mark.line + 1 if mark else 1}" if self._file else "--set"
+        return f"{self._file}:{mark.line + 1 if mark else 1}" if self._file else OVERRIDE
 
     def parse(self, text: str, key: str) -> Node:
         try:
             root = self._yaml.compose(text)
-            if root is None:
-                return Node(None, Place(self._origin(None), key))
-            return self._convert(root, Place(self._origin(root.start_mark), key))
         except MarkedYAMLError as error:
-            tab = "'\\t'" in str(error.problem)
-            remedy = "indent with spaces" if tab else "check the indentation, brackets and quotes"
             mark = error.context_mark
             begun = f" ({error.context} from line {mark.line + 1})" if mark else ""
             raise InputError(
                 f"{self._origin(error.problem_mark)}: not valid YAML: {error.problem}{begun}; "
-                f"{remedy}"
+                f"{_remedy(text, error)}"
             ) from None
-        except (YAMLError, ValueError) as error:
-            problem = str(error).splitlines()[0]
+        except Exception as error:  # a bad escape or directive raises no YAMLError
+            problem = str(error).partition("\n")[0]
             raise InputError(
-                f"{self._origin(None)}: not valid YAML: {problem}; save it as plain UTF-8 text"
+                f"{self._origin(None)}: not valid YAML: {problem}; check for stray characters"
             ) from None
+        if root is None:
+            return Node(None, Place(self._origin(None), key))
+        try:
+            return self._convert(root, Place(self._origin(root.start_mark), key))
         except RecursionError:
             raise InputError(f"{self._origin(None)}: an alias holds itself; remove it") from None
 
@@ -106,7 +136,12 @@ class _Parser:
             return Node(list(map(self._convert, node.value, places)), place)
         tag = str(node.tag).removeprefix(_TAG)
         if tag in ("int", "float", "bool", "null"):
-            return Node(self._yaml.constructor.construct_object(node), place)
+            try:
+                return Node(self._yaml.constructor.construct_object(node), place)
+            except (ValueError, LookupError):
+                raise Node(node.value, place).error(
+                    f"not a valid {tag}; correct it, or put text in quotes"
+                ) from None
         if tag not in ("str", "timestamp", "value", "merge"):
             raise Node(node.value, place).error(f"the tag {tag} is not supported; remove it")
         return Node(node.value, place)

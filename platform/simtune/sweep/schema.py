@@ -1,14 +1,17 @@
 """The sections of a sweep file. A recipe checks `config` and `evaluate` itself."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from simtune.errors import suggest
 from simtune.settings import Context, SettingError, Settings
 
 Section = dict[str, Any] | None
+_RUNTIME_KEYS = ("py_modules", "env_vars", "pip", "uv", "conda", "excludes", "config")
 
 
 class Bounds(Settings):
@@ -96,6 +99,8 @@ class SweepFile(Settings):
             raise ValueError(
                 "this cannot name a folder; set `name` to letters, digits, spaces and _ . ( ) + , -"
             )
+        if name.encode(sys.getfilesystemencoding(), "ignore") != name.encode():
+            raise ValueError("folder names are not UTF-8 here; set PYTHONUTF8=1, or use ASCII")
         return name
 
     @field_validator("seeds")
@@ -104,6 +109,18 @@ class SweepFile(Settings):
         if len(set(seeds)) < len(seeds) or min(seeds) < 0:
             raise ValueError("seeds must differ and not be negative; write [1, 2, 3]")
         return seeds
+
+    @field_validator("runtime_env")
+    @classmethod
+    def _check_runtime(cls, env: dict[str, Any]) -> dict[str, Any]:
+        """Ray would take an unknown key for a plug-in's, and ignore it."""
+        for key in env:
+            if key not in _RUNTIME_KEYS:
+                raise SettingError(key, f"unknown key; {suggest(key, _RUNTIME_KEYS)}")
+        variables = env.get("env_vars", {})
+        if not isinstance(variables, dict) or not all(type(v) is str for v in variables.values()):
+            raise SettingError("env_vars", 'expected names with text; write it as {NAME: "1"}')
+        return env
 
     @field_validator("runtime_env")
     @classmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class Node:
     @staticmethod
     def of(value: Any, place: Place) -> Node:
         if isinstance(value, Mapping):
-            return Node({key: Node.of(v, place.below(key)) for key, v in value.items()}, place)
+            return Node({str(key): Node.of(v, place.below(key)) for key, v in value.items()}, place)
         if isinstance(value, list | tuple):
             return Node([Node.of(item, place) for item in value], place)
         return Node(value, place)
@@ -44,6 +44,14 @@ class Node:
         if isinstance(self.value, list):
             return [node.plain() for node in self.value]
         return self.value
+
+    def leaves(self) -> Iterator[Node]:
+        """All values below this one that are not mappings."""
+        if self.is_mapping:
+            for child in self.value.values():
+                yield from child.leaves()
+        else:
+            yield self
 
     def section(self, key: str) -> Node:
         """The mapping under `key`, which is empty if the key is absent or has no value."""
@@ -132,6 +140,11 @@ def merge(base: Node, over: Node) -> Node:
     for key, child in changes.items():
         merged[key] = merge(merged[key], child) if key in merged else child
     return Node(merged, base.place)
+
+
+def merge_order(dotted: str) -> int:
+    """Whole mappings and types are merged first, or a changed type would wipe out its siblings."""
+    return dotted.removesuffix(".type").count(".")
 
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
