@@ -27,7 +27,7 @@ def describe_params(params: Mapping[str, Any]) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(text, value))}]"
         if isinstance(value, float):
-            return f"{value:.3g}"
+            return f"{float(f'{value:.3g}'):g}"
         return value if isinstance(value, str) else json.dumps(value)
 
     return ", ".join(f"{key}={text(value)}" for key, value in params.items())
@@ -48,27 +48,26 @@ def _columns(record: SweepRecord) -> dict[str, MetricRecord]:
 
 def results_table(record: SweepRecord, split: str | None = None, by_seed: bool = False) -> Table:
     """A line for each cell, split and latency. By default the splits are the test sets."""
-    rows = [
-        row
-        for row in result_rows(record)
-        if (row["split"] == split if split else row["split"] != "valid")
-    ]
+    rows = result_rows(record)
+    if split is None and record.state == "done" and all(row["split"] == "valid" for row in rows):
+        split = "valid"
+    rows = [row for row in rows if (row["split"] == split if split else row["split"] != "valid")]
     points = {cell.name: cell.point for cell in record.cells}
     groups: dict[tuple[Any, ...], list[dict[str, Any]]] = collections.defaultdict(list)
     for row in rows:
         groups[row["cell"], row["split"], row["latency"], by_seed and row["seed"]].append(row)
     splits = list(dict.fromkeys(row["split"] for row in rows))
-    mean_name = "mean" if len(splits) > 1 else "test"
+    means = {row.split for model in record.finals for row in model.rows if not row.attempts}
     labels = {
         "Variant": [group[0]["variant"] for group in groups.values()],
         "Grid": [points[cell] for cell, *_ in groups],
-        "Test set": [mean_name if name == "test" else name for _, name, *_ in groups],
+        "Test set": ["mean" if name in means else name for _, name, *_ in groups],
         "Model": [group[0]["model"] if by_seed else "" for group in groups.values()],
     }
     counts = {
         "Seed": [str(group[0]["seed"]) if by_seed else "" for group in groups.values()],
         "Seeds": [str(len(group)) for group in groups.values()],
-        "Latency": ["" if latency is None else f"{latency:g}" for _, _, latency, _ in groups],
+        "Latency": ["" if latency is None else f"{latency:.12g}" for _, _, latency, _ in groups],
     }
     if len(splits) < 2:
         del labels["Test set"]
@@ -81,9 +80,11 @@ def results_table(record: SweepRecord, split: str | None = None, by_seed: bool =
     }
     columns = labels | counts | numbers
     seeds = max(map(len, groups.values()), default=0)
-    notes = [f"Mean ± standard deviation over {seeds} seeds."] if seeds > 1 else []
+    over = "the seeds that each line counts" if "Seeds" in counts else f"{seeds} seeds"
+    notes = [f"Mean ± standard deviation over {over}."] if seeds > 1 else []
     notes += ["One seed, so seed variance is unmeasured."] if seeds == 1 and not by_seed else []
-    title = f"{record.name}: {splits[0] if len(splits) == 1 else 'test'}"
+    shown = splits[0] if len(splits) == 1 else split or "test"
+    title = f"{record.name}: {'mean of the test sets' if split in means else shown}"
     lines = [list(line) for line in zip(*columns.values(), strict=True)]
     return Table(title, list(columns), lines, len(labels), notes + _notes(record, rows))
 
@@ -134,4 +135,5 @@ def trials_table(record: SweepRecord) -> Table:
     goals = ", ".join(f"{direction} {name}" for name, direction in record.objectives.items())
     notes = [f"Objectives: {goals}." if goals else "This sweep has no search."]
     notes += [f"Trial {t.trial} of {t.cell}: {t.error}" for t in record.trials if t.error]
+    notes += incomplete(record)
     return Table(f"{record.name}: search trials, on validation data", header, lines, 4, notes)
