@@ -1,0 +1,132 @@
+"""Crashes, divergence and interruptions."""
+
+import re
+
+import pytest
+
+from lab import qualities, run_here, sweep_of
+from simtune.store.store import Store
+
+WEIGHTS = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2, 3]}}}
+
+
+def attempts(home, kind="training"):
+    return Store(home).attempts(kind, "*")
+
+
+def steps_worked(capsys):
+    return [int(step) for step in re.findall(r"working on step (\d+)", capsys.readouterr().out)]
+
+
+@pytest.mark.parametrize("kind", ["crash", "exit"])
+def test_a_crash_is_retried_twice_and_resumes(tmp_path, capsys, kind):
+    record = run_here(sweep_of(config={"fault": {"kind": kind, "times": 2}}), tmp_path)
+    assert (record.state, qualities(record)) == ("done", {"default": 105})
+    assert (len(attempts(tmp_path)), steps_worked(capsys)) == (3, [1, 2, 3, 4])
+    assert [point.step for point in attempts(tmp_path)[0].curve()] == [1, 2, 3, 4]
+
+
+def test_a_third_crash_fails_the_cell_until_the_next_run(tmp_path):
+    sweep = sweep_of(variants={"sound": {}, "frail": {"fault": {"kind": "crash", "times": 3}}})
+    record = run_here(sweep, tmp_path)
+    assert (record.state, qualities(record)) == ("failed", {"sound": 105})
+    assert "RuntimeError: the flask broke" in record.cells[1].message
+    record = run_here(sweep, tmp_path)
+    assert (record.state, record.trained) == ("done", 1)
+    assert qualities(record) == {"sound": 105, "frail": 105}
+
+
+def test_a_failure_passes_to_all_that_depends_on_it(tmp_path):
+    fault = {"kind": "crash", "stage": "pretraining"}
+    record = run_here(sweep_of(config={"fault": fault}, grid={"train.rate": [1, 2]}), tmp_path)
+    assert [cell.message.split()[0] for cell in record.cells] == ["pretraining"] * 2
+    assert (len(attempts(tmp_path, "pretraining")), attempts(tmp_path)) == (3, [])
+
+
+def test_a_failed_evaluation_gives_no_row_and_costs_no_training(tmp_path):
+    sweep = sweep_of(config={"fault": {"kind": "crash", "stage": "measuring", "times": 3}})
+    record = run_here(sweep, tmp_path)
+    assert (record.state, qualities(record)) == ("failed", {})
+    assert run_here(sweep, tmp_path).built == {"measuring": 2, "scoring": 2}
+
+
+def test_a_trial_that_diverges_uses_its_budget_and_is_no_failure(tmp_path):
+    search = {**WEIGHTS, "trials": 2, "space": {"boost.weight": {"values": [3, 1, 2]}}}
+    sweep = sweep_of(config={"fault": {"kind": "diverge", "from_weight": 3}}, search=search)
+    record = run_here(sweep, tmp_path)
+    assert [trial.state for trial in record.trials] == ["diverged", "done"]
+    assert (record.state, record.warnings, qualities(record)) == ("done", [], {"default": 109})
+    assert run_here(sweep, tmp_path).built == {}
+    assert len(attempts(tmp_path)) == 2
+
+
+def test_a_final_that_diverges_fails_its_cell_and_is_not_retried(tmp_path):
+    for _ in range(2):
+        record = run_here(sweep_of(config={"fault": {"kind": "diverge"}}), tmp_path)
+        assert record.state == "failed" and "not finite" in record.cells[0].message
+    assert len(attempts(tmp_path)) == 1
+
+
+def test_a_crashed_trial_is_reported_and_can_win_on_the_next_run(tmp_path):
+    fault = {"kind": "crash", "from_weight": 3, "times": 3}
+    sweep = sweep_of(config={"fault": fault}, search=WEIGHTS)
+    record = run_here(sweep, tmp_path)
+    assert qualities(record) == {"default": 113}
+    assert "1 of 3 trials failed" in record.warnings[0] and "flask" in record.warnings[0]
+    record = run_here(sweep, tmp_path)
+    assert (qualities(record), record.warnings) == ({"default": 117}, [])
+
+
+def test_a_study_in_which_nothing_finishes_gives_the_cause(tmp_path):
+    record = run_here(sweep_of(config={"fault": {"kind": "diverge"}}, search=WEIGHTS), tmp_path)
+    assert re.match("no trial finished: training .*not finite", record.cells[0].message)
+
+
+def test_an_interrupted_sweep_says_so_and_repeats_no_step(tmp_path, capsys):
+    record = run_here(sweep_of(), tmp_path, stop_after=3)
+    assert (record.state, qualities(record)) == ("interrupted", {})
+    assert qualities(run_here(sweep_of(), tmp_path)) == {"default": 105}
+    assert steps_worked(capsys) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("files/state.json", lambda text: text[:-3]),
+        ("files/state.json", lambda text: text.replace("3", "8")),
+        ("checkpoint.json", lambda text: text[:-3]),
+    ],
+)
+@pytest.mark.parametrize(("keep", "steps"), [(2, [2, 3, 4]), (1, [1, 2, 3, 4])])
+def test_a_damaged_checkpoint_is_passed_over(tmp_path, capsys, name, damage, keep, steps):
+    sweep = sweep_of(config={"train.keep_last": keep})
+    run_here(sweep, tmp_path, stop_after=3)
+    file = attempts(tmp_path)[0].checkpoint_folders()[0] / name
+    file.write_text(damage(file.read_text()))
+    capsys.readouterr()
+    assert qualities(run_here(sweep, tmp_path)) == {"default": 105}
+    assert steps_worked(capsys) == steps
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        {"pruner": "median"},
+        {"pruner": "successive_halving", "constraints": {"cost": {"max": 0.8}}},
+        {"objectives": {"quality": "max", "cost": "min"}},
+    ],
+)
+def test_one_trial_at_a_time_gives_the_same_search_however_it_is_interrupted(tmp_path, search):
+    space = {"boost.weight": {"low": 0, "high": 1}, "boost.parts": {"subset": ["a", "b", "c"]}}
+    sweep = sweep_of(search={"trials": 10, "parallel": 1, "space": space} | search)
+
+    def history(record):
+        return [(t.params, t.state, t.valid, t.winner, t.id) for t in record.trials]
+
+    whole = run_here(sweep, tmp_path / "whole")
+    runs = 1
+    while (record := run_here(sweep, tmp_path / "cut", stop_after=5)).state == "interrupted":
+        runs += 1
+    assert runs > 5
+    assert history(record) == history(whole)
+    assert any(trial.state == "pruned" for trial in whole.trials) == ("pruner" in search)

@@ -1,0 +1,86 @@
+"""Pruning is a study's verdict. Quality rises with the weight at every step, so 0.5 is hopeless."""
+
+import pytest
+
+from lab import qualities, run_here, sweep_of
+from simtune.store.store import Store
+
+
+def pruned_sweep(pruner="median", weights=(2, 3, 4, 0.5, 5), **sections):
+    space = {"boost.weight": {"values": list(weights)}}
+    return sweep_of(search={"sampler": "grid", "pruner": pruner, "space": space}, **sections)
+
+
+def states(record):
+    return [trial.state for trial in record.trials]
+
+
+ONE_PRUNED = ["done", "done", "done", "pruned", "done"]
+
+
+def test_nothing_is_pruned_by_default(tmp_path):
+    sweep = pruned_sweep()
+    del sweep["search"]["pruner"]
+    assert states(run_here(sweep, tmp_path)) == ["done"] * 5
+
+
+@pytest.mark.parametrize("pruner", ["median", "successive_halving"])
+def test_a_hopeless_trial_stops_early_and_keeps_only_its_last_checkpoint(tmp_path, pruner):
+    record = run_here(pruned_sweep(pruner, config={"train.keep_last": 3}), tmp_path)
+    assert (states(record), qualities(record)) == (ONE_PRUNED, {"default": 101 + 4 * 6})
+    attempt = Store(tmp_path).attempt(record.trials[3].attempt)
+    assert ([point.step for point in attempt.curve()], attempt.manifest) == ([1], None)
+    assert [int(folder.name) for folder in attempt.checkpoint_folders()] == [1]
+    assert record.trials[3].valid["quality"] is None
+
+
+def test_pruning_follows_the_direction(tmp_path):
+    sweep = pruned_sweep(weights=(4, 3, 2, 5, 0.5))
+    assert states(run_here(sweep, tmp_path, ["search.objectives={quality: min}"])) == ONE_PRUNED
+
+
+def test_a_weak_cell_is_not_pruned_by_a_strong_one(tmp_path):
+    record = run_here(pruned_sweep(grid={"train.rate": [5, -50]}), tmp_path)
+    assert states(record) == ONE_PRUNED * 2
+
+
+def test_a_pruned_training_goes_on_if_a_cell_wants_it(tmp_path):
+    record = run_here(pruned_sweep(variants={"tuned": {}, "low": {"boost.weight": 0.5}}), tmp_path)
+    assert states(record) == ONE_PRUNED
+    assert qualities(record)["low"] == 101 + 4 * 1.5
+    assert record.built["training"] == 5
+
+
+def test_a_cell_that_wants_a_pruned_training_later_resumes_it(tmp_path, capsys):
+    run_here(pruned_sweep(), tmp_path)
+    capsys.readouterr()
+    record = run_here(sweep_of("other", config={"boost.weight": 0.5}), tmp_path)
+    assert qualities(record) == {"default": 101 + 4 * 1.5}
+    assert "working on step 1" not in capsys.readouterr().out
+
+
+def test_a_stored_training_replays_its_curve_to_the_pruner(tmp_path):
+    run_here(pruned_sweep("none", name="unpruned"), tmp_path)
+    record = run_here(pruned_sweep(), tmp_path)
+    assert (states(record), record.built) == (ONE_PRUNED, {})
+
+
+def test_a_verdict_stands_on_the_next_run_and_falls_with_the_pruner(tmp_path):
+    run_here(pruned_sweep(), tmp_path)
+    again = run_here(pruned_sweep(), tmp_path)
+    assert (states(again), again.built) == (ONE_PRUNED, {})
+    unpruned = run_here(pruned_sweep("none"), tmp_path)
+    assert (states(unpruned), unpruned.trained) == (["done"] * 5, 1)
+
+
+def test_a_rerun_judges_a_pruned_trial_again(tmp_path):
+    first = run_here(pruned_sweep(), tmp_path)
+    second = run_here(pruned_sweep(), tmp_path, rerun=["pretraining"])
+    assert states(second) == ONE_PRUNED
+    assert second.trials[3].attempt not in (None, first.trials[3].attempt)
+
+
+def test_a_pruner_that_sees_no_curve_says_so(tmp_path):
+    record = run_here(pruned_sweep(), tmp_path, ["search.objectives={cost: min}"])
+    assert states(record) == ["done"] * 5
+    assert "nothing can be pruned" in record.warnings[0]
