@@ -148,7 +148,7 @@ def test_ui_serves_the_store_and_stops_with_its_server(store):
     command = [sys.executable, "-m", "simtune", "ui", "--home", store.home, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            assert any("searchFilter" in line for line in ui.stdout)
+            assert any("viewStateShareKey=result" in line for line in ui.stdout)
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             path = "api/2.0/mlflow/experiments/get-by-name?experiment_name=lab"
             with direct.open(f"http://127.0.0.1:{port}/{path}") as reply:

@@ -17,6 +17,7 @@ from simtune.store.store import Store
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
 from simtune.tracking.process import database, embedded_uri
+from simtune.tracking.views import view_tags
 
 _SECONDS_BETWEEN_UPDATES = 3.0
 
@@ -51,6 +52,7 @@ def follow(store: Store, name: str) -> str | None:
                 mirror = mirror or _connect(store, name)
                 complete = last and record.state in ("done", "failed")
                 mirror.update(planned_runs(record, driver_alive=not last), complete)
+                mirror.set_tags(view_tags(record))
             except Exception as error:
                 mirror, problem = None, f"{type(error).__name__}: {error}"
             if last:

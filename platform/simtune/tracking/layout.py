@@ -18,6 +18,8 @@ from simtune.store.records import ModelRecord, SearchedRecord, SweepRecord
 from simtune.sweep.tree import flatten
 
 _STATUS = {"done": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
+# One for each curve, where the UI would give each point its own. This is Okabe and Ito's palette.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ def legal_key(key: str) -> str:
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        legal_key(key): (value if isinstance(value, str) else json.dumps(value))[:6000]
-        for key, value in values.items()
-        if value is not None
-    }
+    return {legal_key(key): _text(v)[:6000] for key, v in values.items() if v is not None}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _defined(metrics: Mapping[str, float | None], prefix: str = "") -> dict[str, float]:
@@ -71,8 +75,9 @@ def planned_runs(record: SweepRecord, driver_alive: bool) -> Iterator[Run]:
 
 def _model_runs(record: SweepRecord, model: ModelRecord, status: str) -> Iterator[Run]:
     cell = next(cell for cell in record.cells if cell.name == model.cell)
-    place = {"variant": model.variant, "cell": model.cell, "curve": cell.curve, "seed": model.seed}
+    place = {"variant": model.variant, "seed": model.seed}
     tags: dict[str, Any] = {topic: "; ".join(texts) for topic, texts in model.notes.items()}
+    tags |= {"cell": model.cell, "curve": cell.curve}
     tags |= {"model": model.id, "code_version": record.code, "data_checksums": model.files or None}
     own: dict[str, Any] = {"kind": "model", "state": model.state, "error": model.error or ""}
     name = f"{model.cell} seed {model.seed}"
@@ -82,7 +87,7 @@ def _model_runs(record: SweepRecord, model: ModelRecord, status: str) -> Iterato
         own |= {"kind": "trial", "winner": model.winner, "pareto": model.pareto}
     params = _texts(flatten(model.settings) | place)
     run = Run(
-        identity=digest([model.key, params]),
+        identity=digest([model.key, model.cell, params]),
         parent="sweep",
         name=name,
         status=status,
@@ -94,6 +99,8 @@ def _model_runs(record: SweepRecord, model: ModelRecord, status: str) -> Iterato
     )
     yield run
     tests = [row for row in model.rows if row.split != "valid"] if model.state == "done" else []
+    curves = list(dict.fromkeys(cell.curve for cell in record.cells))
+    colour = _COLOURS[curves.index(cell.curve) % len(_COLOURS)]
     for latency in dict.fromkeys(row.latency for row in tests):
         rows = {row.split: row for row in tests if row.latency == latency}
         headline = rows.pop("test", None) or rows.popitem()[1]
@@ -105,7 +112,7 @@ def _model_runs(record: SweepRecord, model: ModelRecord, status: str) -> Iterato
             parent=run.identity,
             name=name if latency is None else f"{name} latency {latency}",
             status="FINISHED",
-            tags=_texts(tags | {"kind": "result"}),
+            tags=_texts(tags | {"kind": "result", "mlflow.runColor": colour}),
             params=params | _texts({"latency": latency}),
             metrics=metrics,
         )

@@ -1,7 +1,7 @@
 """Make one MLflow experiment hold exactly the planned runs, sending only what has changed."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mlflow import MlflowClient
@@ -33,6 +33,7 @@ class Mirror:
     ) -> None:
         self._client, self._store = client, store
         experiment = client.get_experiment_by_name(name)
+        self._tags: dict[str, str] = {} if experiment is None else dict(experiment.tags)
         if experiment is None:
             # Without this tag, the UI opens on its view for language-model traces.
             kind = {"mlflow.experimentKind": "custom_model_development"}
@@ -62,6 +63,13 @@ class Mirror:
                 self._client.delete_run(self._known.pop(identity).run_id)
             elif self._known[identity].status == "RUNNING":
                 self._set_status(self._known[identity], "KILLED")
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        """Those of the experiment."""
+        for key, value in tags.items():
+            if self._tags.get(key) != value:
+                self._client.set_experiment_tag(self._experiment, key, value)
+                self._tags[key] = value
 
     def _update(self, run: Run) -> None:
         known = self._known.get(run.identity)

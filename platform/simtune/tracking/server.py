@@ -15,8 +15,10 @@ from typing import Any
 from simtune.errors import InputError
 from simtune.store.store import Store
 from simtune.tracking.process import database, embedded_uri, mlflow_environment
+from simtune.tracking.views import VIEW_TAG, VIEWS
 
 _HOST = "127.0.0.1"
+_MOST_COMPARED = 20  # a link holds 40 characters for each run
 
 
 def serve(store: Store, port: int) -> None:
@@ -31,8 +33,9 @@ def serve(store: Store, port: int) -> None:
     address, log = f"http://{_HOST}:{port}", store.home / "mlflow-server.log"
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1", "--host", _HOST]
     command += ["--port", str(port), "--backend-store-uri", embedded_uri(store)]
-    # Its job runner takes a minute and gigabytes to start, and nothing here needs it.
-    environment = mlflow_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # The job runner takes a minute and gigabytes to start, and nothing here needs either of these.
+    unused = ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY")
+    environment = mlflow_environment() | dict.fromkeys(unused, "false")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     print("Starting MLflow...", flush=True)
@@ -63,15 +66,26 @@ def _welcome(address: str, store: Store) -> str:
     for experiment in experiments:
         if experiment["name"] in store.sweep_names():
             lines.append(f"\n{experiment['name']}")
-            runs = f"{address}/#/experiments/{experiment['experiment_id']}/runs"
-            for label, kind in (
-                ("test results", "result"),
-                ("models", "model"),
-                ("trials", "trial"),
-            ):
-                query = urllib.parse.quote(f"tags.kind = '{kind}'")
-                lines.append(f"  {label:13} {runs}?searchFilter={query}")
+            for label, link in _links(address, experiment).items():
+                lines.append(f"  {label:15}{address}/#/{link}&workflowType=machine_learning")
     return "\n".join(lines)
+
+
+def _links(address: str, experiment: dict[str, Any]) -> dict[str, str]:
+    number, tags = experiment["experiment_id"], {tag["key"] for tag in experiment.get("tags", [])}
+    links = {
+        label: f"experiments/{number}/runs?viewStateShareKey={kind}"
+        for kind, label in VIEWS.items()
+        if VIEW_TAG + kind in tags
+    }
+    search = {"experiment_ids": [number], "filter": "tags.kind = 'result'"}
+    search |= {"order_by": ["tags.`mlflow.runName`"], "max_results": _MOST_COMPARED + 1}
+    runs = [run["info"]["run_id"] for run in _ask(address, "runs/search", search).get("runs", [])]
+    if 1 < len(runs) <= _MOST_COMPARED:
+        query = {"runs": runs, "experiments": [number]}
+        texts = {key: json.dumps(value, separators=(",", ":")) for key, value in query.items()}
+        links["Side by side"] = f"compare-runs?{urllib.parse.urlencode(texts)}"
+    return links
 
 
 def _ask(address: str, path: str, question: dict[str, Any]) -> Any:

@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from simtune.recipe import SettingError, Settings, suggest
 from simtune_trainables.data.settings import Data, as_list
@@ -51,6 +57,11 @@ class Distillation(Settings):
     teacher_gradient: bool = False
     """Whether the distillation terms also train a joint teacher."""
     losses: dict[str, AnyLoss] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_serializer(mode="wrap")
+    def _hide_what_is_off(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Or a baseline would be listed, and plotted, with λs that it never used."""
+        return dump(self) if self.enabled else {"enabled": False}
 
 
 class KDSettings(Settings):
