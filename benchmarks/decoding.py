@@ -40,8 +40,9 @@ def main() -> None:
             texts.append([t.text for g in groups for t in translate(model, g, model.latency(None))])
             seconds.append(time.process_time() - began)
         same = sum(a == b for a, b in zip(*texts, strict=True))
+        speed, ratio = len(lines) / seconds[0], seconds[1] / seconds[0]
         print(
-            f"{policy:10} {len(lines) / seconds[0]:5.0f} sentences/s  {seconds[1] / seconds[0]:.1f}× "
+            f"{policy:10} {speed:5.0f} sentences/s  {ratio:.1f}× "
             f"(target: at least {TARGET})  {same} of {len(lines)} outputs equal"
         )
 

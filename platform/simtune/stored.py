@@ -75,21 +75,25 @@ def stage_output(stage_id: str, home: Home = None) -> Path:
 
 
 def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:
-    """The folders of the whole checkpoints that a finished stage has kept, the latest first."""
+    """A finished stage's checkpoints, from its last validation back to the first that has none."""
     store = Store(home)
     attempt = _finished(store, stage_id)
-    curve, found = attempt.curve(), {}
-    # The checkpoints of an attempt that it resumed are its own too: its curve goes through them.
-    for other in store.attempts(*attempt.ref.split("/")[:2]):
-        for folder in other.checkpoint_folders():
-            record = read_record(folder / "checkpoint.json", Checkpoint)
-            if (
-                record
-                and record.curve[-1] in curve
-                and files_intact(folder / "files", record.files, True)
-            ):
-                found[folder.name] = folder / "files"
-    return [found[step] for step in sorted(found, reverse=True)]
+    attempts, found = store.attempts(*attempt.ref.split("/")[:2]), []
+    kept = [
+        (folder / "files", record)
+        for other in attempts
+        for folder in other.checkpoint_folders()
+        if (record := read_record(folder / "checkpoint.json", Checkpoint))
+        if files_intact(folder / "files", record.files, read=True)
+    ]
+    for point in reversed(attempt.curve()):
+        if any(name.startswith("valid/") for name in point.metrics):
+            # Of another attempt's, only those that this one resumed from end in its own points.
+            files = next((files for files, record in kept if record.curve[-1] == point), None)
+            if files is None:
+                break
+            found.append(files)
+    return found
 
 
 def scored_inputs(

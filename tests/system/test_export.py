@@ -108,6 +108,10 @@ def test_averaging_takes_the_last_checkpoints_across_a_resume(study, tmp_path):
     for name, mean in load_file(tmp_path / "mean" / "weights.safetensors").items():
         torch.testing.assert_close(mean, sum(c[f"student.{name}"] for c in checkpoints) / 3)
 
+    # The stopped attempts left older ones too, which must not be averaged across a gap.
+    shutil.rmtree(next(study[0].glob(f"home/stages/training/{key}*/*/checkpoints/*30")))
+    assert "kept only 1 " in export(study, "wait_k", tmp_path / "gap", "--average", 2).err
+
     refused = export(study, "hmt", tmp_path / "more", "--average", 4)
     assert refused.status == 2 and "train.keep_last" in refused.err
     occupied = export(study, "hmt", tmp_path / "mean")

@@ -11,7 +11,13 @@ from simtune.recipe import Download, InputError
 from simtune_trainables.data.batches import BatchStream, pack
 from simtune_trainables.data.corpus import Corpus
 from simtune_trainables.data.named import multi30k_file
-from simtune_trainables.data.text import decode_lines, normalise, parallel_length, read_lines
+from simtune_trainables.data.text import (
+    decode_lines,
+    normalise,
+    parallel_length,
+    read_lines,
+    spread,
+)
 from simtune_trainables.data.toy import SIZES, toy_pairs
 from simtune_trainables.data.units import join_units, split_units, unit_of
 from simtune_trainables.data.vocabulary import (
@@ -91,6 +97,13 @@ def test_blank_lines_never_hide_a_missing_one(tmp_path, other, length):
 def test_only_a_line_feed_ends_a_sentence(lines):
     found = list(decode_lines([f"{line}\n".encode() for line in lines], "text"))
     assert found == [normalise(line) for line in lines] == [normalise(line) for line in found]
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_a_sample_is_full_and_evenly_spread(length, at_most):
+    picked = list(map(int, spread(map(str, range(length)), length, at_most)))
+    assert len(picked) == min(length, at_most)
+    assert np.diff([*picked, length]).max() <= -(-length // at_most)
 
 
 def test_units():

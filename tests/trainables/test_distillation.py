@@ -4,6 +4,8 @@ import pytest
 import torch
 from pytest import approx
 
+from simtune import InputError
+from simtune_trainables.extend import Loss
 from simtune_trainables.kd_simt.objective import DistillationObjective, strength
 from simtune_trainables.losses.cross_entropy import cross_entropy
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
@@ -130,3 +132,32 @@ def test_a_frozen_teacher_neither_trains_nor_drops_out():
     assert set(goal.optimised()) == set(student.parameters())
     assert "teacher_ce" not in models.terms(goal, PAIRS)
     assert not torch.equal(*(m.network.embeddings.table("target") for m in (student, teacher)))
+
+
+class Learned(Loss):
+    def __init__(self, settings, shape):
+        super().__init__(settings, shape)
+        self.scale = torch.nn.Parameter(torch.ones(shape.width))
+
+    def forward(self, student, teacher, batch):
+        assert student.cross_attention[0].shape == teacher.cross_attention[0].shape == (3, 2, 6, 7)
+        return self.scale.sum() * batch.target_mask.sum()
+
+
+class NotSummed(Loss):
+    def forward(self, student, teacher, batch):
+        return student.log_probs.sum(dim=1)
+
+
+@pytest.mark.parametrize("policy", ["multipath", "mma", "itst", "hmt"])
+def test_a_users_term_is_per_piece_trains_its_own_weights_and_must_be_a_sum(policy):
+    def goal(name):
+        losses = {"mine": {"type": f"{__name__}:{name}", "weight": 0.5}}
+        return models.objective(models.translator({"type": policy}), models.KD | {"losses": losses})
+
+    learned = goal("Learned")
+    term = models.terms(learned, PAIRS)["losses/mine"]
+    assert (term.value.item(), term.weight) == (16, 0.5)
+    assert learned.losses[0].scale in set(learned.optimised())
+    with pytest.raises(InputError, match="one number"):
+        models.terms(goal("NotSummed"), PAIRS)

@@ -3,11 +3,12 @@ import torch
 from pytest import approx
 from safetensors.torch import load_file
 
-from simtune.recipe import Diverged
+from simtune.recipe import Diverged, InputError
 from simtune_trainables.data.batches import Batch, BatchStream
 from simtune_trainables.data.corpus import Corpus
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.decoding.text import translate
+from simtune_trainables.decoding.translation import read_translations
 from simtune_trainables.kd_simt.training import build_training, create_trainer
 from simtune_trainables.models.layers import Dropout
 from simtune_trainables.models.translator import TrainedModel
@@ -163,3 +164,34 @@ def test_cuda_trains_resumes_and_decodes(builder, training, tmp_path, policy):
         model.translator.double()
         texts.append([t.text for t in translate(model, lines, model.latency(None))])
     assert texts[0] == texts[1]
+
+
+def scores_of(builder, data):
+    config = {"data": data, **SMALL, "kd.enabled": False, "policy": {"type": "wait_k", "k": 2}}
+    row = graph(config).rows[-1]
+    out = [builder.build(task.stage) for task in row.scores]
+    decoding = builder.build(row.scores[0].stage.inputs["decoding"])
+    scores = {k: v for folder in out for k, v in builder.progress[folder][-1].metrics.items()}
+    return scores, read_translations(decoding / "translations.jsonl")
+
+
+def test_a_users_own_pieces_are_joined_for_scoring_and_blank_lines_stay(builder, tmp_path):
+    pairs = [("ab@@ c de f@@ g@@ h", "x@@ y z"), ("", "lost"), ("de", "z z")]
+    scores, outputs = scores_of(builder, small_corpus(tmp_path, pairs) | {"subwords": "given"})
+    assert not any("@@" in output.text for output in outputs) and outputs[1].text == ""
+    assert outputs[0].source_pieces == 7 and set(outputs[0].delays) <= {1, 2, 3}
+    assert scores["length_ratio"] == sum(len(output.text.split()) for output in outputs) / 5
+    assert scores["empty"] == approx(100 / 3)
+
+
+def test_chinese_counts_in_characters_unless_segmented_and_never_in_both(builder, tmp_path):
+    def corpus(name, source):
+        (tmp_path / name).mkdir()
+        return small_corpus(tmp_path / name, [(source, "we love you all")])
+
+    plain, segmented = corpus("a", "我们爱你们"), corpus("b", "我们 爱 你们")
+    [output] = scores_of(builder, plain)[1]
+    assert output.source_pieces == 7  # a word-start mark, five characters and EOS
+    assert max(scores_of(builder, segmented)[1][0].delays) <= 3
+    with pytest.raises(InputError, match="segment all splits alike"):
+        scores_of(builder, segmented | {"test": plain["test"]})

@@ -87,9 +87,10 @@ def _alignment_statistics(
     system: "SystemOutput", aligner: str | None, align_on: tuple[Path, Path] | None
 ) -> "Statistics":
     from simtune.recipe import InputError
+    from simtune_trainables.data.text import spread
     from simtune_trainables.metrics.external import read_links, read_parallel
     from simtune_trainables.metrics.sentences import aligner_statistics, link_statistics
-    from simtune_trainables.metrics.stages import ALIGNER_PAIRS, spread, train_aligner
+    from simtune_trainables.metrics.stages import ALIGNER_PAIRS, train_aligner
 
     if align_on:
         if aligner not in (None, "ibm2"):

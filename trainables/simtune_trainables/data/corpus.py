@@ -1,7 +1,6 @@
 """The `corpus` stage: vocabularies, and the training pairs as memory-mapped arrays of pieces."""
 
 import array
-import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.parallel import ParallelText
+from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import EOS, Vocabularies, learn_pieces
 
 _SIDES = ("source", "target")
@@ -20,13 +20,13 @@ _LINES_FOR_SENTENCEPIECE = 1_000_000
 def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     text = ParallelText.open(workspace.inputs["text"])
     subwords = settings["subwords"]
-    stride = 1 if text.marker else -(-text.length // _LINES_FOR_SENTENCEPIECE)
-    samples = [itertools.islice(text.lines(side), 0, None, stride) for side in (0, 1)]
-    groups = [itertools.chain(*samples)] if subwords["joint"] else samples
+    at_most = text.length if text.marker else _LINES_FOR_SENTENCEPIECE
+    samples = [spread(text.lines(side), text.length, at_most) for side in (0, 1)]
+    groups = [samples[0] + samples[1]] if subwords["joint"] else samples
     units = [text.unit(0), text.unit(1)]
     sides = [subwords, {**subwords, "size": subwords.get("target_size", subwords.get("size"))}]
     pieces = [
-        learn_pieces(list(lines), sides[side], by_character=side == 0 and units[0] == "character")
+        learn_pieces(lines, sides[side], by_character=side == 0 and units[0] == "character")
         for side, lines in enumerate(groups)
     ]
     Vocabularies.write(workspace.out / "vocabulary", pieces, units, text.marker)

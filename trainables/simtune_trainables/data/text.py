@@ -53,6 +53,11 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(f"{line}\n" for line in lines)
 
 
+def spread(lines: Iterable[str], length: int, at_most: int) -> list[str]:
+    """Evenly spaced lines out of `length`, so that a sample covers all of a concatenated corpus."""
+    return [line for index, line in enumerate(lines) if index * at_most % length < at_most]
+
+
 def parallel_length(paths: Sequence[Path]) -> int:
     """The number of sentences in files that go line for line, or an error if they do not.
 

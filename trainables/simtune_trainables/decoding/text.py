@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simtune.recipe import Progress, Workspace
+from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.batches import Batch, pack, pad
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.vocabulary import EOS, Vocabularies
@@ -61,10 +61,17 @@ def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
     device = prepare_device(workspace.cpus, workspace.gpus)
     model = TrainedModel.open(workspace.inputs["model"], device)
     text = ParallelText.open(workspace.inputs["text"])
+    vocabularies = model.vocabularies.source, model.vocabularies.target
+    for side, name in enumerate(("source", "reference")):
+        if (vocabularies[side].unit, text.unit(side)) == ("word", "character"):
+            raise InputError(
+                f"the training text is segmented into words, but the {name} that begins "
+                f"{next(text.sentences(side))[:20]!r} is not, so its latency would be wrong; "
+                "segment all splits alike"
+            )
     translations = translate(model, list(text.lines(0)), settings["latency"], list(text.lines(1)))
     write_translations(workspace.out / "translations.jsonl", translations)
-    units = f"{model.vocabularies.source.unit} {model.vocabularies.target.unit}"
-    (workspace.out / "units.txt").write_text(units)
+    (workspace.out / "units.txt").write_text(" ".join(side.unit for side in vocabularies))
     notes = {}
     if problem := degenerate(model.translator.policy, translations):
         at = "" if settings["latency"] is None else f" at latency {settings['latency']:g}"

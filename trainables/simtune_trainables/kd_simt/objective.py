@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from simtune.recipe import load_object
+from simtune.recipe import InputError, load_object
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.models.translator import Translator
@@ -97,8 +97,12 @@ class DistillationObjective(Objective):
             )
             terms["opd"] = Term(per_piece(divergences), opd["weight"])
         for name, loss in zip(self._loss_names, self.losses, strict=True):
-            value = per_piece(loss(student, teacher, batch) for student in students)
-            terms[f"losses/{name}"] = Term(value, self._settings["losses"][name]["weight"])
+            sums = [loss(student, teacher, batch) for student in students]
+            if not all(isinstance(value, Tensor) and value.ndim == 0 for value in sums):
+                raise InputError(f"kd.losses.{name} must return one number, as a tensor; sum it")
+            terms[f"losses/{name}"] = Term(
+                per_piece(sums), self._settings["losses"][name]["weight"]
+            )
         return terms
 
     def optimised(self) -> list[nn.Parameter]:

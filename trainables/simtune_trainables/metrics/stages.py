@@ -1,12 +1,12 @@
 """The `aligner` and `scoring` stages."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from simtune.recipe import Progress, Workspace, write_scores
 from simtune_trainables.data.parallel import ParallelText
+from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import Unit, split_units, unit_of
 from simtune_trainables.decoding.translation import read_translations
 from simtune_trainables.metrics.catalogue import METRICS
@@ -15,11 +15,6 @@ from simtune_trainables.metrics.quality import default_tokenizer
 from simtune_trainables.metrics.sentences import SystemOutput, aligner_statistics, output_statistics
 
 ALIGNER_PAIRS = 50_000
-
-
-def spread(lines: Iterable[str], length: int, at_most: int) -> list[str]:
-    """Every n-th line, so that a sample covers all parts of a concatenated corpus."""
-    return list(itertools.islice(lines, 0, length, -(-length // at_most)))
 
 
 def train_aligner(sources: list[str], targets: list[str]) -> Aligner:

@@ -2,11 +2,12 @@
 
 from simtune.recipe import corpus_scores
 from simtune_trainables.data.parallel import ParallelText, join_pieces
+from simtune_trainables.data.text import spread
 from simtune_trainables.decoding.text import translate
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.quality import default_tokenizer
 from simtune_trainables.metrics.sentences import SystemOutput, aligner_statistics, output_statistics
-from simtune_trainables.metrics.stages import aligner_of, spread
+from simtune_trainables.metrics.stages import aligner_of
 from simtune_trainables.models.translator import TrainedModel
 
 
