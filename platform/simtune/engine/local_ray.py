@@ -36,6 +36,36 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off a first Ctrl-C or SIGTERM, since a Ray stopped half-started leaves agents behind.
+
+    This also undoes Ray's own SIGTERM handler, which exits with the signal's number.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    held: list[int] = []
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, frame: object) -> None:
+        held.append(number)
+        restore()
+
+    for number in before:
+        signal.signal(number, hold)
+    try:
+        yield
+    finally:
+        restore()
+    if held:
+        signal.raise_signal(held[0])
+
+
+@contextlib.contextmanager
 def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
     """A Ray that this process is already connected to is used as it is, and left running."""
     import ray
@@ -63,8 +93,7 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
         variables = {"HOME": str(Path.home()), **runtime_env.get("env_vars", {})}
         elsewhere = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         stack.callback(ray.shutdown)
-        on_terminate = signal.getsignal(signal.SIGTERM)
-        with environment(elsewhere), warnings.catch_warnings(action="ignore"):
+        with _signals_held(), environment(elsewhere), warnings.catch_warnings(action="ignore"):
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -73,7 +102,4 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.CRITICAL,
             )
-        # Ray has put in a handler of its own, which exits with the signal's number.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)
         yield
