@@ -33,8 +33,8 @@ CASES = {
     "multipath": ({"type": "multipath"}, 1),
     "mma": ({"type": "mma", "bias": 0.2}, None),
     "mma-hard": ({"type": "mma", "variant": "hard", "bias": 0.2}, None),
-    "itst": ({"type": "itst"}, 0.9),
-    "itst-floorless": ({"type": "itst", "floor": False}, 0.9),
+    "itst": ({"type": "itst", "offset": -0.9}, 0.55),
+    "itst-floorless": ({"type": "itst", "offset": 0, "floor": False}, 0.92),
     "hmt": ({"type": "hmt", "first_wait": 2, "states": 3}, None),
     "hmt-negative": ({"type": "hmt", "first_wait": -1, "states": 4}, None),
 }

@@ -174,6 +174,12 @@ def test_itst_decisions_by_hand(delta, floor, expected):
     assert forced_delays(student, 6, 5, delta) == expected
 
 
+def test_itst_rows_start_near_1():
+    student = models.translator({"type": "itst"}, width=128, heads=4)
+    outcome = student.policy.train_pass(student.network, models.batch([15], [15]), Lesson())
+    assert float(outcome.readings["row_sum"]) == approx(1, abs=0.15)
+
+
 def test_itst_losses_by_hand():
     pairs = models.batch([3], [1])  # S = 4 and N = 2, so the diagonal is at 2 and 4
     lagging, norm = itst.transport_losses(torch.full((2, 1, 2, 4), 0.25).double(), pairs)

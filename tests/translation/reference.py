@@ -74,7 +74,8 @@ class Reference:
         def log_transport(layer, x):
             name = f"policy.transports.{layer}"
             products = self.linear(f"{name}.query", x) @ self.linear(f"{name}.key", h).T
-            transport = (products / math.sqrt(self.shape.width / self.shape.heads)).sigmoid() + 1e-4
+            logits = products / math.sqrt(self.shape.width / self.shape.heads) + self.policy.offset
+            transport = logits.sigmoid() + 1e-4
             received.append(transport[-1, : r - 1].sum())
             return transport.log()
 

@@ -20,15 +20,22 @@ from simtune_trainables.policies.settings import ITSTSettings, Latency
 
 
 class _Transport(nn.Module):
-    def __init__(self, shape: Shape) -> None:
+    """With the authors' start, at T = 1/2, the rows sum to S/2. The first updates then bend the
+    encoder and decoder to lower them, which costs a short training several BLEU. An offset and
+    small weights start them near 1.
+    """
+
+    def __init__(self, shape: Shape, offset: float) -> None:
         super().__init__()
-        self.query, self.key = (linear(shape.width, shape.width, 0.5**0.5) for _ in range(2))
+        self.query, self.key = (linear(shape.width, shape.width, gain=0.2) for _ in range(2))
+        self.offset = offset
         # The product spans the whole width, but the authors scale it as one head's.
         self.scale: float = (shape.width / shape.heads) ** -0.5
 
     def forward(self, states: Tensor, keys: Tensor) -> Tensor:
         """T [batch, target, source], from the `key` projection of the encoder's output."""
-        return (precise(self.query(states) @ keys.transpose(1, 2)) * self.scale).sigmoid() + 1e-4
+        products = precise(self.query(states) @ keys.transpose(1, 2))
+        return (products * self.scale + self.offset).sigmoid() + 1e-4
 
 
 def _attend(
@@ -72,7 +79,7 @@ class ITST(Policy[ITSTSettings]):
 
     def __init__(self, settings: ITSTSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        self.layers = [_Transport(shape) for _ in range(shape.decoder_layers)]
+        self.layers = [_Transport(shape, settings.offset) for _ in range(shape.decoder_layers)]
         self.transports = nn.ModuleList(self.layers)
 
     def training_threshold(self, lesson: Lesson) -> float:

@@ -84,6 +84,8 @@ class ITSTSettings(PolicySettings):
     type: str = "itst"
     latency_weight: float = Field(default=1.0, ge=0)
     norm_weight: float = Field(default=1.0, ge=0)
+    offset: float = -2.7
+    """Added to T's logits. This value makes a row of 16 pieces start at a sum of 1."""
     unmasked_updates: int | None = Field(default=None, ge=0)
     """How long the whole source is visible. By default, the learning rate's warm-up."""
     decay_updates: int | None = Field(default=None, ge=1)
