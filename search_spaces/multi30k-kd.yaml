@@ -1,7 +1,7 @@
 # KD-SiMT's ablation (Yu et al. 2025, Table 3) on Multi30k German to English, after a search.
-# This is many hours on a laptop. For a first look, cut the budget:
+# This takes many hours on a laptop. For a first look, cut the budget:
 #
-#   simtune run multi30k-kd --set config.train.updates=400 --set search.at.train.updates=200 \
+#   simtune run multi30k-kd --set config.train.updates=300 --set search.at.train.updates=100 \
 #     --set search.trials=3 --set 'seeds=[1]'
 
 name: multi30k-kd

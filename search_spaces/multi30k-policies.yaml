@@ -1,5 +1,5 @@
 # All five read/write policies on Multi30k German to English, each with and without KD-SiMT.
-# This is most of a day on a laptop. For a comparison of the policies alone in under an hour:
+# This takes many hours on a laptop. For a comparison of the policies alone in under an hour:
 #
 #   simtune run multi30k-policies --set config.train.updates=800 \
 #     --set 'variants={baseline: {kd.enabled: false}}'
@@ -19,9 +19,9 @@ grid:
     - {type: mma, latency_weight: 0.4}        # the others need a model for each latency
     - {type: mma, latency_weight: 0.1}
     - {type: mma, latency_weight: 0.03}
-    - {type: hmt, first_wait: 2, states: 4}   # the paper's L and K
-    - {type: hmt, first_wait: 3, states: 3}
-    - {type: hmt, first_wait: 4, states: 3}
+    - {type: hmt, first_wait: 1, states: 2}   # L and K; an update's cost grows with K
+    - {type: hmt, first_wait: 2, states: 4}
+    - {type: hmt, first_wait: 4, states: 2}
     - {type: wait_k, k: 3}
 
 variants:

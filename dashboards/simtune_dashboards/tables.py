@@ -104,7 +104,7 @@ def _notes(record: SweepRecord, rows: Sequence[Mapping[str, Any]]) -> list[str]:
     )
     for topic, text in dict.fromkeys(facts):
         metric_name = topic.removesuffix("_signature")
-        if metric_name == topic or metric_name in record.metrics:
+        if topic != "warning" and (metric_name == topic or metric_name in record.metrics):
             notes.append(f"{topic.replace('_', ' ')}: {text}")
     return notes + list(incomplete(record))
 

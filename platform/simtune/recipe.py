@@ -101,7 +101,7 @@ class Progress:
     checkpoint: Callable[[Path], None] | None = None
     """Fills an empty folder with all that is needed to go on from this step."""
     notes: Mapping[str, str] = field(default_factory=dict)
-    """Facts that a reader of the results should know, by topic."""
+    """Facts that a reader of the results should know, by topic. A `warning` names its cell."""
 
 
 Build = Callable[[Mapping[str, Any], Workspace], Iterator[Progress]]

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 from lab import cli, run_here
 from simtune import InputError
-from simtune.stored import result_rows
+from simtune.stored import read_sweep, result_rows
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.streaming import StreamingTranslator
 from translation.stages import small_corpus
@@ -116,3 +116,13 @@ def test_averaging_takes_the_last_checkpoints_across_a_resume(study, tmp_path):
     assert refused.status == 2 and "train.keep_last" in refused.err
     occupied = export(study, "hmt", tmp_path / "mean")
     assert occupied.status == 2 and "not empty" in occupied.err
+
+
+def test_the_table_warns_of_a_policy_that_decides_nothing(study):
+    folder = study[0]
+    sweep = read_sweep("sweep", folder / "home").sweep | {"name": "extremes"}
+    sweep |= {"grid": {"policy": ["itst"]}, "evaluate": {"latency": {"itst": [0, 99]}}}
+    assert run_here(sweep, folder / "home").trained == 0
+    table = cli("results", "extremes", "--home", folder / "home").out
+    assert "default/policy=itst: the policy at latency 0 never chooses to wait" in table
+    assert "default/policy=itst: the policy at latency 99 always waits" in table

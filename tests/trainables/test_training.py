@@ -123,7 +123,8 @@ def test_early_stopping_keeps_the_best_weights(builder, training):
 
     settings = plain_train(updates=50, validate_every=2, patience=2)
     trainer = Trainer(models.objective(student), BatchStream(corpus, 60, 1), validate, settings, 1)
-    assert [progress.step for progress in trainer.run()][-1] == 8
+    *_, last = trainer.run()
+    assert (last.step, last.metrics["train/kept_update"]) == (8, 4)
     final = student.network.embeddings.table("target")
     assert [torch.equal(final, weights) for weights in seen] == [False, True, False, False]
 

@@ -26,6 +26,8 @@ class Snapshots:
         built: dict[str, int] = {}
         for entry in campaign.board.built:
             built[entry.task.stage.kind] = built.get(entry.task.stage.kind, 0) + 1
+        finals = [f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals]
+        noted = (f"{m.cell}: {text}" for m in finals for text in m.notes.get("warning", []))
         private = ("tracking", "runtime_env")
         return SweepRecord(
             name=sweep.name,
@@ -39,8 +41,10 @@ class Snapshots:
             objectives=sweep.objectives,
             cells=cells,
             trials=[record for study in campaign.studies for record in self._trials(study)],
-            finals=[f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals],
-            warnings=campaign.layout.warnings + _search_warnings(campaign),
+            finals=finals,
+            warnings=campaign.layout.warnings
+            + _search_warnings(campaign)
+            + [*dict.fromkeys(noted)],
             built=built,
             trained=sum(entry.task.stage.training for entry in campaign.board.built),
         )

@@ -78,7 +78,7 @@ def _links(address: str, experiment: dict[str, Any]) -> dict[str, str]:
         for kind, label in VIEWS.items()
         if VIEW_TAG + kind in tags
     }
-    search = {"experiment_ids": [number], "filter": "tags.kind = 'result'"}
+    search: dict[str, Any] = {"experiment_ids": [number], "filter": "tags.kind = 'result'"}
     search |= {"order_by": ["tags.`mlflow.runName`"], "max_results": _MOST_COMPARED + 1}
     runs = [run["info"]["run_id"] for run in _ask(address, "runs/search", search).get("runs", [])]
     if 1 < len(runs) <= _MOST_COMPARED:

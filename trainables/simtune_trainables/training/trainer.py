@@ -123,7 +123,8 @@ class Trainer:
             at.best_bleu, at.best_update, at.stale = scores["bleu"], at.update, 0
             if self.settings.patience:
                 self._best_weights = {k: v.clone() for k, v in student.state_dict().items()}
-        return {f"valid/{name}": score for name, score in scores.items()}
+        kept = {"train/kept_update": float(at.best_update)} if self.settings.patience else {}
+        return kept | {f"valid/{name}": score for name, score in scores.items()}
 
     def save(self, folder: Path) -> None:
         # The joint teacher's embeddings share memory with the student's, which safetensors refuses.
