@@ -14,5 +14,5 @@ class AttentionMatch(Loss):
 
     def forward(self, student: Pass, teacher: Pass, batch: Batch) -> Tensor:
         ours, theirs = (model.cross_attention[-1].mean(dim=1) for model in (student, teacher))
-        distance = ((ours - theirs).abs() ** self.settings.power).sum(dim=-1)
+        distance = (ours - theirs).abs().pow(self.settings.power).sum(dim=-1)
         return distance[batch.target_mask].sum()

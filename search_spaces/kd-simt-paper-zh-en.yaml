@@ -51,7 +51,8 @@ grid:
     - {type: mma, latency_weight: 0.2, ramp: 0}
     - {type: mma, latency_weight: 0.15, ramp: 0}
     - {type: mma, latency_weight: 0.1, ramp: 0}
-    - {type: itst, offset: 0, floor: false, unmasked_updates: 4000, decay_updates: 100000}
+    - {type: itst, latency_weight: 1, offset: 0, floor: false,
+       unmasked_updates: 4000, decay_updates: 100000}
     - {type: hmt, first_wait: 2, states: 4}
     - {type: hmt, first_wait: 3, states: 6}
     - {type: hmt, first_wait: 5, states: 6}

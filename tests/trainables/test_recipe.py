@@ -29,7 +29,7 @@ def test_golden_keys():
         "0a5d5f87",
         "02b84206",
         "b9aecce1",
-        "cbd20c29",
+        "5047dd84",
         "08be6b98",
         "a1a6b016",
         "14aa3551",

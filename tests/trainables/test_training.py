@@ -87,7 +87,7 @@ def test_variants_are_on_an_equal_footing(builder, training):
 def test_curves_hold_every_term_and_the_model_holds_no_teacher(builder, training):
     out = builder.build(training(policy="itst"))
     last = builder.progress[out][-1].metrics
-    terms = {"ce": 1, "latency": 1, "norm": 1, "teacher_ce": 1, "opd": 1}
+    terms = {"ce": 1, "latency": 10, "norm": 1, "teacher_ce": 1, "opd": 1}
     terms |= {"hrd_encoder": 0.1, "hrd_decoder": 0.1}
     assert last["train/loss"] == approx(sum(w * last[f"train/{n}"] for n, w in terms.items()))
     assert {"train/row_sum", "train/expected_lagging", "valid/bleu", "valid/hr"} <= last.keys()

@@ -82,7 +82,8 @@ class MMASettings(PolicySettings):
 
 class ITSTSettings(PolicySettings):
     type: str = "itst"
-    latency_weight: float = Field(default=1.0, ge=0)
+    latency_weight: float = Field(default=10.0, ge=0)
+    """At the authors' 1, a short training leaves T nearly flat, so that δ ignores the position."""
     norm_weight: float = Field(default=1.0, ge=0)
     offset: float = -2.7
     """Added to T's logits. This value makes a row of 16 pieces start at a sum of 1."""
