@@ -1,6 +1,7 @@
 """Every test, and every process that a test starts, stays on this machine and out of ~/.simtune."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -11,6 +12,9 @@ from simtune.tracking import process
 os.environ.update(local_ray.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)
+
+# A shell ignores Ctrl-C in its background jobs, and processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from simtune.errors import Diverged, InputError, suggest
 from simtune.plugins import load_object, plugin_source
-from simtune.settings import Context, DataFile, SettingError, Settings, choose
+from simtune.settings import Context, DataFile, SettingError, Settings, UnknownSetting, choose
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,6 +35,7 @@ __all__ = [
     "SettingError",
     "Settings",
     "Stage",
+    "UnknownSetting",
     "Workspace",
     "choose",
     "corpus_scores",

@@ -66,12 +66,17 @@ class Forecast:
         if not cell.searching:
             return [final.model for final in cell.finals]
         assert cell.study
-        # Whichever trial wins, it is taken to be one that has not been trained yet.
-        running = [t.candidate.params for t in cell.study.trials if t.outcome is None]
+        running = [t.candidate for t in cell.study.trials if t.outcome is None]
+        # A new trial is taken to win. If all are only being scored again, an earlier winner is.
+        rescoring = not cell.study.asking and all(c.training.state == "done" for c in running)
         try:
-            return cell.plan.finals(self._campaign.sweep, running[0])[1]
+            options = [
+                cell.plan.finals(self._campaign.sweep, candidate.params)[1]
+                for candidate in (running if rescoring else running[:1])
+            ]
         except InputError:
             return []
+        return min(options, key=lambda models: len(self.work(models).entries), default=[])
 
     def _unasked(self, study: Study) -> list[Model]:
         if study not in self._stand_ins:

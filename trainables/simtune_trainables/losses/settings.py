@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo
 
-from simtune.recipe import SettingError, Settings
+from simtune.recipe import Settings, UnknownSetting
 from simtune_trainables.plugins import plugin_settings
 
 
@@ -17,7 +17,8 @@ class LossSettings(Settings):
 def _choose(given: Any, info: ValidationInfo) -> LossSettings:
     values = {"type": given} if isinstance(given, str) else given
     if not isinstance(values, Mapping) or not isinstance(values.get("type"), str):
-        raise SettingError("type", "missing; write the term as {type: module:Class, weight: 1}")
+        # Unknown rather than wrong: a search over one variant's term then passes the others by.
+        raise UnknownSetting("type", "missing; write the term as {type: module:Class, weight: 1}")
     kind = plugin_settings(values["type"], LossSettings)
     return kind.model_validate(values, context=info.context)
 
