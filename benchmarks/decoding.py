@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep", nargs="?", default="multi30k-policies")
     parser.add_argument("--home")
-    parser.add_argument("--sentences", type=int, default=300)
+    parser.add_argument("--sentences", type=int, default=200)
     options = parser.parse_args()
     device = prepare_device(cpus=1, gpus=0)
     models: dict[str, str] = {}

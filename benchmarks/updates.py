@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", default="multi30k", choices=["multi30k", "toy"])
     parser.add_argument("--preset", default="tiny")
-    parser.add_argument("--updates", type=int, default=30)
+    parser.add_argument("--updates", type=int, default=20)
     parser.add_argument("--gpu", action="store_true")
     options = parser.parse_args()
     data = {"corpus": options.corpus, "source": "de", "target": "en"}
