@@ -1,5 +1,5 @@
 # KD-SiMT's ablation (Yu et al. 2025, Table 3) on Multi30k German to English, after a search.
-# This takes many hours on a laptop. To see it work in ten minutes, cut the budget:
+# This takes many hours on a laptop. To see it work at all, cut the budget:
 #
 #   simtune run multi30k-kd --set config.train.updates=200 --set search.at.train.updates=60 \
 #     --set search.trials=2 --set 'seeds=[1]' --set evaluate.latency.multipath=3
