@@ -68,7 +68,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content, name
         ("a", CLEAN.encode("utf-16"), "a:1: not UTF-8"),
         ("a", "abc\n".encode("utf-16-le"), "a:1: not UTF-8"),
         ("a", CLEAN.replace("\n", "\r").encode(), "carriage returns"),
-        ("a.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        ("a.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
         ("a.gz", CLEAN.encode(), "cannot be read"),
         ("a", b"\n\n", "is empty"),
     ],
