@@ -38,7 +38,9 @@ def run(
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
 
-    record = run_sweep(Sweep(sweep, overrides), Store(home), ray, rerun, Console(stderr=True))
+    record = run_sweep(
+        Sweep(sweep, overrides, home=home), Store(home), ray, rerun, Console(stderr=True)
+    )
     if record.state != "done":
         raise IncompleteSweep(
             "\n".join(f"{c.name}: {c.message}" for c in record.cells if c.message)

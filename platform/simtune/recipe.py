@@ -6,6 +6,7 @@ affects it, builds it once as a Ray Tune trial, and keeps it in the store.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,12 +42,17 @@ __all__ = [
     "corpus_scores",
     "load_object",
     "plugin_source",
+    "ratio",
+    "read_details",
+    "read_statistics",
     "suggest",
+    "write_curves",
+    "write_details",
     "write_scores",
 ]
 
 Latency = int | float | None
-SENTENCES_FILE = "sentences.parquet"
+SENTENCES_FILE, DETAILS_FILE, CURVES_FILE = "sentences.parquet", "details.parquet", "curves.json"
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,10 @@ class Metric:
     """Whether it measures waiting."""
     footnote: bool = False
     """Unless asked for by name, tables give only its range, underneath."""
+    table: str | None = None
+    """Unless asked for by name, it stands in a table of this title and not in the main one."""
+    pitfall: str | None = None
+    """Why a search should not have it as its only goal."""
 
 
 @dataclass(frozen=True)
@@ -155,13 +165,20 @@ class Evaluate(Settings):
 
     metrics: tuple[str, ...] = ()
 
+    def added_metrics(self) -> Mapping[str, Metric]:
+        """Metrics that other keys of this section ask for, or define. All are reported."""
+        return {}
+
 
 S = TypeVar("S", bound=Settings)
 E = TypeVar("E", bound=Evaluate)
 
 
 class Recipe(Protocol[S, E]):
-    """A trainable. It is constructed without arguments, and should import quickly."""
+    """A trainable. It is constructed without arguments, and should import quickly.
+
+    It may also have `variants`, a mapping that stands in for a sweep's own if that has none.
+    """
 
     settings: type[S]
     evaluate: type[E]
@@ -186,9 +203,46 @@ def write_scores(
     out: Path, statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
 ) -> dict[str, float]:
     """Keep each sentence's statistics, and return the scores for the stage's last `Progress`."""
+    _write_columns(out / SENTENCES_FILE, {name: s.tolist() for name, s in statistics.items()})
+    return corpus_scores(statistics, metrics)
+
+
+def read_statistics(out: Path) -> dict[str, NDArray[np.float64]]:
+    """What `write_scores` kept, if anything."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    if not (out / SENTENCES_FILE).is_file():
+        return {}
+    table = pq.read_table(out / SENTENCES_FILE)
+    return {
+        name: np.asarray(column.combine_chunks().flatten(), np.float64).reshape(len(table), -1)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+
+
+def write_details(out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Keep what a reader may want to see of each sentence, such as its text."""
+    _write_columns(out / DETAILS_FILE, columns)
+
+
+def read_details(out: Path, sentences: Sequence[int] | None = None) -> dict[str, list[Any]]:
+    """What `write_details` kept, if anything, of all sentences or of those with these indices."""
+    import pyarrow.parquet as pq
+
+    if not (out / DETAILS_FILE).is_file():
+        return {}
+    table = pq.read_table(out / DETAILS_FILE)
+    return dict((table if sentences is None else table.take(list(sentences))).to_pydict())
+
+
+def write_curves(out: Path, curves: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]) -> None:
+    """Keep lines for the report: by figure and then by line, a list of (x, y)."""
+    (out / CURVES_FILE).write_text(json.dumps(curves))
+
+
+def _write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    columns = {name: values.tolist() for name, values in statistics.items()}
-    pq.write_table(pa.table(columns), out / SENTENCES_FILE)
-    return corpus_scores(statistics, metrics)
+    pq.write_table(pa.table(dict(columns)), path, compression="zstd")

@@ -1,5 +1,6 @@
 """Typed, frozen settings whose errors name the key at fault."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +58,8 @@ class Context:
 
     folder: Path = Path()
     read_files: bool = True
+    home: str | os.PathLike[str] | None = None
+    """The store, for a setting that names one of its models."""
 
     @staticmethod
     def of(info: ValidationInfo) -> "Context":

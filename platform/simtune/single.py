@@ -8,6 +8,7 @@ from simtune.search.campaign import Campaign
 from simtune.search.layout import Layout
 from simtune.store.records import ModelRecord
 from simtune.store.store import Home, Store
+from simtune.sweep.cells import DEFAULT_VARIANT
 from simtune.sweep.load import Sweep
 
 
@@ -18,10 +19,11 @@ class SingleModel:
     """
 
     def __init__(self, sweep: Mapping[str, Any], home: Home = None) -> None:
-        loaded, store = Sweep(sweep, validation_only=True), Store(home)
+        alone = {**sweep, "variants": {DEFAULT_VARIANT: {}}}
+        loaded, store = Sweep(alone, validation_only=True, home=home), Store(home)
         layout = Layout(loaded)
         store.create()
-        self.metrics = loaded.evaluate.metrics
+        self.metrics = tuple(loaded.metrics)
         self._driver = Driver(Campaign(loaded, layout, store, dry=True), records=False)
 
     def validations(self) -> Generator[tuple[int, dict[str, float]], None, None]:

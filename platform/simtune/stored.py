@@ -1,23 +1,32 @@
 """Read what runs have stored. Dashboards and commands use this, and never the store's insides."""
 
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simtune.errors import InputError
 from simtune.store.attempts import Attempt, Checkpoint
 from simtune.store.files import files_intact, read_record
-from simtune.store.records import MetricRecord, ModelRecord, SweepRecord
+from simtune.store.records import CellRecord, MetricRecord, ModelRecord, RowRecord, SweepRecord
 from simtune.store.store import Home, Store
 
 __all__ = [
+    "CellRecord",
+    "Cost",
     "Home",
     "MetricRecord",
     "ModelRecord",
+    "RowRecord",
+    "Scoring",
     "SweepRecord",
+    "attach",
     "read_sweep",
     "result_rows",
     "scored_inputs",
+    "scorings",
     "stage_checkpoints",
+    "stage_costs",
     "stage_output",
     "trial_rows",
 ]
@@ -113,6 +122,80 @@ def scored_inputs(
         assert about
         found[place] = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
     return found
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A finished stage that scored a row."""
+
+    out: Path
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    """By name, the key of a stage or the checksum of a file."""
+
+
+def scorings(row: RowRecord, home: Home = None) -> list[Scoring]:
+    store, found = Store(home), []
+    for attempt in map(store.attempt, row.attempts):
+        out = _checked(attempt)
+        assert attempt.about
+        keys = {n: r.split("/")[1] if "/" in r else r for n, r in attempt.about.inputs.items()}
+        found.append(Scoring(out, attempt.about.settings, keys))
+    return found
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One execution of a stage. One that was cut off counts up to its last report."""
+
+    kind: str
+    seconds: float
+    cpus: float
+    gpus: float
+    failure: str | None
+
+
+def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
+    """Every attempt at a stage that the sweep's models need, whichever sweep made it."""
+    store, seen, costs = Store(home), set(), []
+    pending = [
+        ref
+        for model in (*record.trials, *record.finals)
+        for ref in (
+            model.attempt,
+            model.failed_attempt,
+            *(a for r in model.rows for a in r.attempts),
+        )
+        if ref
+    ]
+    while pending:
+        kind, key, _ = pending.pop().split("/")
+        for attempt in store.attempts(kind, key) if key not in seen else ():
+            if about := attempt.about:
+                pending += [ref for ref in about.inputs.values() if "/" in ref]
+                manifest, failure = attempt.manifest, attempt.failure
+                times = [manifest.finished] if manifest else [p.time for p in attempt.curve()]
+                cpus, gpus = (float(about.environment[name]) for name in ("cpus", "gpus"))
+                seconds = max([about.started, *times]) - about.started
+                costs.append(Cost(kind, seconds, cpus, gpus, failure.message if failure else None))
+        seen.add(key)
+    return costs
+
+
+def attach(name: str, folder: Path, home: Home = None) -> str | None:
+    """Keep a folder's files with a sweep, in place of earlier ones, and log them to its MLflow run.
+
+    Returns what went wrong with MLflow, if anything did.
+    """
+    from simtune.store.heartbeat import has_driver
+    from simtune.tracking.process import Tracker
+
+    store = Store(home)
+    sweep = store.sweep(name)
+    shutil.rmtree(sweep.attachments, ignore_errors=True)
+    shutil.copytree(folder, sweep.attachments)
+    # The writer of a running sweep sends them itself.
+    return None if has_driver(sweep) else Tracker(store, name, None).close()
 
 
 def _finished(store: Store, stage_id: str) -> Attempt:

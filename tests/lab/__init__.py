@@ -37,7 +37,7 @@ def write_sweep(folder, name="lab", **sections):
 
 def start(sweep, home, overrides=(), rerun=()):
     """The driver of a sweep, given as a file or a mapping, before anything is built."""
-    loaded, store = Sweep(sweep, overrides), Store(home)
+    loaded, store = Sweep(sweep, overrides, home=home), Store(home)
     layout = Layout(loaded)
     store.create()
     driver = Driver(Campaign(loaded, layout, store, rerun))

@@ -30,7 +30,7 @@ def plan(
 
     # A user's module may print as it is imported.
     with contextlib.redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as empty:
-        loaded = Sweep(sweep, overrides or (), read_files=not no_data)
+        loaded = Sweep(sweep, overrides or (), read_files=not no_data, home=home)
         store = Store(empty if no_data else home)
         summary = _summarise(Campaign(loaded, Layout(loaded), store, dry=True))
     if as_json:

@@ -47,7 +47,7 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            loaded = Sweep(sweep, overrides or ())
+            loaded = Sweep(sweep, overrides or (), home=home)
             record = run_sweep(loaded, Store(home), not no_ray, rerun or (), console)
     except KeyboardInterrupt:
         again = "the same command without --rerun" if rerun else "the same command"
@@ -68,6 +68,7 @@ def _print_ending(record: "SweepRecord", home: str | None, as_json: bool) -> Non
     for warning in record.warnings if as_json else ():
         print(f"warning: {warning}", file=sys.stderr)
     commands = {"all numbers": ["results", record.name, "--seeds"], "curves, in MLflow": ["ui"]}
+    commands["figures, tables and sentences"] = ["report", record.name]
     if record.trials:
         commands["the search"] = ["results", record.name, "--trials"]
     if failed := [model for model in (*record.finals, *record.trials) if model.failed_attempt]:

@@ -141,7 +141,7 @@ class Campaign:
         except InputError as error:
             cell.refusal = f"the search's winner does not fit this cell: {error}"
             return
-        search, metrics = self.sweep.file.search, self.sweep.evaluate.metrics
+        search, metrics = self.sweep.file.search, tuple(self.sweep.metrics)
         latency = search.latency if search else None
         for model in models:
             final = Candidate(self.board, model, cell.plan.cell.params | params, metrics, latency)

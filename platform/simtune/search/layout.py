@@ -79,6 +79,13 @@ class Layout:
             raise section.value["variant"].error(f"there is no such variant; {remedy}")
         if not sweep.space:
             self.warnings.append(section.message("nothing is searched; add keys to search.space"))
+        goals = {name: sweep.metrics[name] for name in (*sweep.objectives, *search.constraints)}
+        if all(metric.pitfall for metric in goals.values()):
+            self.warnings += [
+                f"{name} alone is a poor goal: {metric.pitfall}; add bleu or hr to the objectives "
+                "or the constraints"
+                for name, metric in goals.items()
+            ]
         at = nest(section.section("at"))
         for dimension in sweep.space:
             if dimension.key in sweep.axes or at.get(dimension.key):
@@ -134,7 +141,7 @@ class Layout:
                 self.warnings.append(f"{cell.name} skips the part of its space where {error}")
                 break
         watched = [*sweep.objectives, *search.constraints]
-        if graph.adaptive and not any(sweep.recipe.metrics[name].latency for name in watched):
+        if graph.adaptive and not any(sweep.metrics[name].latency for name in watched):
             self.warnings.append(
                 f"{cell.name} chooses its own latency, so a search for quality alone rewards "
                 "waiting; add a latency metric such as al to the objectives or the constraints"

@@ -4,9 +4,11 @@ import time
 from typing import Any, Literal
 
 from simtune.search.campaign import Campaign, CellRun
+from simtune.search.forecast import Work
 from simtune.search.study import Study, Trial
 from simtune.store.provenance import code_version
 from simtune.store.records import CellRecord, MetricRecord, ModelRecord, SearchedRecord, SweepRecord
+from simtune.sweep.cells import DEFAULT_VARIANT
 from simtune.sweep.load import Sweep
 
 
@@ -23,9 +25,7 @@ class Snapshots:
             state = "running" if running else "interrupted"
         else:
             state = "done" if all(cell.state == "done" for cell in cells) else "failed"
-        built: dict[str, int] = {}
-        for entry in campaign.board.built:
-            built[entry.task.stage.kind] = built.get(entry.task.stage.kind, 0) + 1
+        built = Work(campaign.board.built, evaluations=0)
         finals = [f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals]
         noted = (f"{m.cell}: {text}" for m in finals for text in m.notes.get("warning", []))
         private = ("tracking", "runtime_env")
@@ -37,7 +37,7 @@ class Snapshots:
             code=code_version(),
             state=state,
             updated=time.time(),
-            metrics={name: _metric(name, sweep) for name in sweep.evaluate.metrics},
+            metrics={name: _metric(name, sweep) for name in sweep.metrics},
             objectives=sweep.objectives,
             cells=cells,
             trials=[record for study in campaign.studies for record in self._trials(study)],
@@ -45,8 +45,8 @@ class Snapshots:
             warnings=campaign.layout.warnings
             + _search_warnings(campaign)
             + [*dict.fromkeys(noted)],
-            built=built,
-            trained=sum(entry.task.stage.training for entry in campaign.board.built),
+            built=built.kinds,
+            trained=built.trainings,
         )
 
     def _trials(self, study: Study) -> list[SearchedRecord]:
@@ -92,7 +92,7 @@ def _cell(run: CellRun, sweep: Sweep) -> CellRecord:
 
 
 def _metric(name: str, sweep: Sweep) -> MetricRecord:
-    metric = sweep.recipe.metrics[name]
+    metric = sweep.metrics[name]
     return MetricRecord(
         label=metric.label,
         direction=metric.direction,
@@ -100,6 +100,7 @@ def _metric(name: str, sweep: Sweep) -> MetricRecord:
         scale=metric.scale,
         latency=metric.latency,
         footnote=metric.footnote and name not in sweep.asked_metrics,
+        table=None if name in sweep.asked_metrics else metric.table,
     )
 
 
@@ -110,6 +111,8 @@ def _pinned(sweep: Sweep) -> dict[str, Any]:
         "evaluate": sweep.evaluate.model_dump(mode="json") | {"metrics": metrics},
         "resources": sweep.file.resources.model_dump(),
     }
+    if hasattr(sweep.recipe, "variants"):
+        sections["variants"] = {DEFAULT_VARIANT: {}}
     if modules := sweep.file.runtime_env.get("py_modules"):
         sections["runtime_env"] = {"py_modules": modules}
     return sections

@@ -106,7 +106,7 @@ class Study:
             yield self._optimiser.suggest(len(self.trials), attempt, at_random)
 
     def _begin(self, record: TrialRecord, params: Params, model: Model) -> None:
-        metrics = self._sweep.evaluate.metrics
+        metrics = tuple(self._sweep.metrics)
         candidate = Candidate(self._board, model, params, metrics, self._search.latency)
         trial = Trial(self, len(self.trials), record, candidate, self._optimiser.begin(params))
         self.trials.append(trial)

@@ -46,6 +46,7 @@ class MetricRecord(Record):
     scale: float
     footnote: bool
     latency: bool = False
+    table: str | None = None
 
 
 class RowRecord(Record):

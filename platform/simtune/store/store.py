@@ -89,6 +89,8 @@ class Store:
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.attachments = path / "attachments"
+        """Files for the sweep's own MLflow run: the report, its tables and its figures."""
 
     def record(self) -> SweepRecord | None:
         return read_record(self.path / "sweep.json", SweepRecord)

@@ -9,7 +9,7 @@ from typing import Any
 
 from simtune.errors import InputError, suggest
 from simtune.plugins import add_import_folders, load_object, plugin_source
-from simtune.recipe import Evaluate, Recipe
+from simtune.recipe import Evaluate, Metric, Recipe
 from simtune.settings import Context
 from simtune.store.keys import KeyedGraph, Keys
 from simtune.sweep.cells import expand, read_axes, read_variants
@@ -40,6 +40,7 @@ class Sweep:
         overrides: Iterable[str] = (),
         read_files: bool = True,
         validation_only: bool = False,
+        home: str | os.PathLike[str] | None = None,
     ) -> None:
         self._validation_only = validation_only
         if isinstance(source, Mapping):
@@ -52,7 +53,7 @@ class Sweep:
         for override in overrides:
             root = apply_override(root, override)
         self.root = root
-        self._context = Context(self.path.resolve().parent, read_files)
+        self._context = Context(self.path.resolve().parent, read_files, home)
         self.file = validate(SweepFile, root, self._context)
         self.name = self.file.name
 
@@ -62,11 +63,13 @@ class Sweep:
         self.recipe, recipe_source = self._load_recipe()
         self._keys = Keys(recipe_source, read_files)
         self.sources = self._keys.sources
-        self.evaluate, self.asked_metrics = self._read_evaluate()
+        self.evaluate, self.asked_metrics, self.metrics = self._read_evaluate()
 
         self.axes = read_axes(nest(root.section("grid")))
         self.space = read_space(root.section("search").section("space"))
-        variants = read_variants(root.section("variants"))
+        standard = Node.of(getattr(self.recipe, "variants", {}), root.place.below("variants"))
+        written = root.section("variants")
+        variants = read_variants(written if written.value else standard)
         config = nest(root.section("config"))
         self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
         in_force = {leaf.place for cell in self.cells for leaf in cell.config.leaves()}
@@ -111,10 +114,11 @@ class Sweep:
             raise node.error(f"not a recipe; give it {', '.join(missing)}")
         return kind(), plugin_source(name)
 
-    def _read_evaluate(self) -> tuple[Evaluate, list[str]]:
-        """The section with all that a search needs added, and the metrics asked for by name."""
-        section, known = self.root.section("evaluate"), self.recipe.metrics
+    def _read_evaluate(self) -> tuple[Evaluate, list[str], dict[str, Metric]]:
+        """The section with what a search needs, the metrics named, and all that are reported."""
+        section = self.root.section("evaluate")
         evaluate: Evaluate = validate(self.recipe.evaluate, section, self._context)
+        known = {**self.recipe.metrics, **evaluate.added_metrics()}
         search = self.root.section("search")
         written = [
             (name, section.nearest(["metrics", i])[0]) for i, name in enumerate(evaluate.metrics)
@@ -127,4 +131,5 @@ class Sweep:
         asked = [*(evaluate.metrics or known), *self.objectives, *(name for name, _ in written)]
         beside = [name for metric in asked for name in known[metric].beside]
         metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
-        return evaluate.model_copy(update={"metrics": metrics}), asked
+        reported = {name: known[name] for name in (*metrics, *evaluate.added_metrics())}
+        return evaluate.model_copy(update={"metrics": metrics}), asked, reported

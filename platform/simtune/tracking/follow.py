@@ -53,6 +53,7 @@ def follow(store: Store, name: str) -> str | None:
                 complete = last and record.state in ("done", "failed")
                 mirror.update(planned_runs(record, driver_alive=not last), complete)
                 mirror.set_tags(view_tags(record))
+                mirror.attach("sweep", store.sweep(name).attachments)
             except Exception as error:
                 mirror, problem = None, f"{type(error).__name__}: {error}"
             if last:

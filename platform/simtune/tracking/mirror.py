@@ -3,15 +3,17 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from simtune.store.files import digest
+from simtune.store.files import describe_files, digest
 from simtune.store.store import Store
 from simtune.tracking.layout import Run, legal_key
 
 IDENTITY = "mlflow.simtune.identity"  # the UI hides tags with this prefix
+_ATTACHED = "mlflow.simtune.attached"
 _CURVE = "mlflow.simtune.curve"
 _CONTENT = "mlflow.simtune.content"
 _PARENT = "mlflow.parentRunId"
@@ -70,6 +72,15 @@ class Mirror:
             if self._tags.get(key) != value:
                 self._client.set_experiment_tag(self._experiment, key, value)
                 self._tags[key] = value
+
+    def attach(self, identity: str, folder: Path) -> None:
+        """Log a folder's files as a run's artifacts, unless the run has these very files."""
+        known, files = self._known[identity], describe_files(folder)
+        content = digest({name: file.sha256 for name, file in files.items()})
+        if files and known.tags.get(_ATTACHED) != content:
+            self._client.log_artifacts(known.run_id, str(folder))
+            self._client.set_tag(known.run_id, _ATTACHED, content)
+            known.tags[_ATTACHED] = content
 
     def _update(self, run: Run) -> None:
         known = self._known.get(run.identity)

@@ -17,7 +17,11 @@ _MOST_COLUMNS = 12  # of each sort; a tag holds 5,000 characters
 
 def view_tags(record: SweepRecord) -> dict[str, str]:
     """A view for each kind of run that the sweep has."""
-    metrics = [legal_key(name) for name, metric in record.metrics.items() if not metric.footnote]
+    metrics = [
+        legal_key(name)
+        for name, metric in record.metrics.items()
+        if not (metric.footnote or metric.table)
+    ]
     metrics = metrics[:_MOST_COLUMNS]
     valid = [f"valid_{name}" for name in metrics]
     searched = list(dict.fromkeys(legal_key(key) for t in record.trials for key in t.params))
