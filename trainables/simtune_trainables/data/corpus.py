@@ -1,7 +1,9 @@
 """The `corpus` stage: vocabularies, and the training pairs as memory-mapped arrays of pieces."""
 
 import array
-from collections.abc import Iterator, Mapping
+import collections
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simtune.recipe import InputError, Progress, Workspace
+from simtune_trainables.data.coder import Coder
+from simtune_trainables.data.noise import KINDS, Pair, add_noise
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread
-from simtune_trainables.data.vocabulary import EOS, Vocabularies, learn_pieces
+from simtune_trainables.data.vocabulary import Vocabularies, learn_pieces
 
 _SIDES = ("source", "target")
 _LINES_FOR_SENTENCEPIECE = 1_000_000
+_UNRELATED = 100_000
+"""How many targets noise draws from."""
 
 
 def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
@@ -31,9 +37,8 @@ def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
     ]
     Vocabularies.write(workspace.out / "vocabulary", pieces, units, text.marker)
     vocabularies = Vocabularies.open(workspace.out / "vocabulary")
-    kept = _encode(text, vocabularies, settings["max_length"], workspace.out)
 
-    notes = {}
+    notes = encode_corpus(text, vocabularies, settings, workspace.out)
     sizes = zip(sides, (len(vocabularies.source), len(vocabularies.target)), strict=True)
     lowered = [f"from {s['size']} to {size}" for s, size in sizes if size < (s.get("size") or 0)]
     if lowered:
@@ -41,44 +46,76 @@ def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
             f"lowered {' and '.join(dict.fromkeys(lowered))} pieces, "
             "which is all that the corpus supports"
         )
-    if kept < text.length:
-        notes["dropped"] = (
-            f"{text.length - kept} of {text.length} training pairs had a side that was empty or "
-            f"longer than {settings['max_length']} pieces"
-        )
     if unspaced := [side for side, unit in zip(_SIDES, units, strict=True) if unit == "character"]:
         notes["units"] = f"the {' and '.join(unspaced)} has no spaces, so it counts in characters"
     yield Progress(notes=notes)
 
 
-def _encode(text: ParallelText, vocabularies: Vocabularies, max_length: int, out: Path) -> int:
-    lengths = array.array("i")
-    with (out / "source.bin").open("wb") as sources, (out / "target.bin").open("wb") as targets:
-        for source, target in zip(text.lines(0), text.lines(1), strict=True):
-            pair = vocabularies.source.encode(source), vocabularies.target.encode(target)
-            if all(0 < len(pieces) <= max_length for pieces in pair):
-                for pieces, file in zip(pair, (sources, targets), strict=True):
-                    file.write(np.array([*pieces, EOS], dtype="<i4").tobytes())
-                    lengths.append(len(pieces) + 1)
-    if not lengths:
+def encode_corpus(
+    text: ParallelText, coder: Coder, settings: Mapping[str, Any], out: Path
+) -> dict[str, str]:
+    """Write the pairs that fit `max_length`, with any `noise`. Returns notes for the results."""
+    limit, notes = settings["max_length"], {}
+    pairs: Iterable[Pair] = (
+        pair
+        for source, target in zip(text.lines(0), text.lines(1), strict=True)
+        if _fits(pair := Pair(coder.body(source, 0), coder.body(target, 1)), limit)
+    )
+    if noise := settings.get("noise"):
+        others = (coder.body(line, 1) for line in spread(text.lines(1), text.length, _UNRELATED))
+        pool = [other for other in others if 0 < len(other) <= limit]
+        pairs = add_noise(pairs, noise, pool, coder.unknown) if pool else ()
+    kinds: collections.Counter[str | None] = collections.Counter()
+
+    def framed(pair: Pair) -> tuple[list[int], list[int]]:
+        kinds[pair.noise] += 1
+        return coder.framed(pair.source, 0), coder.framed(pair.target, 1)
+
+    write_pairs(map(framed, pairs), out)
+    if not kinds:
         raise InputError(
-            f"data.train: every pair has a side that is empty or over {max_length} pieces; "
+            f"data.train: every pair has a side that is empty or over {limit} pieces; "
             "check the files, or raise data.max_length"
         )
+    if dropped := text.length - kinds.total():
+        notes["dropped"] = (
+            f"{dropped} of {text.length} training pairs had a side that was empty or "
+            f"longer than {limit} pieces"
+        )
+    if noise:
+        counts = ", ".join(f"{kinds[kind]} {kind}" for kind in KINDS if kind in noise)
+        notes["noise"] = f"of {kinds.total()} training pairs, {counts}"
+    return notes
+
+
+def _fits(pair: Pair, limit: int) -> bool:
+    return 0 < len(pair.source) <= limit and 0 < len(pair.target) <= limit
+
+
+def write_pairs(pairs: Iterable[tuple[Sequence[int], Sequence[int]]], out: Path) -> None:
+    lengths = array.array("i")
+    with (out / "source.bin").open("wb") as sources, (out / "target.bin").open("wb") as targets:
+        for pair in pairs:
+            for pieces, file in zip(pair, (sources, targets), strict=True):
+                file.write(np.array(pieces, dtype="<i4").tobytes())
+                lengths.append(len(pieces))
     np.save(out / "lengths.npy", np.array(lengths, dtype="<i4").reshape(-1, 2))
-    return len(lengths) // 2
 
 
 class Corpus:
-    """The output of a `corpus` stage. Every sentence ends in EOS."""
+    """The output of a `corpus` stage. Every sentence has its end mark."""
 
     def __init__(self, folder: Path) -> None:
         self.vocabulary_folder = folder / "vocabulary"
-        self.vocabularies = Vocabularies.open(self.vocabulary_folder)
         self.lengths: NDArray[np.int64] = np.load(folder / "lengths.npy").astype(np.int64)
         """[pairs, side]"""
         self._starts = self.lengths.cumsum(axis=0) - self.lengths
         self._pieces = [np.memmap(folder / f"{side}.bin", "<i4", mode="r") for side in _SIDES]
+
+    @functools.cached_property
+    def vocabularies(self) -> Vocabularies:
+        """Pairs that were encoded for an existing model come without any."""
+        return Vocabularies.open(self.vocabulary_folder)
 
     def padded(self, pairs: NDArray[np.int64], side: int) -> NDArray[np.int64]:
         """One side of some pairs as [pairs, longest], padded on the right with 0."""

@@ -3,11 +3,12 @@
 import functools
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from simtune.recipe import Download, InputError
 
-LANGUAGES = {"multi30k": {"de", "en"}, "toy": {"de", "en"}}
+LANGUAGES = {"mlqe-pe": {"ro", "en"}, "multi30k": {"de", "en"}, "toy": {"de", "en"}}
 
 # Multi30k (Elliott et al. 2016), for non-commercial research.
 MULTI30K_URL = (
@@ -31,26 +32,62 @@ _MULTI30K_SHA256 = {
 }
 
 
+# MLQE-PE (Fomicheva et al. 2020), CC0.
+MLQE_URL = (
+    "https://raw.githubusercontent.com/sheffieldnlp/mlqe-pe/"
+    "2a670a1140416cf80507b5a829659383c878feb8/data"
+)
+_MLQE_SHA256 = {
+    "direct-assessments": {
+        "train": "a3460e518bfb4d275bbab1a53736bbe31a1df1ff8de7d6cb898149612d57dc03",
+        "dev": "9dfc90d6ada1da2d6d85ba856b34566af7067bf25f2b70efde079821c10b8b6c",
+        "test": "da29ec0efb65e5c99b26b0c67c12544842d286b6fd5467d9c3dec25a3c07e6d9",
+    },
+    "post-editing": {
+        "train": "6ee883ef9544eb19522a480301c16ad16ffe3dd6d2fcb5c618ce8830ac0121dc",
+        "dev": "98efed3b997d7e0392a2993cd2b521216eed922a987ae18caa6dc646c035f681",
+        "test": "01ec2fe1c832c49f8bb7fb6e2710afc6353913f35d129b43d73eabf517078126",
+    },
+}
+
+
 def multi30k_file(split: str, language: str) -> Path | Download:
     """The copy under `SIMTUNE_DATA/multi30k`, gzipped or not, or else where to download it."""
     name = f"{_MULTI30K_STEMS[split]}.{language}"
+    copies = {f"multi30k/{file}": _MULTI30K_SHA256[file] for file in (f"{name}.gz", name)}
+    return _published("Multi30k", copies, f"{MULTI30K_URL}/{name}.gz")
+
+
+def mlqe_files(split: str) -> list[Path | Download]:
+    """The archive of scores and the archive of post-edits."""
+    split = "dev" if split == "valid" else split
+    name = f"ro-en-{split}.tar.gz"
+    return [
+        _published(
+            "MLQE-PE", {f"mlqe-pe/{kind}/{name}": sums[split]}, f"{MLQE_URL}/{kind}/{split}/{name}"
+        )
+        for kind, sums in _MLQE_SHA256.items()
+    ]
+
+
+def _published(corpus: str, copies: Mapping[str, str], url: str) -> Path | Download:
+    """`copies` gives checksums by path under `SIMTUNE_DATA`, that of the download first."""
     if folder := os.environ.get("SIMTUNE_DATA"):
-        for candidate in (f"{name}.gz", name):
-            path = Path(folder, "multi30k", candidate).expanduser().resolve()
+        for name, sha256 in copies.items():
+            path = Path(folder, name).expanduser().resolve()
             if path.is_file():
-                _verify(path, _MULTI30K_SHA256[candidate], path.stat().st_mtime_ns)
+                _verify(corpus, path, sha256, path.stat().st_mtime_ns)
                 return path
-    return Download(
-        f"{MULTI30K_URL}/{name}.gz",
-        _MULTI30K_SHA256[f"{name}.gz"],
-        remedy=f"put {name}.gz in a folder named multi30k, and set SIMTUNE_DATA to its parent",
-    )
+    name, sha256 = next(iter(copies.items()))
+    folder, _, file = name.rpartition("/")
+    remedy = f"put {file} in a folder named {folder}, and set SIMTUNE_DATA to its parent"
+    return Download(url, sha256, remedy)
 
 
 @functools.cache
-def _verify(path: Path, sha256: str, modified: int) -> None:
+def _verify(corpus: str, path: Path, sha256: str, modified: int) -> None:
     if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
         raise InputError(
-            f"{path} differs from the published Multi30k file; replace it, or name your own files "
+            f"{path} differs from the published {corpus} file; replace it, or name your own files "
             "under data.train, data.valid and data.test"
         )

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from simtune.recipe import Context, DataFile, InputError, SettingError, Settings, choose, suggest
+from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES
 from simtune_trainables.data.text import parallel_length
 
@@ -29,23 +30,31 @@ class Split(Settings):
 
     source: DataFile | None = None
     target: Annotated[tuple[DataFile, ...], BeforeValidator(as_list)] = ()
-    """One file for each reference."""
+    """One file for each reference. A test set may say `[]`."""
     corpus: str | None = None
     split: SplitName | None = None
+    labels: DataFile | None = None
+    """For each source, whether some system hallucinated on it."""
+    translation: DataFile | None = None
+    """That system's output."""
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
+        if self.translation and not self.labels:
+            raise SettingError("translation", "this is the output that labels describe; add labels")
         if self.corpus is not None:
             _check_corpus(self.corpus)
             if self.source or self.target:
                 raise SettingError("corpus", "give either corpus, or source and target")
         elif self.split is not None:
             raise SettingError("split", "only a named corpus has splits; add corpus or remove this")
-        elif self.source is None or not self.target:
+        elif self.source is None or "target" not in self.model_fields_set:
             raise ValueError("give both files, as {source: FILE, target: FILE}")
         elif Context.of(info).read_files:
             try:
-                parallel_length([self.source, *self.target])
+                length = parallel_length([self.source, *self.target])
+                if self.labels:
+                    read_own_labels(self.labels, self.translation, length)
             except InputError as error:
                 raise ValueError(str(error)) from None
         return self
@@ -75,6 +84,26 @@ class GivenPieces(Settings):
     joint: bool = True
 
 
+class Noise(Settings):
+    """The share of the training pairs that gets each kind of noise."""
+
+    unknown: float = Field(default=0, ge=0)
+    """An unknown piece somewhere in the source, and an unrelated target."""
+    misaligned: float = Field(default=0, ge=0)
+    """An unrelated target."""
+    canned: float = Field(default=0, ge=0)
+    """One of three fixed targets."""
+    looping: float = Field(default=0, ge=0)
+    """The start of the target, and then a few of its pieces over and over."""
+    seed: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.unknown + self.misaligned + self.canned + self.looping > 1 + 1e-9:
+            raise ValueError("the shares add up to more than 1; write 15% as 0.15")
+        return self
+
+
 class Data(Settings):
     source: str
     target: str
@@ -85,6 +114,7 @@ class Data(Settings):
     subwords: SerializeAsAny[Settings] = SentencePiece()
     max_length: int = Field(default=200, ge=2)
     """Training pairs with more pieces on either side are dropped."""
+    noise: Noise = Noise()
 
     @field_validator("subwords", mode="plain")
     @classmethod
@@ -112,6 +142,15 @@ class Data(Settings):
             for name in ("train", "valid", "test"):
                 if getattr(self, name) is None:
                     raise SettingError(name, "missing; give {source, target} files, or data.corpus")
+        for name, split in (("train", self.training), ("valid", self.validation)):
+            if not (split.corpus or split.target):
+                raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
+        if self.training.corpus == "mlqe-pe":
+            for split in (self.validation, *self.tests.values()):
+                if (split.corpus, split.split) == ("mlqe-pe", self.training.split):
+                    raise SettingError(
+                        "train", f"mlqe-pe's {split.split} split is scored too; score another"
+                    )
         if len(self.training.target) > 1:
             raise SettingError("train.target", "training takes one target file; give only one")
         for split in (self.training, self.validation, *self.tests.values()):
@@ -137,6 +176,9 @@ class Data(Settings):
     @property
     def marker(self) -> str | None:
         return self.subwords.marker if isinstance(self.subwords, GivenPieces) else None
+
+    def is_labelled(self, split: Split) -> bool:
+        return split.labels is not None or (split.corpus, self.source) == ("mlqe-pe", "ro")
 
     def resolve(self, given: Split | None, role: SplitName) -> Split:
         """Fill in what a split leaves to `corpus` and to its role."""

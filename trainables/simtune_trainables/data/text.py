@@ -48,6 +48,16 @@ def read_lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path}: cannot be read ({error}); check the file") from None
 
 
+def line_for_each(path: Path, sentences: int) -> list[str]:
+    """A line for each sentence. Any may be blank, and blank lines after them do not count."""
+    lines = list(read_lines(path))
+    if len(lines) < sentences or any(lines[sentences:]):
+        raise InputError(
+            f"{path} has {len(lines)} lines for {sentences} sentences; give one line for each"
+        )
+    return lines[:sentences]
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for line in lines)

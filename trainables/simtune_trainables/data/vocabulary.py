@@ -14,6 +14,7 @@ from typing import Any
 import sentencepiece
 
 from simtune.recipe import InputError
+from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.parallel import join_pieces
 from simtune_trainables.data.units import (
     Unit,
@@ -75,9 +76,12 @@ class Vocabulary(ABC):
             needed.append(min(bisect.bisect_left(unit_ends, last) + 1, len(units)))
         return [*needed, len(units)]
 
+    def spell(self, piece: int) -> str:
+        return _UNKNOWN_TEXT + self._after if piece == UNK else self._text(piece)
+
     def decode(self, pieces: Sequence[int]) -> Output:
         """Turn pieces, without their final EOS, into text."""
-        texts = [_UNKNOWN_TEXT + self._after if p == UNK else self._text(p) for p in pieces]
+        texts = list(map(self.spell, pieces))
         text = "".join(texts)
         piece_at = [index for index, part in enumerate(texts) for _ in part] + [len(pieces)]
         last_piece, known_at = [], []
@@ -190,10 +194,33 @@ def _common_characters(lines: Iterable[str], coverage: float) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Vocabularies:
+class Vocabularies(Coder):
     source: Vocabulary
     target: Vocabulary
     joint: bool
+
+    @property
+    def units(self) -> tuple[Unit, Unit]:
+        return self.source.unit, self.target.unit
+
+    @property
+    def unknown(self) -> int:
+        return UNK
+
+    def size(self, side: int) -> int:
+        return len(self.target if side else self.source)
+
+    def body(self, line: str, side: int) -> list[int]:
+        return (self.target if side else self.source).encode(line)
+
+    def framed(self, body: Sequence[int], side: int) -> list[int]:
+        return [*body, EOS]
+
+    def text(self, body: Sequence[int], side: int) -> str:
+        return (self.target if side else self.source).decode(body).text
+
+    def spell(self, pieces: Sequence[int], side: int) -> list[str]:
+        return list(map((self.target if side else self.source).spell, pieces))
 
     @staticmethod
     def write(

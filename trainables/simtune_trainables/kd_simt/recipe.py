@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from simtune.recipe import Graph, Metric, Row, Stage, plugin_source
-from simtune_trainables.data.parallel import text_stage
+from simtune_trainables.data.parallel import corpus_settings, text_stage
 from simtune_trainables.data.settings import Data, Split
 from simtune_trainables.kd_simt.settings import Distillation, KDSettings
 from simtune_trainables.metrics.catalogue import ALIGNMENT_METRICS, METRICS
@@ -44,7 +44,7 @@ def _training(settings: KDSettings, seed: int) -> Stage:
         "corpus",
         1,
         f"{_PACKAGE}.data.corpus:build_corpus",
-        {"subwords": data.subwords.model_dump(exclude_none=True), "max_length": data.max_length},
+        {"subwords": data.subwords.model_dump(exclude_none=True), **corpus_settings(data)},
         {"text": text},
     )
     inputs: dict[str, Stage | Path] = {

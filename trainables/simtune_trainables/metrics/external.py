@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simtune.recipe import InputError
-from simtune_trainables.data.text import parallel_length, read_lines
+from simtune_trainables.data.text import line_for_each, parallel_length, read_lines
 from simtune_trainables.data.units import unit_of
 from simtune_trainables.decoding.translation import Translation
 from simtune_trainables.metrics.hallucination import Links
@@ -27,23 +27,13 @@ def read_system(
     if delays is None:
         return system
     translations = []
-    for index, line in enumerate(_line_for_each(delays, system)):
+    for index, line in enumerate(line_for_each(delays, len(sources))):
         place = f"{delays}:{index + 1}"
         values = _parse_delays(line, place)
         check_delays(values, place, len(system.source_words[index]), len(system.words[index]))
         # When a word's last piece was written is not known, so its delay stands in for that.
         translations.append(Translation(outputs[index], delays=values, seen=values))
     return SystemOutput(sources, translations, targets, *units)
-
-
-def _line_for_each(path: Path, system: SystemOutput) -> list[str]:
-    """A line for each sentence. Any may be blank, and blank lines after them do not count."""
-    lines, length = list(read_lines(path)), len(system.sources)
-    if len(lines) < length or any(lines[length:]):
-        raise InputError(
-            f"{path} has {len(lines)} lines for {length} sentences; give one line for each"
-        )
-    return lines[:length]
 
 
 def _parse_delays(line: str, place: str) -> list[float]:
@@ -70,7 +60,7 @@ def check_delays(delays: Sequence[float], place: str, source_words: int, words: 
 def read_links(path: Path, system: SystemOutput) -> list[Links]:
     """Pharaoh format: `source-output` pairs of word indices from 0. `2p3` and `2?3` count too."""
     alignments = []
-    for index, line in enumerate(_line_for_each(path, system)):
+    for index, line in enumerate(line_for_each(path, len(system.sources))):
         sizes = len(system.source_words[index]), len(system.words[index])
         links = set()
         for field in line.split():
