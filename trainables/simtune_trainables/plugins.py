@@ -1,4 +1,4 @@
-"""Find the settings of a user's policy or loss."""
+"""Find the settings of a user's policy, loss or metric."""
 
 from typing import TypeVar
 

@@ -7,7 +7,7 @@ from ray import tune
 
 from simtune.single import SingleModel
 
-__all__ = ["KDSiMT"]
+__all__ = ["Attribution", "KDSiMT"]
 
 
 class _RecipeTrainable(tune.Trainable):
@@ -61,6 +61,10 @@ class _RecipeTrainable(tune.Trainable):
 
     def cleanup(self) -> None:
         self._validations.close()
+
+
+class Attribution(_RecipeTrainable):
+    recipe = "attribution"
 
 
 class KDSiMT(_RecipeTrainable):

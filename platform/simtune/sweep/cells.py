@@ -45,7 +45,7 @@ class Cell:
         parts = (
             f"{key.removesuffix('.type')}={value if isinstance(value, str) else json.dumps(value)}"
             for key, value in self.point.items()
-            if key not in without
+            if not any(f"{key}.".startswith(f"{name}.") for name in without)
         )
         return ",".join(parts)
 

@@ -37,7 +37,7 @@ def _export_model(model: str, folder: Path, average: int, home: str | None) -> N
     from simtune.recipe import InputError
     from simtune.stored import stage_checkpoints
     from simtune_trainables.models.export import export_model
-    from simtune_trainables.models.translator import locate_model
+    from simtune_trainables.models.folder import locate_model
 
     source = locate_model(model, home)
     checkpoints = stage_checkpoints(model, home)[:average] if average else []

@@ -10,7 +10,7 @@ import typer
 from simtune.cli.options import JsonOption, print_json
 
 if TYPE_CHECKING:
-    from simtune_trainables.metrics.sentences import Statistics, SystemOutput
+    from simtune_trainables.metrics.sentences import AnyAligner, Statistics, SystemOutput
 
 
 class Tokenizer(enum.StrEnum):
@@ -39,7 +39,7 @@ def score(
     ] = None,
     aligner: Annotated[
         str | None,
-        typer.Option(metavar="ibm2|FILE", help="For HR: our aligner, or alignments as i-j pairs."),
+        typer.Option(metavar="ibm2|mbert|FILE", help="For HR: an aligner, or links as i-j pairs."),
     ] = None,
     align_on: Annotated[
         tuple[Path, Path] | None,
@@ -83,22 +83,41 @@ def score(
         print(f"{name:14}{shown:>9}  {signatures.get(name, '')}".rstrip())
 
 
+def _mbert() -> "AnyAligner":
+    import torch
+
+    from simtune.recipe import InputError
+    from simtune_trainables.evaluation.settings import MBERT
+    from simtune_trainables.models.reference import need_extra
+
+    try:
+        need_extra("transformers", "huggingface")
+    except ValueError as error:
+        raise InputError(f"--aligner mbert: {error}") from None
+    from simtune_trainables.metrics.mbert import EmbeddingAligner
+
+    return EmbeddingAligner(MBERT, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+
+
 def _alignment_statistics(
     system: "SystemOutput", aligner: str | None, align_on: tuple[Path, Path] | None
 ) -> "Statistics":
     from simtune.recipe import InputError
-    from simtune_trainables.data.text import spread
     from simtune_trainables.metrics.external import read_links, read_parallel
     from simtune_trainables.metrics.sentences import aligner_statistics, link_statistics
-    from simtune_trainables.metrics.stages import ALIGNER_PAIRS, train_aligner
+    from simtune_trainables.metrics.stages import train_aligner
 
     if align_on:
         if aligner not in (None, "ibm2"):
             raise InputError("--align-on trains ibm2; leave it out, or use --aligner ibm2")
-        sides = (spread(side, len(side), ALIGNER_PAIRS) for side in read_parallel(align_on))
-        return aligner_statistics(system, train_aligner(*sides))
+        sources, targets = read_parallel(align_on)
+        return aligner_statistics(system, train_aligner(sources, targets, len(sources)))
+    if aligner == "mbert":
+        return aligner_statistics(system, _mbert())
     if aligner == "ibm2":
         raise InputError("--aligner ibm2 needs parallel text to learn from; add --align-on SRC TGT")
     if aligner and not Path(aligner).is_file():
-        raise InputError(f"--aligner {aligner}: no such file; give ibm2, or a file of alignments")
+        raise InputError(
+            f"--aligner {aligner}: no such file; give ibm2, mbert or a file of alignments"
+        )
     return link_statistics(system, read_links(Path(aligner), system)) if aligner else {}

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from simtune_trainables.data.batches import Batch
@@ -23,50 +25,65 @@ class Hypothesis:
     log_probs: list[float]
     peak_attention: list[float]
     """For each source piece but EOS, the most attention that any piece but EOS gave it."""
+    attention: NDArray[np.floating] | None = None
+    """[output pieces, source pieces], without EOS on either side."""
 
 
-def choose_pieces(written: Written, index: int) -> Tensor:
-    """The likeliest allowed piece at a target position, which counts from 0."""
+def allowed_log_probs(written: Written, index: int) -> Tensor:
+    """With −∞ for the pieces that may not stand at a target position, which counts from 0."""
     allowed = written.log_probs.clone()
     allowed[:, [PAD, BOS] if index else [PAD, BOS, EOS]] = -torch.inf
     # The cap follows what was read: one that followed the source's length would leak it.
     runaway = (index + 1 > 2 * written.delays + 10) | (index == MAX_PIECES)
-    return allowed.argmax(dim=1).masked_fill(runaway, EOS)
+    allowed[runaway] = -torch.inf
+    allowed[runaway, EOS] = written.log_probs[runaway, EOS]
+    return allowed
+
+
+def choose_pieces(written: Written, index: int) -> Tensor:
+    return allowed_log_probs(written, index).argmax(dim=1)
 
 
 @torch.no_grad()
-def greedy(translator: Translator, source: Tensor, latency: Latency) -> list[Hypothesis]:
-    """Translate pieces [batch, source], each sentence as if it were alone."""
+def greedy(
+    translator: Translator, source: Tensor, latency: Latency, given: Tensor | None = None
+) -> list[Hypothesis]:
+    """Translate pieces [batch, source], each sentence as if it were alone.
+
+    With `given` outputs [batch, target], it retraces those.
+    """
     encoded = translator.network.encode(source)
     stream = translator.policy.stream(translator.network, encoded, latency)
     pieces = source.new_full((len(source), MAX_PIECES + 1), PAD)
     delays = torch.zeros_like(pieces)
     log_probs = encoded.output.new_zeros(pieces.shape)
-    peaks = encoded.output.new_zeros(source.shape)
-
+    attention = encoded.output.new_zeros(*pieces.shape, source.shape[1])
     active = torch.arange(len(source), device=source.device)
     previous = torch.full_like(active, BOS)
     for index in range(MAX_PIECES + 1):
         written = stream.step(previous)
-        previous = choose_pieces(written, index)
+        previous = choose_pieces(written, index) if given is None else given[active, index]
         pieces[active, index] = previous
         delays[active, index] = written.delays
         log_probs[active, index] = written.log_probs.gather(1, previous[:, None])[:, 0]
+        attention[active, index] = written.attention
         going_on = (previous != EOS).nonzero()[:, 0]
         if len(going_on) == 0:
             break
         if len(going_on) < len(active):
             active, previous = active[going_on], previous[going_on]
             stream = stream.select(going_on)
-        peaks[active] = peaks[active].maximum(written.attention[going_on])
-
     lengths = (pieces != PAD).sum(dim=1).tolist()
     columns = (x[:, : max(lengths)].tolist() for x in (pieces, delays, log_probs))
-    return [
-        Hypothesis(p[:n], d[:n], lp[:n], peak[: source_length - 1])
-        for n, source_length, peak, p, d, lp in zip(
-            lengths, encoded.lengths.tolist(), peaks.tolist(), *columns, strict=True
+    maps = (
+        weights[: n - 1, : source_length - 1]
+        for weights, n, source_length in zip(
+            attention.cpu().numpy(), lengths, encoded.lengths.tolist(), strict=True
         )
+    )
+    return [
+        Hypothesis(p[:n], d[:n], lp[:n], weights.max(axis=0, initial=0).tolist(), weights)
+        for n, weights, p, d, lp in zip(lengths, maps, *columns, strict=True)
     ]
 
 

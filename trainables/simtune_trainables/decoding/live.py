@@ -11,7 +11,8 @@ from simtune_trainables.data.text import normalise
 from simtune_trainables.data.units import split_units
 from simtune_trainables.data.vocabulary import BOS, EOS
 from simtune_trainables.decoding.greedy import choose_pieces
-from simtune_trainables.models.translator import TrainedModel, locate_model
+from simtune_trainables.models.folder import locate_model
+from simtune_trainables.models.translator import TrainedModel
 from simtune_trainables.policies.base import Stream
 from simtune_trainables.policies.settings import Latency
 

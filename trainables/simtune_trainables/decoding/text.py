@@ -1,19 +1,23 @@
 """Translate lines of text, and the `decoding` stage that does so for a split."""
 
+import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.batches import Batch, pack, pad
 from simtune_trainables.data.parallel import ParallelText
-from simtune_trainables.data.vocabulary import EOS, Vocabularies
+from simtune_trainables.data.vocabulary import Vocabularies
+from simtune_trainables.decoding.beam import beam_search
 from simtune_trainables.decoding.greedy import Hypothesis, forced, greedy
 from simtune_trainables.decoding.health import degenerate
-from simtune_trainables.decoding.translation import Translation, write_translations
+from simtune_trainables.decoding.translation import Translation, word_map, write_decoding
 from simtune_trainables.device import prepare_device
+from simtune_trainables.models.any import AnyModel, open_model
 from simtune_trainables.models.translator import TrainedModel
 from simtune_trainables.policies.settings import Latency
 
@@ -22,24 +26,70 @@ _NOTHING = Translation("", [], [], [], 0, [])
 
 
 def translate(
-    model: TrainedModel, lines: Sequence[str], latency: Latency, references: Sequence[str] = ()
+    model: AnyModel,
+    lines: Sequence[str],
+    latency: Latency,
+    references: Sequence[str] = (),
+    beam: int = 1,
 ) -> list[Translation]:
     """One translation for each normalised line. An empty line gives an empty translation."""
-    translator, vocabularies = model.translator, model.vocabularies
-    sources = [[*vocabularies.source.encode(line), EOS] for line in lines]
-    lengths = np.array([len(source) for source in sources], dtype=np.int64)
-    order = np.argsort(lengths, kind="stable")
-    translations = [_NOTHING] * len(lines)
-    for group in pack(order[lengths[order] > 1], lengths, _BATCH_TOKENS):
-        source = pad([sources[i] for i in group]).to(translator.device)
-        for i, hypothesis in zip(group, greedy(translator, source, latency), strict=True):
-            translations[i] = in_words(hypothesis, lines[i], vocabularies)
+    coder, translations = model.vocabularies, [_NOTHING] * len(lines)
+    for group, source in _batches(model, [coder.body(line, 0) for line in lines], beam):
+        own = [lines[i] for i in group]
+        if isinstance(model, TrainedModel):
+            pairs = zip(_search(model, source, latency, beam), own, strict=True)
+            found = [in_words(hypothesis, line, model.vocabularies) for hypothesis, line in pairs]
+        else:
+            found = model.translate(source, own, beam)
         if references:
-            target = pad([[*vocabularies.target.encode(references[i]), EOS] for i in group])
-            totals = forced(translator, Batch(source, target.to(source.device)), latency).sum(dim=1)
-            for i, total in zip(group, totals.tolist(), strict=True):
-                translations[i] = replace(translations[i], reference_log_prob=total)
+            target = pad([coder.encode(references[i], 1) for i in group]).to(source.device)
+            totals = _forced(model, Batch(source, target), latency).sum(dim=1).tolist()
+            found = [replace(t, reference_log_prob=s) for t, s in zip(found, totals, strict=True)]
+        for i, translation in zip(group, found, strict=True):
+            translations[i] = translation
     return translations
+
+
+def output_pieces(
+    model: AnyModel, bodies: Sequence[list[int]], latency: Latency, beam: int
+) -> list[list[int]]:
+    """From the pieces of sources to those of their outputs, both without end marks."""
+    outputs: list[list[int]] = [[] for _ in bodies]
+    for group, source in _batches(model, bodies, beam):
+        if isinstance(model, TrainedModel):
+            found = [each.pieces[:-1] for each in _search(model, source, latency, beam)]
+        else:
+            found = model.generate(source, beam)
+        for i, pieces in zip(group, found, strict=True):
+            outputs[i] = pieces
+    return outputs
+
+
+def _batches(
+    model: AnyModel, bodies: Sequence[list[int]], beam: int
+) -> Iterator[tuple[list[int], Tensor]]:
+    """The indices and the padded pieces of sources of like length, without the empty ones."""
+    sources = [model.vocabularies.framed(body, 0) for body in bodies]
+    lengths = np.array([len(source) for source in sources], dtype=np.int64)
+    order = np.array([i for i in np.argsort(lengths, kind="stable") if bodies[i]], dtype=np.int64)
+    # A downloaded model's vocabulary can be sixty times the size of ours.
+    limit = _BATCH_TOKENS // beam // (1 if isinstance(model, TrainedModel) else 4)
+    for group in pack(order, lengths, limit):
+        yield group.tolist(), pad([sources[i] for i in group]).to(model.translator.device)
+
+
+def _search(model: TrainedModel, source: Tensor, latency: Latency, beam: int) -> list[Hypothesis]:
+    if beam == 1:
+        return greedy(model.translator, source, latency)
+    if model.translator.policy.settings.type != "offline":
+        raise InputError("a simultaneous model cannot take a word back; leave the beam at 1")
+    return beam_search(model.translator, source, beam)
+
+
+def _forced(model: AnyModel, batch: Batch, latency: Latency) -> Tensor:
+    if isinstance(model, TrainedModel):
+        return forced(model.translator, batch, latency)
+    return model.forced(batch)
 
 
 def in_words(hypothesis: Hypothesis, line: str, vocabularies: Vocabularies) -> Translation:
@@ -47,6 +97,11 @@ def in_words(hypothesis: Hypothesis, line: str, vocabularies: Vocabularies) -> T
     words_read = vocabularies.source.units_read(line)
     delays: list[float] = [words_read[delay - 1] for delay in hypothesis.delays]
     output = vocabularies.target.decode(hypothesis.pieces[:-1])
+    picture = None
+    if (weights := hypothesis.attention) is not None:
+        sources = [read - 1 for read in words_read[:-1]]
+        outputs = [bisect.bisect_left(output.last_piece, i) for i in range(len(weights))]
+        picture = word_map(weights, sources, outputs, words_read[-1], len(output.last_piece))
     return Translation(
         text=output.text,
         delays=[delays[piece] for piece in output.known_at],
@@ -54,26 +109,29 @@ def in_words(hypothesis: Hypothesis, line: str, vocabularies: Vocabularies) -> T
         piece_delays=hypothesis.delays,
         source_pieces=len(words_read),
         peak_attention=hypothesis.peak_attention,
+        attention=picture,
     )
 
 
 def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     device = prepare_device(workspace.cpus, workspace.gpus)
-    model = TrainedModel.open(workspace.inputs["model"], device)
+    model = open_model(workspace.inputs["model"], device)
     text = ParallelText.open(workspace.inputs["text"])
-    vocabularies = model.vocabularies.source, model.vocabularies.target
-    for side, name in enumerate(("source", "reference")):
-        if (vocabularies[side].unit, text.unit(side)) == ("word", "character"):
+    units = model.vocabularies.units
+    for side, name in enumerate(("source", "reference")[: 1 + text.references]):
+        if (units[side], text.unit(side)) == ("word", "character"):
             raise InputError(
                 f"the training text is segmented into words, but the {name} that begins "
                 f"{next(text.sentences(side))[:20]!r} is not, so its latency would be wrong; "
                 "segment all splits alike"
             )
-    translations = translate(model, list(text.lines(0)), settings["latency"], list(text.lines(1)))
-    write_translations(workspace.out / "translations.jsonl", translations)
-    (workspace.out / "units.txt").write_text(" ".join(side.unit for side in vocabularies))
-    notes = {}
-    if problem := degenerate(model.translator.policy, translations):
+    references, beam = list(text.lines(1)) if text.references else [], settings.get("beam", 1)
+    translations = translate(model, list(text.lines(0)), settings["latency"], references, beam)
+    write_decoding(workspace.out, translations, units)
+    notes = {"beam": f"{beam} for offline models"} if beam > 1 else {}
+    if isinstance(model, TrainedModel) and (
+        problem := degenerate(model.translator.policy, translations)
+    ):
         at = "" if settings["latency"] is None else f" at latency {settings['latency']:g}"
         notes["warning"] = f"the policy{at} {problem}"
     yield Progress(notes=notes)

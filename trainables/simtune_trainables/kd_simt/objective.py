@@ -27,10 +27,16 @@ def strength(update: int, updates: int, delay: float, ramp: float) -> float:
 class DistillationObjective(Objective):
     """`settings` are those of `KDSettings.effective_distillation`. Both models share a device."""
 
+    student: Translator
+
     def __init__(
-        self, student: Translator, teacher: Translator, settings: Mapping[str, Any]
+        self,
+        student: Translator,
+        teacher: Translator,
+        settings: Mapping[str, Any],
+        attribution: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(student)
+        super().__init__(student, attribution)
         self.teacher, self._settings = teacher, settings
         self._joint = settings["teacher"] == "joint"
         self.losses = nn.ModuleList()
@@ -61,7 +67,7 @@ class DistillationObjective(Objective):
         if not (self._joint or factor):
             return terms
         seed_torch(share.seed, "teacher", lesson.update, share.index)
-        taught = self.teacher.policy.train_pass(self.teacher.network, batch, lesson)
+        taught = self.teacher.train_pass(batch, lesson)
         if self._joint:
             terms["teacher_ce"] = Term(taught.losses["ce"].value / share.target_pieces)
         if factor:

@@ -13,7 +13,7 @@ from pydantic import (
 
 from simtune.recipe import SettingError, Settings, suggest
 from simtune_trainables.data.settings import Data, as_list
-from simtune_trainables.losses.settings import AnyLoss
+from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
 from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
 from simtune_trainables.policies.settings import AnyPolicy, MultipathSettings
 from simtune_trainables.training.settings import Train
@@ -64,12 +64,23 @@ class Distillation(Settings):
         return dump(self) if self.enabled else {"enabled": False}
 
 
+class LateAttribution(AttributionTerm):
+    weight: float = Field(default=0.0, ge=0)
+    delay: float = Field(default=0.0, ge=0, lt=1)
+    """The share of the training before the term is switched on."""
+
+    @model_serializer(mode="wrap")
+    def _hide_what_is_off(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self) if self.weight else {"weight": 0.0}
+
+
 class KDSettings(Settings):
     data: Data
     model: Model
     train: Train
     policy: AnyPolicy = MultipathSettings()
     kd: Distillation = Distillation()
+    attribution: LateAttribution = LateAttribution()
 
     @model_validator(mode="before")
     @classmethod
@@ -83,8 +94,8 @@ class KDSettings(Settings):
         preset = PRESETS[name]
         filled = {
             **given,
-            "model": _over(preset["model"] | {"preset": name}, model),
-            "train": _over(preset["train"], given.get("train", {})),
+            "model": over(preset["model"] | {"preset": name}, model),
+            "train": over(preset["train"], given.get("train", {})),
         }
         if isinstance(data := given.get("data"), Mapping):
             subwords = data.get("subwords", {})
@@ -136,6 +147,6 @@ class KDSettings(Settings):
         return {"teacher": kd.teacher, **terms}
 
 
-def _over(defaults: dict[str, Any], given: Any) -> Any:
+def over(defaults: Mapping[str, Any], given: Any) -> Any:
     """Anything but a mapping is passed on, for its own field to refuse."""
     return {**defaults, **given} if isinstance(given, Mapping) else given

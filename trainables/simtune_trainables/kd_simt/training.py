@@ -6,10 +6,9 @@ from typing import Any
 from simtune.recipe import Progress, Workspace
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.corpus import Corpus
-from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.device import prepare_device
 from simtune_trainables.kd_simt.objective import DistillationObjective
-from simtune_trainables.models.translator import TrainedModel, Translator, save_model
+from simtune_trainables.models.translator import TrainedModel, Translator
 from simtune_trainables.policies.settings import OfflineSettings
 from simtune_trainables.training.objective import Objective
 from simtune_trainables.training.schedule import seed_torch
@@ -23,16 +22,16 @@ def create_trainer(settings: Mapping[str, Any], workspace: Workspace, corpus: Co
     seed, train, kd = settings["seed"], Train(**settings["train"]), settings.get("kd")
     seed_torch(seed, "student weights")
     student = Translator.create(settings, corpus.vocabularies).to(device)
-    objective = Objective(student)
+    attribution = settings.get("attribution")
+    objective = Objective(student, attribution)
     if kd is not None:
         seed_torch(seed, "teacher weights")
         if kd["teacher"] == "joint":
             teacher = Translator(student.shape, student.sizes, OfflineSettings()).to(device)
         else:
             teacher = TrainedModel.open(workspace.inputs["teacher"], device).translator
-        objective = DistillationObjective(student, teacher, kd)
-    valid, pairs = (ParallelText.open(workspace.inputs[name]) for name in ("valid", "train"))
-    validation = Validation(valid, pairs, train.valid_sentences)
+        objective = DistillationObjective(student, teacher, kd, attribution)
+    validation = Validation(workspace, train.valid_sentences, entropy=attribution is not None)
     model = TrainedModel(student, corpus.vocabularies)
     batches = BatchStream(corpus, train.batch_tokens, seed)
     return Trainer(objective, batches, lambda: validation(model), train, seed)
@@ -41,7 +40,7 @@ def create_trainer(settings: Mapping[str, Any], workspace: Workspace, corpus: Co
 def build_training(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     corpus = Corpus(workspace.inputs["corpus"])
     trainer = create_trainer(settings, workspace, corpus)
-    if workspace.resume:
-        trainer.restore(workspace.resume)
-    yield from trainer.run()
-    save_model(workspace.out, trainer.objective.student, corpus.vocabulary_folder)
+    yield from trainer.run(workspace.resume)
+    student = trainer.objective.student
+    assert isinstance(student, Translator)
+    TrainedModel(student, corpus.vocabularies, corpus.vocabulary_folder).save(workspace.out)

@@ -22,6 +22,12 @@ def read_system(
     source: Path, hypothesis: Path, references: Sequence[Path], delays: Path | None
 ) -> SystemOutput:
     sources, outputs, *targets = read_parallel([source, hypothesis, *references])
+    return system_of(sources, outputs, targets, delays)
+
+
+def system_of(
+    sources: list[str], outputs: list[str], targets: list[list[str]], delays: Path | None
+) -> SystemOutput:
     units = unit_of(sources), unit_of(targets[0] if targets else outputs)
     system = SystemOutput(sources, [Translation(text) for text in outputs], targets, *units)
     if delays is None:

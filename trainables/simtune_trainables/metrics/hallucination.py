@@ -27,9 +27,15 @@ def hallucination_rate(
 
     With `seen`, the source words read before each word, a link to unread source does not count.
     """
-    linked = {t for s, t in links if seen is None or s < seen[t]}
-    unlinked = [t not in linked for t, word in enumerate(words) if tokens_of(word)]
-    return 100 * sum(unlinked) / len(unlinked) if unlinked else None
+    counted = sum(bool(tokens_of(word)) for word in words)
+    in_time = {(s, t) for s, t in links if seen is None or s < seen[t]}
+    return 100 * len(unaligned(words, in_time)) / counted if counted else None
+
+
+def unaligned(words: Sequence[str], links: Links) -> list[int]:
+    """The words without a link, apart from punctuation."""
+    linked = {t for _, t in links}
+    return [t for t, word in enumerate(words) if t not in linked and tokens_of(word)]
 
 
 def contribution_deviation(peak_attention: Sequence[float]) -> float | None:

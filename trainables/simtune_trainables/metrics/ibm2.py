@@ -97,6 +97,9 @@ class Aligner:
         }
         return {(source_word, target_word) for target_word, source_word in best.items()}
 
+    def align_all(self, sources: Sequence[Words], targets: Sequence[Words]) -> list[Links]:
+        return list(map(self.align, sources, targets))
+
     def knows(self, word: str) -> bool:
         return any(token in self.target_ids for token in tokens_of(word))
 

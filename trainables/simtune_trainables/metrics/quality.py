@@ -1,7 +1,7 @@
 """BLEU and chrF through sacreBLEU, as statistics that add up over sentences."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 Statistics = list[list[float]]
@@ -12,6 +12,11 @@ def default_tokenizer(unspaced: bool, language: str = "") -> str:
     if language.lower().replace("_", "-").split("-")[0] in ("zh", "zho", "cmn"):
         return "zh"
     return ("char" if language else "zh") if unspaced else "13a"
+
+
+def tokenizer_of(settings: Mapping[str, Any], unit: str) -> str:
+    """That of a stage whose settings have `tokenize` and `language`."""
+    return settings["tokenize"] or default_tokenizer(unit == "character", settings["language"])
 
 
 def bleu_statistics(
@@ -38,8 +43,9 @@ def _statistics(
     return metric._extract_corpus_statistics(outputs, references), str(metric.get_signature())
 
 
-def bleu(summed: Sequence[float]) -> float:
-    return _score("BLEU", summed)
+def bleu(summed: Sequence[float]) -> float | None:
+    """Undefined without a word on either side, as on an empty subset."""
+    return _score("BLEU", summed) if any(summed) else None
 
 
 def sentence_bleu(statistics: Sequence[float]) -> float:

@@ -7,6 +7,7 @@ sentence for which a metric is undefined adds 0 to both.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +56,12 @@ class SystemOutput:
         return any(getattr(t, field) is not None for t in self.translations)
 
 
-def _mean_of(values: Iterable[float | None]) -> NDArray[np.float64]:
+def mean_of(values: Iterable[float | None]) -> NDArray[np.float64]:
     return np.array([(0, 0) if value is None else (value, 1) for value in values], dtype=np.float64)
 
 
 def _percent_of(flags: Iterable[bool | None]) -> NDArray[np.float64]:
-    return _mean_of(None if flag is None else 100.0 * flag for flag in flags)
+    return mean_of(None if flag is None else 100.0 * flag for flag in flags)
 
 
 def output_statistics(
@@ -84,11 +85,9 @@ def output_statistics(
     if system.has("piece_delays"):
         found |= _piece_latency(system)
     if system.has("peak_attention"):
-        found["csd"] = _mean_of(
-            contribution_deviation(t.peak_attention or []) for t in translations
-        )
+        found["csd"] = mean_of(contribution_deviation(t.peak_attention or []) for t in translations)
     if system.has("reference_log_prob"):
-        found["s_faith"] = _mean_of(t.reference_log_prob for t in translations)
+        found["s_faith"] = mean_of(t.reference_log_prob for t in translations)
     return found, signatures
 
 
@@ -108,7 +107,7 @@ def _word_latency(system: SystemOutput) -> Statistics:
         for t, source, target in zip(system.translations, system.source_words, targets, strict=True)
     ]
     found = {
-        name: _mean_of(measure(*case) if all(case) else None for case in cases)
+        name: mean_of(measure(*case) if all(case) else None for case in cases)
         for name, measure in _LATENCIES.items()
     }
     found["early_end"] = _percent_of(d[-1] < source if d else None for d, source, _ in cases)
@@ -124,7 +123,7 @@ def _piece_latency(system: SystemOutput) -> Statistics:
         for t in system.translations
     ]
     return {
-        f"{name}_pieces": _mean_of(_LATENCIES[name](*case) if all(case) else None for case in cases)
+        f"{name}_pieces": mean_of(_LATENCIES[name](*case) if all(case) else None for case in cases)
         for name in ("al", "ap", "dal", "cw")
     }
 
@@ -133,23 +132,35 @@ def link_statistics(system: SystemOutput, links: Sequence[Links]) -> Statistics:
     """The metrics of alignments between the sources and the outputs."""
     rates = list(map(hallucination_rate, system.words, links))
     found = {
-        "hr": _mean_of(rates),
+        "hr": mean_of(rates),
         "phs": _percent_of(None if r is None else r > HALLUCINATED_ABOVE for r in rates),
     }
     if system.has("seen"):
         seen = [t.seen for t in system.translations]
-        found["hr_prefix"] = _mean_of(map(hallucination_rate, system.words, links, seen))
+        found["hr_prefix"] = mean_of(map(hallucination_rate, system.words, links, seen))
     return found
 
 
-def aligner_statistics(system: SystemOutput, aligner: Aligner) -> Statistics:
-    """HR and its kin, with the two figures that say how far this aligner can be trusted."""
-    found = link_statistics(system, list(map(aligner.align, system.source_words, system.words)))
-    unknown = [[not aligner.knows(w) for w in words if tokens_of(w)] for words in system.words]
-    found["unknown_words"] = np.array([(100 * sum(u), len(u)) for u in unknown], dtype=np.float64)
+class AnyAligner(Protocol):
+    def align_all(
+        self, sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]]
+    ) -> list[Links]: ...
+
+
+def aligner_statistics(
+    system: SystemOutput, aligner: AnyAligner, links: Sequence[Links] = ()
+) -> Statistics:
+    """HR and its kin, with the figures that say how far this aligner can be trusted.
+
+    `links` are the aligner's for the outputs, if the caller has them already.
+    """
+    found = link_statistics(system, links or aligner.align_all(system.source_words, system.words))
+    if isinstance(aligner, Aligner):
+        new = [[not aligner.knows(w) for w in words if tokens_of(w)] for words in system.words]
+        found["unknown_words"] = np.array([(100 * sum(u), len(u)) for u in new], dtype=np.float64)
     if system.references:
-        links = map(aligner.align, system.source_words, system.reference_words)
-        found["hr_reference"] = _mean_of(map(hallucination_rate, system.reference_words, links))
+        links = aligner.align_all(system.source_words, system.reference_words)
+        found["hr_reference"] = mean_of(map(hallucination_rate, system.reference_words, links))
     return found
 
 

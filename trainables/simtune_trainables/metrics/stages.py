@@ -1,33 +1,44 @@
 """The `aligner` and `scoring` stages."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from simtune.recipe import Progress, Workspace, write_scores
+from simtune.recipe import Progress, Workspace, write_details, write_scores
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import Unit, split_units, unit_of
 from simtune_trainables.decoding.translation import read_translations
 from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.metrics.external import read_links
+from simtune_trainables.metrics.hallucination import unaligned
 from simtune_trainables.metrics.ibm2 import Aligner
-from simtune_trainables.metrics.quality import default_tokenizer
-from simtune_trainables.metrics.sentences import SystemOutput, aligner_statistics, output_statistics
+from simtune_trainables.metrics.quality import tokenizer_of
+from simtune_trainables.metrics.sentences import (
+    AnyAligner,
+    SystemOutput,
+    aligner_statistics,
+    link_statistics,
+    output_statistics,
+)
 
 ALIGNER_PAIRS = 50_000
 
 
-def train_aligner(sources: list[str], targets: list[str]) -> Aligner:
-    source_unit, target_unit = unit_of(sources), unit_of(targets)
+def train_aligner(sources: Iterable[str], targets: Iterable[str], length: int) -> Aligner:
+    """On a sample that is spread over the `length` pairs."""
+    sides = [spread(side, length, ALIGNER_PAIRS) for side in (sources, targets)]
+    source_unit, target_unit = map(unit_of, sides)
     return Aligner.train(
         (split_units(source, source_unit), split_units(target, target_unit))
-        for source, target in zip(sources, targets, strict=True)
+        for source, target in zip(*sides, strict=True)
     )
 
 
+@functools.lru_cache(maxsize=1)
 def aligner_of(text: ParallelText) -> Aligner:
-    sources, targets = (spread(text.sentences(side), text.length, ALIGNER_PAIRS) for side in (0, 1))
-    return train_aligner(sources, targets)
+    return train_aligner(text.sentences(0), text.sentences(1), text.length)
 
 
 def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
@@ -42,7 +53,7 @@ def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
     source_unit, target_unit = cast(list[Unit], (decoding / "units.txt").read_text().split())
     return SystemOutput(
         list(text.sentences(0)),
-        read_translations(decoding / "translations.jsonl"),
+        read_translations(decoding),
         [list(text.sentences(side)) for side in range(1, text.references + 1)],
         source_unit,
         target_unit,
@@ -51,17 +62,41 @@ def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
 
 def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     system = stored_system(workspace.inputs)
-    tokenize = settings["tokenize"] or default_tokenizer(
-        system.target_unit == "character", settings["language"]
-    )
+    tokenize = tokenizer_of(settings, system.target_unit)
     statistics, signatures = output_statistics(system, settings["lowercase"], tokenize)
     scores = write_scores(workspace.out, statistics, METRICS)
+    details: dict[str, Sequence[Any]] = {
+        "source": system.sources,
+        "source_words": system.source_words,
+        "output": [t.text for t in system.translations],
+        "words": system.words,
+        "delays": [t.delays for t in system.translations],
+        "attention": [t.attention for t in system.translations],
+    }
+    details |= {"reference": system.references[0]} if system.references else {}
+    write_details(workspace.out, details)
     notes = {f"{name}_signature": text for name, text in signatures.items()}
     yield Progress(metrics=scores, notes=notes)
 
 
 def build_alignment_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    statistics = aligner_statistics(
-        stored_system(workspace.inputs), Aligner.open(workspace.inputs["aligner"])
-    )
-    yield Progress(metrics=write_scores(workspace.out, statistics, METRICS))
+    system, notes = stored_system(workspace.inputs), {}
+    if "links" in workspace.inputs:
+        links = read_links(workspace.inputs["links"], system)
+        statistics, notes = link_statistics(system, links), {"aligner": "the system's own file"}
+    else:
+        aligner = _open_aligner(workspace)
+        links = aligner.align_all(system.source_words, system.words)
+        statistics = aligner_statistics(system, aligner, links)
+    write_details(workspace.out, {"unaligned": list(map(unaligned, system.words, links))})
+    yield Progress(metrics=write_scores(workspace.out, statistics, METRICS), notes=notes)
+
+
+def _open_aligner(workspace: Workspace) -> AnyAligner:
+    folder = workspace.inputs["aligner"]
+    if not (folder / "config.json").is_file():
+        return Aligner.open(folder)
+    from simtune_trainables.device import prepare_device
+    from simtune_trainables.metrics.mbert import EmbeddingAligner
+
+    return EmbeddingAligner(folder, prepare_device(workspace.cpus, workspace.gpus))

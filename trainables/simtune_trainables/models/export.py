@@ -5,23 +5,27 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors.torch import load_file
 
-from simtune_trainables.models.translator import FORMAT, MODEL_FILE, WEIGHTS_FILE
+from simtune_trainables.models.any import open_model
+from simtune_trainables.models.folder import FORMAT, MODEL_FILE, WEIGHTS_FILE, read_description
 
 
 def export_model(model: Path, folder: Path, checkpoints: Sequence[Path], model_id: str) -> None:
     """With `checkpoints`, the weights are the mean of the student's in those."""
-    shutil.copytree(model, folder, dirs_exist_ok=True)
     if checkpoints:
-        final = load_file(model / WEIGHTS_FILE)
-        totals = {name: weights.double().zero_() for name, weights in final.items()}
+        opened = open_model(model, torch.device("cpu"))
+        final = opened.translator.state_dict()
+        totals = {name: torch.zeros(w.shape, dtype=torch.float64) for name, w in final.items()}
         for checkpoint in checkpoints:
             saved = load_file(checkpoint / WEIGHTS_FILE)
             for name, total in totals.items():
                 total += saved[f"student.{name}"]
-        means = {n: (total / len(checkpoints)).to(final[n].dtype) for n, total in totals.items()}
-        save_file(means, folder / WEIGHTS_FILE)
+        opened.translator.load_state_dict({n: t / len(checkpoints) for n, t in totals.items()})
+        folder.mkdir(parents=True, exist_ok=True)
+        opened.save(folder)
+    else:
+        shutil.copytree(model, folder, dirs_exist_ok=True)
     origin = {"format": FORMAT, "id": model_id, "averaged_checkpoints": len(checkpoints)}
-    settings = json.loads((model / MODEL_FILE).read_text())
-    (folder / MODEL_FILE).write_text(json.dumps(settings | origin, indent=2))
+    (folder / MODEL_FILE).write_text(json.dumps(read_description(model) | origin, indent=2))

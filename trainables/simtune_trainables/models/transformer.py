@@ -91,6 +91,7 @@ class Embeddings(nn.Module):
             {name: torch.randn(n, shape.width) * shape.width**-0.5 for name, n in rows.items()}
         )
         self.dropout = Dropout(shape.dropout)
+        self.edit: Callable[[int, Tensor], Tensor] | None = None
 
     def table(self, name: str) -> Tensor:
         table: Tensor = self.tables[name if name in self.tables else "target"]
@@ -103,8 +104,9 @@ class Embeddings(nn.Module):
         positions = torch.arange(start, start + pieces.shape[1], device=table.device)
         exponents = torch.arange(0, width, 2, device=table.device, dtype=table.dtype) / -width
         angles = positions[:, None] * 10_000**exponents
-        words = nn.functional.embedding(pieces, table) * width**0.5
-        states = words + torch.cat([angles.sin(), angles.cos()], dim=1)
+        words = nn.functional.embedding(pieces, table)
+        words = self.edit(int(side == "target"), words) if self.edit else words
+        states = words * width**0.5 + torch.cat([angles.sin(), angles.cos()], dim=1)
         return self.dropout.forward(states.repeat_interleave(copies, 1) if copies > 1 else states)
 
 

@@ -1,25 +1,27 @@
 """A network with its policy, and the folder that holds a trained one."""
 
+import contextlib
 import hashlib
 import json
-import os
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor
 
 from simtune.recipe import InputError, plugin_source
-from simtune.stored import Home, stage_output
-from simtune_trainables.data.vocabulary import Vocabularies
+from simtune_trainables.data.batches import Batch
+from simtune_trainables.data.vocabulary import PAD, Vocabularies
+from simtune_trainables.models.folder import MODEL_FILE, WEIGHTS_FILE, read_description
+from simtune_trainables.models.network import Edit, Network
 from simtune_trainables.models.settings import Shape
 from simtune_trainables.models.transformer import Sizes, Transformer
-from simtune_trainables.policies.base import Policy
+from simtune_trainables.policies.base import Lesson, Outcome, Policy
 from simtune_trainables.policies.settings import (
     POLICIES,
     Latency,
@@ -28,11 +30,8 @@ from simtune_trainables.policies.settings import (
     read_policy,
 )
 
-FORMAT = 1
-MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 
-
-class Translator(nn.Module):
+class Translator(Network):
     def __init__(self, shape: Shape, sizes: Sizes, policy: PolicySettings) -> None:
         super().__init__()
         self.shape, self.sizes = shape, sizes
@@ -41,9 +40,22 @@ class Translator(nn.Module):
         self.network = Transformer(shape, sizes, kind.causal_encoder)
         self.policy = kind(policy, shape)
 
-    @property
-    def device(self) -> torch.device:
-        return self.network.embeddings.table("target").device
+    def train_pass(self, batch: Batch, lesson: Lesson) -> Outcome:
+        return self.policy.train_pass(self.network, batch, lesson)
+
+    def encoder_states(self, source: Tensor) -> Tensor:
+        return self.network.encode(source).output
+
+    @contextlib.contextmanager
+    def editing(self, edit: Edit) -> Iterator[None]:
+        self.network.embeddings.edit = edit
+        try:
+            yield
+        finally:
+            self.network.embeddings.edit = None
+
+    def padding_vector(self, side: int) -> Tensor:
+        return self.network.embeddings.table("target" if side else "source")[PAD]
 
     @staticmethod
     def create(settings: Mapping[str, Any], vocabularies: Vocabularies) -> "Translator":
@@ -56,15 +68,15 @@ class Translator(nn.Module):
 class TrainedModel:
     translator: Translator
     vocabularies: Vocabularies
+    vocabulary_folder: Path | None = None
 
     @staticmethod
-    def open(folder: Path, device: torch.device) -> "TrainedModel":
-        settings = json.loads((folder / MODEL_FILE).read_text())
-        if settings.get("format", FORMAT) > FORMAT:
-            raise InputError(
-                f"{folder} has model format {settings['format']}, and this simtune reads up to "
-                f"{FORMAT}; upgrade simtune"
-            )
+    def open(folder: Path, device: torch.device, dropout: float | None = None) -> "TrainedModel":
+        settings = read_description(folder)
+        if "huggingface" in settings:
+            raise InputError(f"{folder} holds a Hugging Face model, which cannot stream")
+        if dropout is not None:
+            settings["model"]["dropout"] = dropout
         if settings.get("policy_source") != _policy_source(settings["policy"]["type"]):
             warnings.warn(
                 f"the source of {settings['policy']['type']} has changed since this model was "
@@ -74,7 +86,20 @@ class TrainedModel:
         vocabularies = Vocabularies.open(folder / "vocabulary")
         translator = Translator.create(settings, vocabularies)
         translator.load_state_dict(load_file(folder / WEIGHTS_FILE))
-        return TrainedModel(translator.to(device).eval(), vocabularies)
+        return TrainedModel(translator.to(device).eval(), vocabularies, folder / "vocabulary")
+
+    def save(self, folder: Path) -> None:
+        translator, policy = self.translator, self.translator.policy.settings
+        settings: dict[str, Any] = {
+            "model": translator.shape.model_dump(),
+            "policy": policy.model_dump(mode="json"),
+        }
+        if source := _policy_source(policy.type):
+            settings["policy_source"] = source
+        (folder / MODEL_FILE).write_text(json.dumps(settings))
+        save_file(translator.state_dict(), folder / WEIGHTS_FILE)
+        assert self.vocabulary_folder
+        shutil.copytree(self.vocabulary_folder, folder / "vocabulary")
 
     def latency(self, asked: float | None) -> Latency:
         """A user's test-time setting, checked, or else the policy's default."""
@@ -83,24 +108,6 @@ class TrainedModel:
             return policy.default_latency() if asked is None else policy.check_latency(asked)
         except ValueError as error:
             raise InputError(f"latency {asked:g}: {error}") from None
-
-
-def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
-    """The folder of a model, given that folder or its id in the store."""
-    folder = Path(model) if Path(model).is_dir() else stage_output(os.fspath(model), home)
-    if not (folder / MODEL_FILE).is_file():
-        raise InputError(f"{model} is not a model; give a model's id, or a folder from `export`")
-    return folder
-
-
-def save_model(folder: Path, translator: Translator, vocabulary_folder: Path) -> None:
-    policy = translator.policy.settings
-    settings = {"model": translator.shape.model_dump(), "policy": policy.model_dump(mode="json")}
-    if source := _policy_source(policy.type):
-        settings["policy_source"] = source
-    (folder / MODEL_FILE).write_text(json.dumps(settings))
-    save_file(translator.state_dict(), folder / WEIGHTS_FILE)
-    shutil.copytree(vocabulary_folder, folder / "vocabulary")
 
 
 def _policy_source(name: str) -> str | None:

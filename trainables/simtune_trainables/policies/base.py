@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -24,6 +25,21 @@ class Lesson:
     label_smoothing: float = 0.0
     attention: bool = False
     """Whether some loss wants the cross-attention weights."""
+    second_order: bool = False
+    """Whether some loss differentiates a gradient of this pass."""
+    latency: Latency = None
+    """When a model is being measured: the test-time setting to use in place of training's."""
+    decisions: dict[str, Tensor] | None = None
+    """Passes that share this dictionary take the first one's decisions; see `decided`."""
+
+    def decided(self, name: str, value: Tensor) -> Tensor:
+        """A value that gradients treat as fixed, such as a hard mask.
+
+        Integrated Gradients holds it fixed along its path, whose points form a batch.
+        """
+        if self.decisions is None:
+            return value.detach()
+        return self.decisions.setdefault(name, value.detach()).expand_as(value)
 
 
 @dataclass(frozen=True)
@@ -44,11 +60,22 @@ class Pass:
     """Normalised logits, [real target positions, vocabulary], as `batch.target_mask` picks them."""
     cross_attention: list[Tensor]
     """Each decoder layer's weights, [batch, heads, target, source], if the lesson wants them."""
+    recompute: Callable[[Tensor], Tensor] | None = None
+    """Some rows of `log_probs` by a path of their own, whose gradient skips all other rows."""
+
+    def at(self, rows: Tensor) -> Tensor:
+        return self.recompute(rows) if self.recompute else self.log_probs[rows]
 
     @staticmethod
     def of(network: Transformer, batch: Batch, encoded: Encoded, decoded: Decoded) -> "Pass":
-        log_probs = network.log_probs(decoded.output[batch.target_mask])
-        return Pass(encoded.layers, decoded.layers, log_probs, decoded.attention)
+        states = decoded.output[batch.target_mask]
+        return Pass(
+            encoded.layers,
+            decoded.layers,
+            network.log_probs(states),
+            decoded.attention,
+            lambda rows: network.log_probs(states[rows]),
+        )
 
 
 @dataclass(frozen=True)
@@ -59,6 +86,8 @@ class Outcome:
     """Each summed over the batch. The trainer divides by the real target pieces."""
     readings: dict[str, Tensor] = field(default_factory=dict)
     """Means that show whether the policy is healthy. They only become curves."""
+    mixture: Tensor | None = None
+    """[real target positions, passes]: how likely each state is to write. By default, alike."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ class FixedPolicy(Policy[S]):
 
     def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
         encoded = network.encode(batch.source)
-        wanted = self.wanted(batch.positions, self.training_latency(batch))
+        latency = self.training_latency(batch) if lesson.latency is None else lesson.latency
+        wanted = self.wanted(batch.positions, latency)
         delays = wanted.minimum(encoded.lengths[:, None])
         attend = attend_to_prefix(network.memory(encoded), delays, lesson.attention)
         result = Pass.of(network, batch, encoded, network.decode(batch.previous, attend))

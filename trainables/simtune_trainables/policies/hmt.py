@@ -115,7 +115,8 @@ class HMT(Policy[HMTSettings]):
         usage = chosen[real].mean(dim=0)
         readings = {f"state_{k}": share for k, share in enumerate(usage, 1)}
         expected = differentiable_lagging((chosen * moments).sum(dim=-1), batch).mean()
-        return Outcome(passes, losses, readings | {"expected_lagging": expected})
+        mixture = lesson.decided("chosen", chosen)[real]
+        return Outcome(passes, losses, readings | {"expected_lagging": expected}, mixture)
 
     def _by_state(self, decoded: Decoded) -> list[Decoded]:
         """For each k, the k-th state of every position."""

@@ -84,6 +84,8 @@ class ITST(Policy[ITSTSettings]):
 
     def training_threshold(self, lesson: Lesson) -> float:
         """δ_train, which falls from 1 towards 0.5. It is infinite while the whole source shows."""
+        if lesson.latency is not None:
+            return lesson.latency
         unmasked, decay = self.settings.unmasked_updates, self.settings.decay_updates
         if lesson.update <= (lesson.warmup if unmasked is None else unmasked):
             return math.inf
@@ -95,7 +97,8 @@ class ITST(Policy[ITSTSettings]):
 
         def attend(layer: int, block: Attention, states: Tensor) -> tuple[Tensor, Tensor]:
             transports.append(self.layers[layer](states, self.layers[layer].key(encoded.output)))
-            delays.append(curriculum_delays(transports[-1].detach(), encoded.lengths, threshold))
+            shown = curriculum_delays(transports[-1].detach(), encoded.lengths, threshold)
+            delays.append(lesson.decided(f"delays {layer}", shown))
             return _attend(block, states, memory[layer], transports[-1], delays[-1])
 
         result = Pass.of(network, batch, encoded, network.decode(batch.previous, attend))

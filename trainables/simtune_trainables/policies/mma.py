@@ -21,7 +21,22 @@ from simtune_trainables.policies.settings import Latency, MMASettings
 _LOG_ZERO = -1e4
 
 
-def log_expected_alignment(energies: Tensor, lengths: Tensor) -> Tensor:
+def _running_total(logs: Tensor, second_order: bool) -> Tensor:
+    """`logcumsumexp` along the source. torch's own has no finite second derivative."""
+    if not second_order:
+        return logs.logcumsumexp(dim=-1)
+    reach = 1
+    while reach < logs.shape[-1]:
+        earlier, own = logs[..., :-reach], logs[..., reach:]
+        # Starting from the larger one keeps its digits. Either choice is the same function.
+        larger = own >= earlier
+        high, low = torch.where(larger, own, earlier), torch.where(larger, earlier, own)
+        logs = torch.cat([logs[..., :reach], high + (low - high).exp().log1p()], dim=-1)
+        reach *= 2
+    return logs
+
+
+def log_expected_alignment(energies: Tensor, lengths: Tensor, second_order: bool = False) -> Tensor:
     """log α, where α_ij = p_ij · Σ_{m≤j} α_{i−1,m} · Π_{l=m..j−1} (1 − p_il), and p_iS = 1.
 
     The usual closed form divides by a clamped cumulative product, which loses probability on long
@@ -33,14 +48,14 @@ def log_expected_alignment(energies: Tensor, lengths: Tensor) -> Tensor:
     log_passed = nn.functional.pad(logsigmoid(-energies[..., :-1]).cumsum(dim=-1), (1, 0))
     rows: list[Tensor] = []
     for stop, passed in zip((log_stop + log_passed).unbind(2), log_passed.unbind(2), strict=True):
-        rows.append(stop + (rows[-1] - passed).logcumsumexp(dim=-1) if rows else stop)
+        rows.append(stop + _running_total(rows[-1] - passed, second_order) if rows else stop)
     return torch.stack(rows, dim=2).masked_fill(~real, _LOG_ZERO)
 
 
-def expected_lookback(log_alignment: Tensor, scores: Tensor) -> Tensor:
+def expected_lookback(log_alignment: Tensor, scores: Tensor, second_order: bool = False) -> Tensor:
     """β_ij = Σ_{m≥j} α_im · softmax(u_i1..u_im)_j"""
-    shares = log_alignment - scores.logcumsumexp(dim=-1)
-    return (scores + shares.flip(-1).logcumsumexp(dim=-1).flip(-1)).exp()
+    shares = log_alignment - _running_total(scores, second_order)
+    return (scores + _running_total(shares.flip(-1), second_order).flip(-1)).exp()
 
 
 class _Heads(nn.Module):
@@ -80,12 +95,13 @@ class MMA(Policy[MMASettings]):
             if self.training and settings.noise:
                 # Only saturated energies survive noise, and those decode as they trained.
                 energies = energies + settings.noise * torch.randn_like(energies)
-            log_alignment = log_expected_alignment(energies, encoded.lengths)
+            log_alignment = log_expected_alignment(energies, encoded.lengths, lesson.second_order)
             weights = log_alignment.exp()
             pieces = torch.arange(1, weights.shape[-1] + 1, device=weights.device)
             delays.append((weights * pieces).sum(dim=-1))
             if heads.lookback:
-                weights = expected_lookback(log_alignment, block.scores(states, memory[layer]))
+                scores = block.scores(states, memory[layer])
+                weights = expected_lookback(log_alignment, scores, lesson.second_order)
             return block.mix(weights, memory[layer]), weights
 
         result = Pass.of(network, batch, encoded, network.decode(batch.previous, attend))

@@ -1,11 +1,14 @@
-"""What the trainer minimises: here a translator's own losses, which a method may add to."""
+"""What the trainer minimises: a network's own losses and the attribution term. KD adds to them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.models.translator import Translator
+from simtune_trainables.losses.attribution import AttributedPass
+from simtune_trainables.models.network import Network
 from simtune_trainables.policies.base import Lesson, Outcome, Term
 from simtune_trainables.training.schedule import seed_torch
 
@@ -19,12 +22,15 @@ class Share:
     source_pieces: int
     target_pieces: int
     """Both are counted over the whole update, so that accumulating equals one large batch."""
+    sentences: int = 0
 
 
 class Objective(nn.Module):
-    def __init__(self, student: Translator) -> None:
+    """`attribution` holds the effective settings of that term, if it is on."""
+
+    def __init__(self, student: Network, attribution: Mapping[str, Any] | None = None) -> None:
         super().__init__()
-        self.student = student
+        self.student, self._attribution = student, attribution
 
     def forward(self, batch: Batch, lesson: Lesson, share: Share) -> dict[str, Term]:
         return self._student_terms(batch, lesson, share)[1]
@@ -33,8 +39,18 @@ class Objective(nn.Module):
         self, batch: Batch, lesson: Lesson, share: Share
     ) -> tuple[Outcome, dict[str, Term]]:
         seed_torch(share.seed, "student", lesson.update, share.index)
-        outcome = self.student.policy.train_pass(self.student.network, batch, lesson)
-        terms = {
+        settings, terms = self._attribution, {}
+        if settings and lesson.update / lesson.updates > settings.get("delay", 0):
+            attributed = AttributedPass.run(self.student, batch, lesson, settings["baseline"], True)
+            outcome = attributed.outcome
+            sums = attributed.entropy_sums(
+                None if settings["steps"] == "all" else settings["steps"]
+            )
+            steps = share.target_pieces - share.sentences * self.student.forced_steps
+            terms["attribution"] = Term(sums.sum() / steps, settings["weight"])
+        else:
+            outcome = self.student.train_pass(batch, lesson)
+        terms |= {
             name: Term(loss.value / share.target_pieces, loss.weight)
             for name, loss in outcome.losses.items()
         }

@@ -37,7 +37,7 @@ class Trainer:
         self,
         objective: Objective,
         batches: BatchStream,
-        validate: Callable[[], dict[str, float]],
+        validate: Callable[[], dict[str, float]] | None,
         settings: Train,
         seed: int,
     ) -> None:
@@ -59,8 +59,10 @@ class Trainer:
         self._best_weights: dict[str, Tensor] = {}
         self._unreported: dict[str, list[Tensor]] = collections.defaultdict(list)
 
-    def run(self) -> Iterator[Progress]:
+    def run(self, resume: Path | None = None) -> Iterator[Progress]:
         """Train to the end, and leave the final weights in the student."""
+        if resume:
+            self.restore(resume)
         train, at = self.settings, self._at
         report_every = min(100, -(-train.updates // 50))
         while at.update < train.updates and not (train.patience and at.stale >= train.patience):
@@ -82,11 +84,12 @@ class Trainer:
         batches = [next(self._batches) for _ in range(train.accumulate)]
         source_pieces = sum(int(batch.source_mask.sum()) for batch in batches)
         target_pieces = sum(int(batch.target_mask.sum()) for batch in batches)
+        sentences = sum(len(batch.source) for batch in batches)
         lesson = Lesson(at.update, train.updates, train.warmup or 0, train.label_smoothing)
         values: dict[str, Tensor] = {}
         self.objective.train().zero_grad()
         for index, batch in enumerate(batches):
-            share = Share(at.seed, index, source_pieces, target_pieces)
+            share = Share(at.seed, index, source_pieces, target_pieces, sentences)
             with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
                 terms = self.objective(batch.to(self._device), lesson, share)
             loss = torch.stack([term.weight * term.value for term in terms.values()]).sum()
@@ -117,6 +120,8 @@ class Trainer:
             raise Diverged(
                 f"the weights stopped being finite at update {at.update}; lower train.lr"
             )
+        if self._validate is None:
+            return {}
         scores = self._validate()
         at.stale += 1
         if scores["bleu"] > at.best_bleu:

@@ -1,0 +1,1 @@
+"""The analyses of both papers, each a stage that scores a model."""

@@ -1,0 +1,1 @@
+"""The attribution recipe (Tang, Fomicheva and Specia): fine-tune a trained model."""

@@ -1,0 +1,107 @@
+"""The config of the `attribution` recipe."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from simtune.recipe import SettingError, Settings
+from simtune_trainables.data.settings import Data
+from simtune_trainables.evaluation.settings import EvaluateTranslation
+from simtune_trainables.kd_simt.settings import KDSettings, over
+from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.models.folder import marker_of, read_description
+from simtune_trainables.models.reference import ModelReference
+from simtune_trainables.policies.settings import PolicySettings
+from simtune_trainables.training.settings import Train
+
+_TRAIN = {"updates": 500, "batch_tokens": 1500, "schedule": "inverse_sqrt", "clip": 1.0}
+_OWN_RATE, _HUGGINGFACE_RATE = 5e-4, 1e-4
+
+
+class Base(ModelReference):
+    kd_simt: KDSettings | None = None
+    """A model to train first. It inherits `data`."""
+    seed: int | None = Field(default=None, ge=0)
+    """Train it once, with this seed. By default each seed of the sweep has its own."""
+
+    def _origins(self) -> tuple[str, ...]:
+        return (*super()._origins(), "kd_simt")
+
+    @model_validator(mode="after")
+    def _check_seed(self) -> Self:
+        if self.seed is not None and self.kd_simt is None:
+            raise SettingError("seed", "only a kd_simt base is trained here; remove this")
+        return self
+
+    @property
+    def policy(self) -> PolicySettings:
+        return self.kd_simt.policy if self.kd_simt else super().policy
+
+
+class Changes(Settings):
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    """By default, the base's."""
+
+
+class FineTuning(Train):
+    updates: int = Field(ge=0)
+    """With 0, the model is the untouched base."""
+    valid_sentences: int = Field(default=200, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
+    """Stop after so many passes over the corpus, if that comes before `updates`."""
+
+
+class AttributionSettings(Settings):
+    data: Data
+    base: Base
+    model: Changes = Changes()
+    train: FineTuning
+    attribution: AttributionTerm = AttributionTerm()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        if not (isinstance(given, Mapping) and isinstance(base := given.get("base"), Mapping)):
+            return given
+        rate = _HUGGINGFACE_RATE if base.get("huggingface") else _OWN_RATE
+        filled = {**given, "train": over(_TRAIN | {"lr": rate}, given.get("train", {}))}
+        inline, data = base.get("kd_simt"), given.get("data")
+        if isinstance(inline, Mapping) and isinstance(data, Mapping):
+            filled["base"] = {
+                **base,
+                "kd_simt": {**inline, "data": over(data, inline.get("data", {}))},
+            }
+        return filled
+
+    @model_validator(mode="after")
+    def _check_text(self) -> Self:
+        """A base that reads other languages, or other pieces, would quietly translate badly."""
+        base, data = self.base, self.data
+        marker, languages = None, None
+        if base.kd_simt:
+            marker, languages = (
+                base.kd_simt.data.marker,
+                [base.kd_simt.data.source, base.kd_simt.data.target],
+            )
+        elif base.folder:
+            description = read_description(base.folder)
+            marker, languages = (
+                marker_of(base.folder),
+                description.get("huggingface", {}).get("languages"),
+            )
+        elif base.model:
+            return self
+        if languages and languages != [data.source, data.target]:
+            raise SettingError(
+                "data.source", "the base translates {} to {}; use those".format(*languages)
+            )
+        if marker != data.marker:
+            remedy = f"set this to {{type: given, marker: '{marker}'}}" if marker else "remove this"
+            reads = "text that is split into pieces" if marker else "plain text"
+            raise SettingError("data.subwords", f"the base reads {reads}; {remedy}")
+        return self
+
+
+class EvaluateAttribution(EvaluateTranslation):
+    metrics: tuple[str, ...] = ("bleu", "al", "hr", "csd", "attribution_entropy")

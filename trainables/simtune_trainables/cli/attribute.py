@@ -1,0 +1,76 @@
+"""`simtune attribute`"""
+
+import enum
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simtune.cli.options import HomeOption, JsonOption, print_json
+
+
+class Baseline(enum.StrEnum):
+    auto = "auto"
+    padding = "padding"
+    zero = "zero"
+
+
+def attribute(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model's id, or an exported folder.")
+    ],
+    sentences: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SENTENCE]...", help="Default: the lines of standard input."),
+    ] = None,
+    hypothesis: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="Explain these translations, not the model's own."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="The page; its JSON goes beside it. Default: attribution.html."),
+    ] = None,
+    latency: Annotated[
+        float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
+    ] = None,
+    beam: Annotated[int, typer.Option(min=1, help="The beam's width, for an offline model.")] = 1,
+    steps: Annotated[int, typer.Option(min=1, help="Points on the path.")] = 64,
+    baseline: Annotated[Baseline, typer.Option(help="Where the path starts.")] = Baseline.auto,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show which source pieces each output piece rests on, by Integrated Gradients."""
+    from simtune.recipe import InputError
+    from simtune_trainables.analysis.heat_map import describe, large_gaps, write_page
+    from simtune_trainables.data.text import decode_lines, line_for_each, normalise
+    from simtune_trainables.device import prepare_device
+    from simtune_trainables.models.any import open_model
+    from simtune_trainables.models.folder import locate_model
+
+    page = output or (None if as_json else Path("attribution.html"))
+    if page and (page.suffix == ".json" or page.is_dir() or not page.parent.is_dir()):
+        raise InputError(f"--output {page}: name an .html file in a folder that exists")
+    trained = open_model(locate_model(model, home), prepare_device(cpus=1, gpus=0))
+    setting = trained.latency(latency)
+    lines = list(map(normalise, sentences or decode_lines(sys.stdin.buffer, "standard input")))
+    while lines and not lines[-1]:
+        lines.pop()
+    if not lines:
+        raise InputError("no sentences; give them as arguments, or on standard input")
+    given = line_for_each(hypothesis, len(lines)) if hypothesis else [None] * len(lines)
+    maps = [
+        describe(trained, line, translation, setting, beam, baseline.value, steps)
+        for line, translation in zip(lines, given, strict=True)
+        if line
+    ]
+    if warning := large_gaps(maps):
+        print(f"warning: {warning}", file=sys.stderr)
+    if page:
+        write_page(page, maps, model, steps)
+        print(f"Wrote {page} and {page.with_suffix('.json')}", file=sys.stderr if as_json else None)
+    if as_json:
+        print_json(maps)

@@ -1,0 +1,1 @@
+"""What a sweep can ask to have measured, and the stages that each request adds."""

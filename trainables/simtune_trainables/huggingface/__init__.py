@@ -1,0 +1,1 @@
+"""Sequence-to-sequence models from Hugging Face. They need the `huggingface` extra."""

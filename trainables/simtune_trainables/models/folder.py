@@ -1,0 +1,37 @@
+"""Find a trained model's folder, and read what it says about itself. This needs no torch."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from simtune.recipe import InputError
+from simtune.stored import Home, stage_output
+
+FORMAT = 1
+MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+
+
+def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
+    """The folder of a model, given that folder or its id in the store."""
+    folder = Path(model) if Path(model).is_dir() else stage_output(os.fspath(model), home)
+    if not (folder / MODEL_FILE).is_file():
+        raise InputError(f"{model} is not a model; give a model's id, or a folder from `export`")
+    return folder
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads((folder / MODEL_FILE).read_text())
+    if description.get("format", FORMAT) > FORMAT:
+        raise InputError(
+            f"{folder} has model format {description['format']}, and this simtune reads up to "
+            f"{FORMAT}; upgrade simtune"
+        )
+    return description
+
+
+def marker_of(folder: Path) -> str | None:
+    """The mark between the pieces of a model that expects its text already split."""
+    file = folder / "vocabulary" / "vocabulary.json"
+    marker: str | None = json.loads(file.read_text())["marker"] if file.is_file() else None
+    return marker

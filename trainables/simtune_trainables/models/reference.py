@@ -1,0 +1,119 @@
+"""Settings that name an existing model, and the `import` stage that brings it into the store."""
+
+import importlib.util
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
+
+from simtune.recipe import Context, InputError, Progress, SettingError, Settings, Stage, Workspace
+from simtune_trainables.models.folder import locate_model, read_description
+from simtune_trainables.policies.settings import OfflineSettings, PolicySettings, policy_kinds
+
+_HUGGINGFACE_KEYS = ("revision", "prefix", "source_code", "target_code")
+_UNUSED_FILES = (".h5", ".msgpack", ".onnx", ".ot", ".md", ".py", ".pt", ".pth")
+
+
+def folder_or_name(given: str, info: ValidationInfo) -> str:
+    """A folder beside the sweep file as an absolute path. Anything else is a name."""
+    context = Context.of(info)
+    path = context.folder / Path(given).expanduser()
+    if path.is_dir():
+        return str(path.resolve())
+    if context.read_files and (given.startswith((".", "/", "~")) or given.count("/") > 1):
+        raise ValueError(f"there is no folder {path}; paths are relative to the sweep file")
+    return given
+
+
+def need_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ValueError(f"this needs {module}; install it with `pip install 'simtune[{extra}]'`")
+
+
+def hub_stage(kind: str, build: str, origin: str, settings: Mapping[str, Any]) -> Stage:
+    """A stage that loads a Hugging Face model: its `name`, or a folder's files as inputs."""
+    if not (Path(origin).is_absolute() and Path(origin).is_dir()):
+        return Stage(kind, 1, build, {**settings, "name": origin})
+    files = (path for path in sorted(Path(origin).iterdir()) if path.is_file())
+    inputs = {f.name: f for f in files if f.suffix not in _UNUSED_FILES and f.name[0] != "."}
+    return Stage(kind, 1, build, settings, inputs)
+
+
+class ModelReference(Settings):
+    model: str | None = None
+    """An id in the store, or a folder from `export`."""
+    huggingface: str | None = None
+    """A name on the hub, or a folder that `from_pretrained` loads."""
+    revision: str | None = None
+    prefix: str | None = None
+    """Goes before every source: T5's task, or a multilingual Marian model's target language."""
+    source_code: str | None = None
+    target_code: str | None = None
+    """The model's own names for the two languages, such as `deu_Latn`."""
+
+    _folder: Path | None = PrivateAttr(None)
+
+    @field_validator("model", "huggingface")
+    @classmethod
+    def _locate(cls, given: str | None, info: ValidationInfo) -> str | None:
+        return None if given is None else folder_or_name(given, info)
+
+    def _origins(self) -> tuple[str, ...]:
+        return ("model", "huggingface")
+
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        if sum(getattr(self, key) is not None for key in self._origins()) != 1:
+            raise ValueError(f"give exactly one of {', '.join(self._origins())}")
+        for key in _HUGGINGFACE_KEYS if self.huggingface is None else ():
+            if getattr(self, key) is not None:
+                raise SettingError(key, "this is only for a huggingface model; remove it")
+        context = Context.of(info)
+        if self.huggingface is not None and context.read_files:
+            need_extra("transformers", "huggingface")
+        if self.model is not None and context.read_files and self._folder is None:
+            try:
+                self._folder = locate_model(self.model, context.home)
+                read_description(self._folder)
+            except InputError as error:
+                raise SettingError("model", str(error)) from None
+        return self
+
+    @property
+    def folder(self) -> Path | None:
+        """That of `model`, unless the sweep is only planned and reads no files."""
+        return self._folder
+
+    @property
+    def policy(self) -> PolicySettings:
+        policy = read_description(self._folder).get("policy") if self._folder else None
+        if policy is None:
+            return OfflineSettings()
+        return policy_kinds(policy["type"])[policy["type"]].model_validate(policy)
+
+    def stage(self, source: str, target: str) -> Stage:
+        """`source` and `target` are the languages that it is to translate between."""
+        if self.huggingface is None:
+            folder = self._folder
+            files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder else []
+            inputs = {f.relative_to(folder or "").as_posix(): f for f in files}
+            settings = {} if folder else {"model": self.model}
+            return Stage("import", 1, f"{__name__}:build_import", settings, inputs)
+        settings = self.model_dump(include=set(_HUGGINGFACE_KEYS), exclude_none=True)
+        settings |= {"source": source, "target": target}
+        build = "simtune_trainables.huggingface.importing:build_import"
+        return hub_stage("import", build, self.huggingface, settings)
+
+
+def gather(files: Mapping[str, Path], folder: Path) -> None:
+    """Put a folder together again from the inputs that it was taken apart into."""
+    for name, path in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
+
+
+def build_import(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
+    gather(workspace.inputs, workspace.out)
+    yield Progress()
