@@ -53,6 +53,7 @@ def integrated_gradients(
     chosen = network.counted_steps(pair)[0]
     moving = [network.counted_source(pair)[0], torch.cat([chosen.new_zeros(1), chosen[:-1]])]
     lesson, positions = Lesson(latency=latency, decisions={}), chosen.nonzero()[:, 0]
+    origins = [network.baseline(side, baseline) for side in (0, 1)]
     spans: dict[int, Tensor] = {}
 
     def walk(alphas: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -60,7 +61,7 @@ def integrated_gradients(
         points: dict[int, Tensor] = {}
 
         def move(side: int, vectors: Tensor) -> Tensor:
-            spans[side] = (vectors[0] - network.baseline(side, baseline)) * moving[side][:, None]
+            spans[side] = (vectors[0] - origins[side]) * moving[side][:, None]
             back = (1 - alphas.to(vectors))[:, None, None] * spans[side]
             points[side] = (vectors - back).requires_grad_()
             return points[side]

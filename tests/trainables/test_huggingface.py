@@ -1,0 +1,154 @@
+"""Each family against transformers' own forward pass, labels and generation."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from pytest import approx
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from simtune import InputError
+from simtune_trainables.analysis.integrated import integrated_gradients
+from simtune_trainables.data.batches import Batch, pad
+from simtune_trainables.decoding.text import translate
+from simtune_trainables.huggingface.coder import SHIFT
+from simtune_trainables.losses.attribution import AttributedPass
+from simtune_trainables.models.any import open_model
+from simtune_trainables.models.export import export_model
+from simtune_trainables.policies.base import Lesson
+from translation.pretrained import FAMILIES, NAMED, write_model
+from translation.stages import Builder, graph, small_corpus
+
+PAIRS = [("der hund.", "the dog."), ("die frau hier", "the woman here, often"), ("hat", "has")]
+CODES = {"m2m100": ("de", "en"), "nllb": ("deu_Latn", "eng_Latn")}
+CODES |= dict.fromkeys(("mbart", "mbart50"), ("de_DE", "en_XX"))
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pretrained")
+    builder, data = Builder(root), small_corpus(root, PAIRS)
+    bases = {family: write_model(family, root) for family in FAMILIES}
+
+    def build(family, updates=0, base=(), **more):
+        config = {"data": data, "base": bases[family] | dict(base), "train.updates": updates} | more
+        return builder.build(graph(config, trainable="attribution", variants={"a": {}}).model.stage)
+
+    build.bases = bases
+    return build
+
+
+def own_batch(model, pairs=PAIRS):
+    return Batch(*(pad([model.vocabularies.encode(p[s], s) for p in pairs]) for s in (0, 1)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_loss_equals_that_of_transformers_on_its_own_tokens(lab, family):
+    folder = lab.bases[family]["huggingface"]
+    languages = dict(zip(("src_lang", "tgt_lang"), CODES.get(family, ()), strict=False))
+    tokenizer = AutoTokenizer.from_pretrained(folder, **languages)
+    peer, model = AutoModelForSeq2SeqLM.from_pretrained(folder), open_model(lab(family), CPU)
+    expected = 0
+    for source, target in PAIRS:
+        text = NAMED.get(family, {}).get("prefix", "") + source
+        inputs = tokenizer([text], text_target=[target], return_tensors="pt")
+        assert [p - SHIFT for p in model.vocabularies.encode(source, 0)] == inputs.input_ids[
+            0
+        ].tolist()
+        losses = -peer(**inputs).logits[0].log_softmax(-1).gather(1, inputs.labels.T)
+        # The first mBART's labels end in the language, which no decoding ever writes.
+        expected += losses[: -1 if family == "mbart" else None].sum().item()
+    outcome = model.translator.train_pass(own_batch(model), Lesson())
+    assert outcome.losses["ce"].value.item() == approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_through_embeddings_equal_logits_through_ids(lab, family):
+    network = (model := open_model(lab(family), CPU)).translator
+    batch, vectors = own_batch(model), {}
+    with network.editing(lambda side, given: vectors.setdefault(side, given)):
+        [expected] = network.train_pass(batch, Lesson()).passes
+    blank = Batch(
+        *(s.where(s == 0, model.vocabularies.unknown) for s in (batch.source, batch.target))
+    )
+    with network.editing(lambda side, given: vectors[side]):
+        [found] = network.train_pass(blank, Lesson()).passes
+    assert torch.equal(found.log_probs, expected.log_probs)
+    assert not torch.allclose(
+        network.train_pass(blank, Lesson()).passes[0].log_probs, found.log_probs
+    )
+    rows = torch.tensor([0, 7])
+    assert torch.allclose(found.at(rows)[:, SHIFT:], expected.log_probs[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_prefixes_and_language_tokens_take_no_part_in_attributions(lab, family):
+    network = (model := open_model(lab(family), CPU)).translator.double()
+    coder, batch = model.vocabularies, own_batch(model)
+    measured = AttributedPass.run(network, batch, Lesson(), "auto", trains=True)
+    found = measured.attributions(torch.full((3,), 1))
+    for row, (source, target) in enumerate(PAIRS):
+        attributed = batch.source[row][found[row] != 0].tolist()
+        assert attributed == [*coder.body(source, 0), coder.tokenizer.eos_token_id + SHIFT]
+        assert network.counted_steps(batch)[row].sum() == len(coder.body(target, 1)) + 1
+    measured.entropy_sums(1).sum().backward()
+    gradients = torch.cat([p.grad.flatten() for p in network.parameters() if p.grad is not None])
+    assert gradients.isfinite().all() and gradients.abs().max() > 0
+    pair = coder.encode("der hund.", 0), coder.encode("the dog.", 1)
+    explanation = integrated_gradients(network, *pair, None, "auto", 512)
+    assert explanation.gaps.median() < 0.02 * explanation.differences.abs().median()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_fine_tuned_export_translates_alike_in_transformers(lab, family, tmp_path):
+    tuned = lab(family, 2, **{"train.warmup": 1, "train.lr": 0.01, "train.validate_every": 2})
+    export_model(tuned, tmp_path, [], "id")
+    peer, tokenizer = (
+        kind.from_pretrained(tmp_path) for kind in (AutoModelForSeq2SeqLM, AutoTokenizer)
+    )
+    before = AutoModelForSeq2SeqLM.from_pretrained(lab.bases[family]["huggingface"])
+    assert not torch.equal(peer.lm_head.weight, before.lm_head.weight)
+    model, lines = open_model(tmp_path, CPU), [source for source, _ in PAIRS]
+    for line, ours in zip(lines, translate(model, [*lines, ""], None), strict=False):
+        inputs = tokenizer([NAMED.get(family, {}).get("prefix", "") + line], return_tensors="pt")
+        cap = 2 * inputs.input_ids.shape[1] + 10 + model.translator.forced_steps
+        [written], given = (
+            peer.generate(**inputs, max_new_tokens=cap),
+            1 + model.translator.forced_steps,
+        )
+        if family in CODES:
+            assert "en" in tokenizer.convert_ids_to_tokens(written[given - 1].item())
+        text = tokenizer.decode(written[given:], skip_special_tokens=True)
+        assert ours.text == " ".join(text.split())
+        assert ours.delays == [len(line.split())] * len(text.split())
+    together = [t.text for t in translate(model, lines, None, beam=3)]
+    assert together == [translate(model, [line], None, beam=3)[0].text for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("family", "base", "message"),
+    [
+        ("nllb", {"source_code": None}, "source_code: .* such as deu_Latn"),
+        ("m2m100", {"target_code": "xx"}, "target_code: .* no one language named xx"),
+        ("t5", {"prefix": None}, "prefix: this model names no task from de to en"),
+        ("marian", {"source_code": "de"}, "has no language tokens"),
+    ],
+)
+def test_a_model_that_would_be_addressed_wrongly_is_refused(lab, family, base, message):
+    with pytest.raises(InputError, match=message):
+        lab(family, base=base)
+
+
+def test_a_folder_with_missing_weights_or_of_another_family_is_refused(lab, tmp_path):
+    folder = shutil.copytree(lab.bases["t5"]["huggingface"], tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    del weights["encoder.final_layer_norm.weight"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(InputError, match=r"lacks the weights encoder\.final_layer_norm"):
+        lab("t5", base={"huggingface": str(folder)})
+    (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
+    with pytest.raises(InputError, match="this is a gpt2 model"):
+        lab("t5", base={"huggingface": str(folder), "prefix": ""})
