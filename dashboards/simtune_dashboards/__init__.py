@@ -1,1 +1,1 @@
-"""Tables of results. Reads the store and never writes to it."""
+"""Tables, verdicts, figures and the report, all from what the store holds."""

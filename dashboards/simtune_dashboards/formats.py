@@ -1,9 +1,10 @@
-"""Tables and rows as LaTeX and CSV, in which a user's text stays text."""
+"""Tables and rows as LaTeX, Markdown and CSV, in which a user's text stays text."""
 
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from simtune_dashboards.tables import UNDEFINED, Table
@@ -40,22 +41,54 @@ def to_latex(table: Table) -> str:
     return "\n".join([*lines, *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""])
 
 
+def to_markdown(table: Table) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(cell.split()))
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
+    grid = [line(map(text, table.header)), line(rule), *(line(map(text, r)) for r in table.rows)]
+    return (
+        "\n\n".join([f"**{text(table.title)}**", "\n".join(grid), *map(text, table.notes)]) + "\n"
+    )
+
+
+def table_to_csv(table: Table) -> str:
+    """As it is printed. Only a plain number may begin with a sign."""
+    return _csv(
+        [
+            cell if n >= table.text_columns and re.fullmatch(r"[-+][\d.]+", cell) else as_text(cell)
+            for n, cell in enumerate(row)
+        ]
+        for row in (table.header, *table.rows)
+    )
+
+
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     """Unrounded, with a column for each param."""
     flat = [{k: v for k, v in row.items() if k != "params"} | _params(row) for row in rows]
     header = list(dict.fromkeys(key for row in flat for key in row))
+    return _csv([header, *([_cell(row.get(key)) for key in header] for row in flat)])
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([header, *([_cell(row.get(key)) for key in header] for row in flat)])
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
 def _params(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"params.{key}": value for key, value in row["params"].items()}
+    return {f"params.{key}": value for key, value in row.get("params", {}).items()}
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False)
-    # A spreadsheet would run such text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
+    return as_text(value) if isinstance(value, str) else value
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return f"'{cell}" if cell.lstrip()[:1] in tuple("=+-@") else cell

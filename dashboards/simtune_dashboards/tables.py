@@ -22,18 +22,19 @@ class Table:
     notes: list[str]
 
 
+def describe_value(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(describe_value, value))}]"
+    if isinstance(value, float):
+        return f"{float(f'{value:.3g}'):g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def describe_params(params: Mapping[str, Any]) -> str:
-    def text(value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{', '.join(map(text, value))}]"
-        if isinstance(value, float):
-            return f"{float(f'{value:.3g}'):g}"
-        return value if isinstance(value, str) else json.dumps(value)
-
-    return ", ".join(f"{key}={text(value)}" for key, value in params.items())
+    return ", ".join(f"{key}={describe_value(value)}" for key, value in params.items())
 
 
-def _number(values: Sequence[float | None], metric: MetricRecord) -> str:
+def number(values: Sequence[float | None], metric: MetricRecord) -> str:
     """The mean, and over several seeds their sample standard deviation."""
     scaled = [value * metric.scale for value in values if value is not None]
     if len(scaled) < len(values):
@@ -42,12 +43,26 @@ def _number(values: Sequence[float | None], metric: MetricRecord) -> str:
     return f"{mean} ± {statistics.stdev(scaled):.{metric.digits}f}" if len(scaled) > 1 else mean
 
 
-def _columns(record: SweepRecord) -> dict[str, MetricRecord]:
-    return {name: metric for name, metric in record.metrics.items() if not metric.footnote}
+def _columns(record: SweepRecord, table: str | None = None) -> dict[str, MetricRecord]:
+    return {n: m for n, m in record.metrics.items() if not m.footnote and m.table == table}
 
 
-def results_table(record: SweepRecord, split: str | None = None, by_seed: bool = False) -> Table:
-    """A line for each cell, split and latency. By default the splits are the test sets."""
+def analysis_tables(
+    record: SweepRecord, split: str | None = None, by_seed: bool = False
+) -> list[Table]:
+    titles = dict.fromkeys(metric.table for metric in record.metrics.values() if metric.table)
+    found = (results_table(record, split, by_seed, title) for title in titles)
+    # Analyses are run on test sets alone.
+    return [table for table in found if table.rows and split != "valid"]
+
+
+def results_table(
+    record: SweepRecord, split: str | None = None, by_seed: bool = False, table: str | None = None
+) -> Table:
+    """A line for each cell, split and latency. By default the splits are the test sets.
+
+    With `table`, the metrics are those of that analysis.
+    """
     rows = result_rows(record)
     if split is None and record.state == "done" and all(row["split"] == "valid" for row in rows):
         split = "valid"
@@ -75,8 +90,8 @@ def results_table(record: SweepRecord, split: str | None = None, by_seed: bool =
         del counts["Seeds"]
     labels, counts = ({k: v for k, v in part.items() if any(v)} for part in (labels, counts))
     numbers = {
-        metric.label: [_number([row[name] for row in group], metric) for group in groups.values()]
-        for name, metric in _columns(record).items()
+        metric.label: [number([row[name] for row in group], metric) for group in groups.values()]
+        for name, metric in _columns(record, table).items()
     }
     columns = labels | counts | numbers
     seeds = max(map(len, groups.values()), default=0)
@@ -86,6 +101,8 @@ def results_table(record: SweepRecord, split: str | None = None, by_seed: bool =
     shown = splits[0] if len(splits) == 1 else split or "test"
     title = f"{record.name}: {'mean of the test sets' if split in means else shown}"
     lines = [list(line) for line in zip(*columns.values(), strict=True)]
+    if table:
+        return Table(f"{table} ({title})", list(columns), lines, len(labels), [])
     return Table(title, list(columns), lines, len(labels), notes + _notes(record, rows))
 
 
@@ -94,7 +111,7 @@ def _notes(record: SweepRecord, rows: Sequence[Mapping[str, Any]]) -> list[str]:
     for name, metric in record.metrics.items():
         values = [row[name] for row in rows if row[name] is not None]
         if metric.footnote and values:
-            ends = dict.fromkeys(_number([end(values)], metric) for end in (min, max))
+            ends = dict.fromkeys(number([end(values)], metric) for end in (min, max))
             notes.append(f"{metric.label}: {' to '.join(ends)}.")
     for trial in record.trials:
         if trial.winner:
@@ -129,7 +146,7 @@ def trials_table(record: SweepRecord) -> Table:
             describe_params(row["params"]),
             ", ".join(marks) or state,
         ]
-        numbers = [_number([row[name]], metric) for name, metric in columns.items()]
+        numbers = [number([row[name]], metric) for name, metric in columns.items()]
         lines.append([*labels, str(row["trial"]), *numbers])
     header = ["Cell", "Model", "Values", "State", "Trial", *(m.label for m in columns.values())]
     goals = ", ".join(f"{direction} {name}" for name, direction in record.objectives.items())

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from simtune.stored import SweepRecord
-from simtune_dashboards.tables import Table, results_table
+from simtune.stored import Home, SweepRecord
+from simtune_dashboards.tables import Table, analysis_tables, results_table
 
 
 def _text(text: str) -> Text:
@@ -24,10 +24,32 @@ def print_table(table: Table) -> None:
     console = Console(width=10_000, highlight=False)
     console.print(Text(f"\n{table.title}\n", style="bold"))
     console.print(grid if table.rows else "No rows.", end="\n")
-    console.print()
+    if table.notes:
+        console.print()
     for note in table.notes:
         console.print(_text(note))
 
 
-def print_summary(record: SweepRecord) -> None:
-    print_table(results_table(record))
+def print_summary(
+    record: SweepRecord, home: Home = None, split: str | None = None, by_seed: bool = False
+) -> None:
+    """The tables, and then what they amount to."""
+    from simtune_dashboards import verdicts
+    from simtune_dashboards.comparison import compare
+    from simtune_dashboards.curves import curves_of
+    from simtune_dashboards.sentences import Sentences
+
+    for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
+        print_table(table)
+    comparisons = compare(curves_of([record], split), Sentences(home), by_setting=False)
+    if lines := verdicts.in_words(comparisons):
+        console = Console(width=10_000, highlight=False)
+        tuned = (
+            ", on the very data that a search chose by"
+            if split == "valid" and record.trials
+            else ""
+        )
+        console.print(Text(f"\nVerdicts{tuned}\n", style="bold"))
+        for verdict, more in lines:
+            console.print(_text(verdict), *([Text("\n "), _text(more)] if more else []))
+        console.print(_text(verdicts.method(comparisons)))

@@ -98,7 +98,7 @@ def test_prefixes_and_language_tokens_take_no_part_in_attributions(lab, family):
     gradients = torch.cat([p.grad.flatten() for p in network.parameters() if p.grad is not None])
     assert gradients.isfinite().all() and gradients.abs().max() > 0
     pair = coder.encode("der hund.", 0), coder.encode("the dog.", 1)
-    explanation = integrated_gradients(network, *pair, None, "auto", 512)
+    explanation = integrated_gradients(network, *pair, None, "padding", 512)
     assert explanation.gaps.median() < 0.02 * explanation.differences.abs().median()
 
 

@@ -55,7 +55,9 @@ ANALYSES: dict[str, dict[str, Metric]] = {
         "completeness_gap": Metric("Gap (nats)", None, digits=3, table=_MEANS),
         "completeness_gap_percent": Metric("Median gap %", None, table=_MEANS),
         **{
-            f"{feature}_{subset}_sd": Metric(f"{label}, {subset}", None, _deviation, table=_SPREADS)
+            f"{feature}_{subset}_sd": Metric(
+                f"SD {label.lower()}, {subset}", None, _deviation, table=_SPREADS
+            )
             for feature, label in FEATURES.items()
             for subset in SUBSETS
         },

@@ -1,0 +1,88 @@
+"""`simtune results`"""
+
+import enum
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simtune.cli.options import HomeOption, JsonOption, print_json
+
+if TYPE_CHECKING:
+    from simtune.stored import SweepRecord
+    from simtune_dashboards.tables import Table
+
+
+class Format(enum.StrEnum):
+    table = "table"
+    csv = "csv"
+    latex = "latex"
+    markdown = "markdown"
+    json = "json"
+
+
+def results(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The sweep's name.")],
+    home: HomeOption = None,
+    output: Annotated[
+        Format, typer.Option("--format", help="CSV and JSON hold every row, unrounded.")
+    ] = Format.table,
+    split: Annotated[
+        str | None, typer.Option(help="Only this split: valid, test, or a test set's name.")
+    ] = None,
+    seeds: Annotated[
+        bool, typer.Option("--seeds", help="A line for each seed, with its model's id.")
+    ] = False,
+    trials: Annotated[bool, typer.Option("--trials", help="List the search trials.")] = False,
+    verdicts: Annotated[
+        bool, typer.Option("--verdicts", help="List every comparison, with its interval.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a sweep's results, also while it runs."""
+    from simtune.recipe import InputError
+    from simtune.stored import read_sweep, result_rows, trial_rows
+    from simtune_dashboards import formats, tables, terminal
+    from simtune_dashboards.curves import check_split
+
+    record, output = read_sweep(name, home), Format.json if as_json else output
+    if trials and verdicts:
+        raise InputError("--verdicts are about the final models; leave --trials out")
+    if trials:
+        rows, shown = trial_rows(record), [tables.trials_table(record)]
+    else:
+        check_split(record, split)
+        if verdicts:
+            rows, shown = _comparisons(record, split, home)
+        elif output == Format.table:
+            terminal.print_summary(record, home, split, seeds)
+            return
+        else:
+            rows = [row for row in result_rows(record) if split in (None, row["split"])]
+            shown = [tables.results_table(record, split, seeds)]
+            shown += tables.analysis_tables(record, split, seeds)
+    if output == Format.table:
+        terminal.print_table(shown[0])
+        if trials:
+            return
+    elif output == Format.json:
+        print_json(rows)
+    elif output == Format.csv:
+        print(formats.to_csv(rows), end="")
+    else:
+        write = formats.to_latex if output == Format.latex else formats.to_markdown
+        print("\n".join(map(write, shown)), end="")
+    for line in tables.incomplete(record):
+        print(line, file=sys.stderr)
+
+
+def _comparisons(
+    record: "SweepRecord", split: str | None, home: str | None
+) -> "tuple[list[dict[str, Any]], list[Table]]":
+    from simtune_dashboards.comparison import compare
+    from simtune_dashboards.curves import curves_of
+    from simtune_dashboards.sentences import Sentences
+    from simtune_dashboards.verdicts import comparison_rows, comparisons_table
+
+    found = compare(curves_of([record], split), Sentences(home), by_setting=True)
+    return comparison_rows(found), [comparisons_table(found, f"{record.name}: comparisons")]

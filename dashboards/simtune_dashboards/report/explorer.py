@@ -1,0 +1,130 @@
+"""The sentences that the page holds: all of them, or as many as fit."""
+
+import base64
+import gzip
+import itertools
+import json
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from simtune.stored import RowRecord
+from simtune_dashboards.curves import Curve
+from simtune_dashboards.sentences import Sentences
+
+MOST_BYTES = 10_000_000
+_SHARED = ("source", "reference", "hallucinated")
+_OWN = (
+    "source_words",
+    "words",
+    "delays",
+    "attention",
+    "unaligned",
+    "reconstruction",
+    "round_trip",
+    "detector_pieces",
+    "detector_marks",
+)
+_TRIED = 30
+
+Systems = Sequence[tuple[str, RowRecord]]
+
+
+def explorer_data(
+    curves: Sequence[Curve], sentences: Sentences, most_bytes: int = MOST_BYTES
+) -> list[str]:
+    """For each test set, its systems at their first seed, as gzipped JSON in base 64."""
+    sets: dict[str, list[tuple[str, RowRecord]]] = {}
+    for curve in curves:
+        for point in curve.points:
+            for row in point.rows[curve.seeds[0]]:
+                if "output" in sentences.details(row, []):
+                    sets.setdefault(sentences.text(row), []).append((curve.label(point), row))
+    return [_fit(systems, sentences, most_bytes // len(sets)) for systems in sets.values()]
+
+
+def _fit(systems: Systems, sentences: Sentences, most_bytes: int) -> str:
+    rates = np.array([_rates(row, sentences) for _, row in systems])
+    total = rates.shape[1]
+    count = min(total, _TRIED)
+    each = len(_pack(systems, sentences, rates, *_choose(rates, count))) / count
+    count = max(1, min(total, int(most_bytes / each)))
+    while (
+        len(packed := _pack(systems, sentences, rates, *_choose(rates, count))) > most_bytes
+        and count > 1
+    ):
+        count = max(1, int(0.95 * count * most_bytes / len(packed)))
+    return packed
+
+
+def _rates(row: RowRecord, sentences: Sentences) -> Any:
+    statistics = sentences.statistics(row)
+    if "hr" not in statistics:
+        return np.full(len(statistics["empty"]), np.nan)
+    return np.where(statistics["hr"][:, 1] > 0, statistics["hr"][:, 0], np.nan)
+
+
+def _choose(rates: Any, count: int) -> tuple[list[int], list[int]]:
+    """Half are the worst, which the systems name in turn. The rest are a seeded sample."""
+    total = rates.shape[1]
+    if count == total:
+        return [], list(range(total))
+    ranked = np.argsort(-rates[np.isfinite(rates).any(axis=1)], axis=1, kind="stable").T.ravel()
+    worst = list(itertools.islice(dict.fromkeys(ranked.tolist()), count // 2))
+    others = sorted(set(range(total)) - set(worst))
+    return worst, random.Random(1).sample(others, count - len(worst))
+
+
+def _pack(
+    systems: Systems, sentences: Sentences, rates: Any, worst: list[int], sampled: list[int]
+) -> str:
+    chosen, total = sorted(worst + sampled), rates.shape[1]
+    note = f"All {total:,} sentences, at each system's first seed."
+    if len(chosen) < total:
+        note = (
+            f"To keep this file small, it holds {len(chosen):,} of the {total:,} sentences: the "
+            f"{len(worst):,} worst by HR and a seeded sample of {len(sampled):,}, at each system's "
+            "first seed. All tables and figures use every sentence."
+        )
+    data: dict[str, Any] = {
+        "name": systems[0][1].split,
+        "note": note,
+        "lines": chosen,
+        "systems": [],
+    }
+    for (name, row), own in zip(systems, rates[:, chosen].round(1).tolist(), strict=True):
+        details = sentences.details(row, chosen)
+        data = {key: details[key] for key in (*_SHARED, "source_words") if key in details} | data
+        system = {
+            key: details[key] for key in _OWN if key in details and details[key] != data.get(key)
+        }
+        system["spaced"] = all(
+            " ".join(w) == o for w, o in zip(details["words"], details["output"], strict=True)
+        )
+        data["systems"].append(
+            system | {"name": name, "hr": [None if np.isnan(r) else r for r in own]}
+        )
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
+
+
+def detector_examples(
+    curves: Sequence[Curve], sentences: Sentences
+) -> dict[str, list[list[tuple[str, bool]]]]:
+    """The attribution paper's Table 2: the first sentences of each label, piece by piece."""
+    for curve in curves:
+        row = curve.points[0].rows[curve.seeds[0]][0]
+        if "detector_marks" in sentences.details(row, []):
+            details = sentences.details(row)
+            columns = [details[f"detector_{name}"] for name in ("label", "pieces", "marks")]
+            return {
+                title: [
+                    list(zip(pieces, marks, strict=True))
+                    for label, pieces, marks in zip(*columns, strict=True)
+                    if marks and label is flag
+                ][:8]
+                for title, flag in (("Hallucinated", True), ("Clean", False))
+            }
+    return {}

@@ -1,0 +1,114 @@
+"""What the store holds on each sentence of a result, and its metrics on resamples of them."""
+
+import hashlib
+import importlib.metadata
+import json
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from simtune.evidence.inference import RESAMPLES, Array, resamples, score_sums
+from simtune.recipe import CURVES_FILE, ratio, read_details, read_statistics
+from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
+from simtune_dashboards.curves import Curve, Point
+
+Score = Callable[[Sequence[float]], float | None]
+
+
+class Sentences:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
+        self._statistics: dict[tuple[str, ...], dict[str, Array]] = {}
+        self._draws: dict[tuple[str, ...], Array] = {}
+        self._texts: dict[str, str] = {}
+        self._recipes: dict[str, Any] = {}
+
+    def scorings(self, row: RowRecord) -> list[Scoring]:
+        key = tuple(row.attempts)
+        if key not in self._scorings:
+            self._scorings[key] = scorings(row, self.home)
+        return self._scorings[key]
+
+    def statistics(self, row: RowRecord) -> dict[str, Array]:
+        key = tuple(row.attempts)
+        if key not in self._statistics:
+            parts = (read_statistics(scoring.out) for scoring in self.scorings(row))
+            self._statistics[key] = {name: s for part in parts for name, s in part.items()}
+        return self._statistics[key]
+
+    def details(self, row: RowRecord, chosen: Sequence[int] | None = None) -> dict[str, list[Any]]:
+        parts = (read_details(scoring.out, chosen) for scoring in self.scorings(row))
+        return {name: column for part in parts for name, column in part.items()}
+
+    def lines(self, row: RowRecord) -> dict[str, dict[str, list[list[float]]]]:
+        """The curves that its analyses drew, by figure and line."""
+        files = (scoring.out / CURVES_FILE for scoring in self.scorings(row))
+        return {k: v for f in files if f.is_file() for k, v in json.loads(f.read_text()).items()}
+
+    def text(self, row: RowRecord) -> str:
+        """Equal for two rows that score the same sources against the same first references."""
+        key = self.scorings(row)[0].inputs.get("text", "")
+        if key not in self._texts:
+            details = read_details(self.scorings(row)[0].out)
+            content = json.dumps([details.get("source"), details.get("reference")])
+            self._texts[key] = hashlib.sha256(content.encode()).hexdigest()
+        return self._texts[key]
+
+    def judge(self, point: Point, metric: str) -> list[Any]:
+        """All that a metric depends on but the system. Values compare only where it is equal."""
+        seed = next(iter(point.rows))
+        found: list[Any] = [point.models[seed].notes.get(f"{metric}_signature")]
+        for row in point.rows[seed]:
+            found.append(self.text(row))
+            judged = [
+                s
+                for s in self.scorings(row)
+                if {"aligner", "links", "language_model"} & {*s.inputs}
+            ]
+            for scoring in judged:
+                if metric in read_statistics(scoring.out):
+                    found += [scoring.inputs.get(name) for name in ("aligner", "language_model")]
+        return found
+
+    def score(self, record: SweepRecord, row: RowRecord, metric: str) -> Score | None:
+        """The function behind a row's score, if it has sentence statistics that give that score.
+
+        Only installed recipes are asked for theirs: no code is loaded that the store names.
+        """
+        name = record.pinned["trainable"]
+        if name not in self._recipes:
+            installed = importlib.metadata.entry_points(group="simtune.recipes")
+            self._recipes[name] = installed[name].load().metrics if name in installed.names else {}
+        score: Score = getattr(self._recipes[name].get(metric), "score", ratio)
+        statistics, stored = self.statistics(row).get(metric), row.metrics.get(metric)
+        if statistics is None or stored is None or (score is ratio and statistics.shape[1] != 2):
+            return None
+        again = score(statistics.sum(axis=0).tolist())
+        return score if again is not None and math.isclose(again, stored, abs_tol=1e-9) else None
+
+    def draws(self, curve: Curve, metric: str, seeds: Sequence[int]) -> Array:
+        """[seeds, 1 + resamples, points]. Each test set is resampled by itself."""
+        values = [
+            [
+                np.mean(
+                    [self._row_draws(curve.record, row, metric) for row in point.rows[seed]], axis=0
+                )
+                for point in curve.points
+            ]
+            for seed in seeds
+        ]
+        return np.array(values).transpose(0, 2, 1)
+
+    def _row_draws(self, record: SweepRecord, row: RowRecord, metric: str) -> Array:
+        key = (metric, row.split, *row.attempts)
+        if key not in self._draws:
+            if score := self.score(record, row, metric):
+                statistics = self.statistics(row)[metric]
+                draws = score_sums(resamples(len(statistics), row.split) @ statistics, score)
+            else:
+                draws = np.full(1 + RESAMPLES, row.metrics.get(metric), dtype=np.float64)
+            self._draws[key] = draws
+        return self._draws[key]
