@@ -1,4 +1,4 @@
-"""What a training update costs under each policy, as a ratio to multipath's.
+"""What a training update costs under each policy and loss, as a ratio to multipath's.
 
 All trainers see the same batches and take turns, so a busy machine slows them alike. This needs
 neither Ray nor MLflow.
@@ -27,6 +27,8 @@ SYSTEMS: list[tuple[str, dict[str, Any], float | None]] = [
     ("mma", {"policy": "mma"}, 2),
     ("hmt, K = 4", {"policy": "hmt"}, 4),
     ("multipath, joint KD", {"kd.enabled": True}, None),
+    ("attribution, 1 step", {"attribution.weight": 0.3}, 2.5),
+    ("attribution, 2 steps", {"attribution": {"weight": 0.3, "steps": 2}}, None),
 ]
 WARM_UP = 2
 

@@ -33,6 +33,8 @@ class Comparison:
     @property
     def seeds(self) -> int:
         """On the side that has fewer."""
+        if self.curve.fixed and self.baseline.fixed:
+            return 1
         fewest = min(len(self.curve.seeds), len(self.baseline.seeds))
         return min(fewest, self.estimate.seeds) if self.estimate else fewest
 

@@ -37,6 +37,12 @@ class Curve:
         """Those that every point has."""
         return [s for s in self.points[0].rows if all(s in point.rows for point in self.points)]
 
+    @property
+    def fixed(self) -> bool:
+        """Whether all seeds share one result, as those of a given model or file do."""
+        rows = self.points[0].rows
+        return len({tuple(rows[seed][0].attempts) for seed in self.seeds}) == 1
+
     def has(self, metric: str) -> bool:
         return all(p.value(metric, seed) is not None for p in self.points for seed in self.seeds)
 

@@ -20,7 +20,7 @@ def results(home, *options):
 
 def table(home, *options):
     """The title, the header and the rows as lists of cells, and the notes."""
-    title, grid, notes = results(home, *options).out.strip().split("\n\n")
+    title, grid, notes, *_ = results(home, *options).out.strip().split("\n\n")
     header, _, *rows = grid.splitlines()
     return title, [re.split(r" {2,}", line.strip()) for line in (header, *rows)], notes
 

@@ -33,8 +33,8 @@ def test_golden_keys():
         "08be6b98",
         "a1a6b016",
         "14aa3551",
-        "1c5afe7b",
-        "e79c335f",
+        "43411f45",
+        "6fa7cc81",
     ]
 
 

@@ -1,13 +1,16 @@
 """The `outputs` recipe: another system's translations, scored by the same judges as our models."""
 
+import collections
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from simtune.recipe import (
     DataFile,
     Graph,
+    InputError,
     Metric,
     Progress,
     Row,
@@ -16,39 +19,44 @@ from simtune.recipe import (
     Stage,
     Workspace,
 )
-from simtune_trainables.data.settings import Data
+from simtune_trainables.data.settings import Data, as_list
 from simtune_trainables.evaluation.graph import OutputScoring
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.metrics.catalogue import METRICS
 
 
-class Files(Settings):
+class Output(Settings):
     hypothesis: DataFile
     delays: DataFile | None = None
     alignments: DataFile | None = None
     """In place of the sweep's aligner."""
+    test: str = "test"
+    """The name of its test set, where there are several."""
+    latency: int | float | None = None
+    """The system's own test-time setting, where there are several."""
+    seed: int | None = None
+    """The one seed of the sweep that it stands for. By default, all."""
 
 
 class OutputSettings(Settings):
     data: Data
-    outputs: dict[str, Files]
-    """By test set."""
-    latency: float | None = None
-    """The system's own test-time setting. Rows that differ in this, and in files, form a curve."""
-
-    @field_validator("outputs", mode="before")
-    @classmethod
-    def _name_a_single_test_set(cls, given: Any, info: ValidationInfo) -> Any:
-        if isinstance(given, Mapping) and not any(isinstance(v, Mapping) for v in given.values()):
-            return {"test": Files.model_validate(given, context=info.context)}
-        return given
+    outputs: Annotated[tuple[Output, ...], BeforeValidator(as_list), Field(min_length=1)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.outputs.keys() != self.data.tests.keys():
-            names = ", ".join(self.data.tests)
-            raise SettingError("outputs", f"give {{hypothesis: FILE}} for each test set: {names}")
+        for seed in {output.seed for output in self.outputs}:
+            found = collections.Counter((o.test, o.latency) for o in self.of(seed))
+            latencies = {output.latency for output in self.outputs}
+            if found != dict.fromkeys(itertools.product(self.data.tests, latencies), 1):
+                raise SettingError(
+                    "outputs",
+                    "give exactly one entry for each `latency`, `seed` and `test`, whose names are "
+                    + ", ".join(self.data.tests),
+                )
         return self
+
+    def of(self, seed: int | None) -> list[Output]:
+        return [output for output in self.outputs if output.seed in (None, seed)]
 
 
 class EvaluateOutputs(EvaluateTranslation):
@@ -59,25 +67,22 @@ class Outputs:
     settings = OutputSettings
     evaluate = EvaluateOutputs
     metrics: Mapping[str, Metric] = METRICS
-    latency_keys = frozenset({"latency", "outputs"})
+    latency_keys: frozenset[str] = frozenset()
 
     def graph(
         self, settings: OutputSettings, seed: int, evaluate: EvaluateOutputs, final: bool
     ) -> Graph:
-        rows, decodings = [], {}
-        for name, split in settings.data.tests.items():
-            files, scoring = (
-                settings.outputs[name],
-                OutputScoring(settings.data, split, evaluate, True),
-            )
-            inputs: dict[str, Any] = {"text": scoring.text, "hypothesis": files.hypothesis}
-            inputs |= {"delays": files.delays} if files.delays else {}
-            decoding = decodings[name] = Stage(
-                "decoding", 1, f"{__name__}:build_decoding", {}, inputs
-            )
-            stages = scoring.output_stages(decoding, decoding, files.alignments)
-            rows.append(Row(name, settings.latency, tuple(stages)))
-        return Graph(next(iter(decodings.values())), tuple(rows))
+        data, rows, decodings = settings.data, [], []
+        for output in settings.of(seed):
+            scoring = OutputScoring(data, data.tests[output.test], evaluate, test=True)
+            inputs: dict[str, Any] = {"text": scoring.text, "hypothesis": output.hypothesis}
+            inputs |= {"delays": output.delays} if output.delays else {}
+            decodings.append(Stage("decoding", 1, f"{__name__}:build_decoding", {}, inputs))
+            stages = scoring.output_stages(decodings[-1], decodings[-1], output.alignments)
+            rows.append(Row(output.test, output.latency, tuple(stages)))
+        if not rows:
+            raise InputError(f"outputs: no entry has the seed {seed}; list theirs under `seeds`")
+        return Graph(decodings[0], tuple(rows))
 
 
 def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:

@@ -62,7 +62,7 @@ def _histograms(
 ) -> dict[str, list[tuple[float, float]]]:
     """The percent of each group's sentences in ten bands of a score from 0 to 100."""
     lines = {}
-    for name, flag in (("with an unknown piece", True), ("without", False)):
+    for name, flag in (("with an unknown piece", True), ("without one", False)):
         own = [s for s, has in zip(scores, unknown, strict=True) if has is flag and s is not None]
         if own:
             counts = np.histogram(own, bins=10, range=(0, 100))[0].tolist()

@@ -1,0 +1,252 @@
+"""The report in real Chromium, and its files in LaTeX, Optuna and MLflow."""
+
+import base64
+import contextlib
+import csv
+import gzip
+import json
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import optuna
+import pytest
+import sacrebleu
+from mlflow import MlflowClient
+from optuna.storages.journal import JournalFileBackend
+from playwright.sync_api import expect, sync_playwright
+from pytest import approx
+
+from lab import cli, run_here, sweep_of
+from simtune.stored import read_sweep
+from simtune_dashboards.curves import curves_of
+from simtune_dashboards.report.explorer import explorer_data
+from simtune_dashboards.sentences import Sentences
+
+SEARCH = {
+    "trials": 8,
+    "objectives": {"quality": "max", "cost": "min"},
+    "space": {
+        "boost.weight": {"low": 0.1, "high": 2, "log": True},
+        "train.rate": {"low": 1, "high": 2},
+        "boost.parts": {"subset": ["a", "b"]},
+    },
+}
+
+
+def program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]}")
+
+
+def report(home, folder, *arguments):
+    files = ["--output", folder / "report.html", "--paper", folder / "paper"]
+    outcome = cli("report", *arguments, "--home", home, *files)
+    assert (outcome.status, outcome.err) == (0, "")
+    return folder
+
+
+def table(folder, name):
+    with (folder / "paper" / "tables" / f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def made(scored, tmp_path_factory):
+    return report(scored.home, tmp_path_factory.mktemp("report"), "made-up", "--latency", 2)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
+
+
+@contextlib.contextmanager
+def opened(browser, folder):
+    """Fails if the page logs anything, or asks for anything but itself."""
+    page, heard = browser.new_page(offline=True), []
+    page.set_default_timeout(120_000)
+    expect.set_options(timeout=60_000)
+    page.on("console", lambda message: message.type == "error" and heard.append(message.text))
+    page.on("pageerror", heard.append)
+    page.on("request", lambda request: heard.append(request.url))
+    page.goto(address := (folder / "report.html").as_uri())
+    for plot in page.locator(".plot").all():
+        plot.scroll_into_view_if_needed()
+        expect(plot.locator(".main-svg").first).to_be_attached()
+    yield page
+    page.close()
+    assert [each for each in heard if not str(each).startswith("blob:")] == [address]
+
+
+def test_the_page_draws_its_figures_and_keeps_text_as_text(browser, made, scored):
+    with opened(browser, made) as page:
+        legend = page.locator("#figures .plot").first.locator(".legendtext")
+        assert legend.all_text_contents() == ["baseline", "better", scored.odd]
+        expect(page.locator("#verdicts")).to_contain_text(f"cannot tell {scored.odd} from baseline")
+        page.fill("[name=text]", "</SCRIPT>")
+        expect(page.locator("article")).to_have_count(1)
+        expect(page.locator("article")).to_contain_text(scored.references[0])
+        assert page.locator("main b").count() == 0
+        expect(page.locator(".at-latency:visible h3")).to_have_text("Ablation at AL 2")
+        page.select_option("#latency", label="2.5")
+        expect(page.locator(".at-latency:visible h3")).to_have_text("Ablation at AL 2.5")
+
+
+def test_the_explorer_sorts_filters_marks_and_draws(browser, made, scored):
+    outputs = scored.outputs["baseline", 1]
+    rates = [100 * text.split().count("unicorn") / len(text.split()) for text in outputs[1:]]
+    with opened(browser, made) as page:
+
+        def shown():
+            return [
+                float(each.get_attribute("data-hr"))
+                for each in page.locator(".system:first-child").all()
+            ]
+
+        expect(page.locator("#count")).to_have_text("120 of 120 sentences")
+        assert shown() == sorted(shown(), reverse=True) and shown()[0] == approx(
+            max(rates), abs=0.05
+        )
+        assert set(page.locator(".output mark").all_text_contents()) == {"unicorn"}
+        page.fill("[name=low]", "30")
+        page.fill("[name=high]", "45")
+        page.select_option("[name=order]", "best")
+        page.click("#more")
+        assert shown() == sorted(shown())
+        lines = {int(each.get_attribute("data-line")) for each in page.locator("article").all()}
+        assert lines - {1} == {n for n, rate in enumerate(rates, 2) if 30 <= rate <= 45}
+        for name in ("low", "high"):
+            page.fill(f"[name={name}]", "")
+        page.select_option("[name=second]", f"{scored.odd} at latency 1")
+        page.check("[name=differing]")
+        expect(page.locator("#count")).to_have_text("0 of 120 sentences")
+        page.uncheck("[name=differing]")
+        page.fill("[name=text]", scored.sources[5])
+        expect(page.locator(".output")).to_have_text([outputs[5]] * 2)
+        page.locator("article summary").first.click()
+        corners = page.locator(".map polyline").get_attribute("points").split()
+        columns = [int(corner.split(",")[0]) for corner in corners]
+        assert [(x - columns[0]) // 18 for x in columns[1::2]] == list(
+            range(1, len(scored.sources[5]) + 1)
+        )
+        assert page.locator(".map text").all_text_contents() == [
+            *scored.sources[5],
+            *outputs[5].split(),
+        ]
+
+
+def test_a_large_explorer_keeps_the_worst_and_says_so(scored):
+    curves = curves_of([read_sweep("made-up", scored.home)])
+    [packed] = explorer_data(curves, Sentences(scored.home), most_bytes=4000)
+    data = json.loads(gzip.decompress(base64.b64decode(packed)))
+    assert len(packed) <= 4000 and f"holds {len(data['lines'])} of the 120" in data["note"]
+    for system, outputs in zip(data["systems"], scored.outputs.values(), strict=True):
+        worst = max(100 * text.split().count("unicorn") / len(text.split()) for text in outputs)
+        assert max(system["hr"]) == approx(worst, abs=0.05)
+
+
+def test_the_ablation_table_interpolates_and_the_front_leaves_out_what_is_beaten(made, scored):
+    rows = cli("results", "made-up", "--json", "--home", scored.home).json()
+    for line, name in zip(table(made, "ablation"), ("baseline", "better"), strict=False):
+        lags = [row["al"] for row in rows if row["variant"] == name]
+        bleus = [
+            sacrebleu.corpus_bleu(scored.outputs[name, k], [scored.references]).score
+            for k in (1, 3)
+        ]
+        assert (line["AL"], float(line["BLEU"])) == (
+            "2.00",
+            approx(np.interp(2, lags, bleus), abs=0.005),
+        )
+    assert [line["System"] for line in table(made, "pareto")] == [
+        "better at latency 1",
+        "better at latency 3",
+    ]
+
+
+def test_the_latex_compiles_and_names_stay_text_in_every_file(made, scored, tmp_path):
+    tables = made / "paper" / "tables"
+    assert table(made, "ablation")[2]["System"] == scored.odd
+    assert r"\</script\>\<b\>x\</b\> =SUM(A1) 50% \& a\_b" in (tables / "ablation.md").read_text(
+        "utf-8"
+    )
+    assert r"=SUM(A1) 50\% \& a\_b" in (tables / "ablation.tex").read_text("utf-8")
+    figures = made / "paper" / "figures"
+    assert ElementTree.parse(figures / "hr.svg").getroot().tag.endswith("svg")
+    body = "\n\n".join(rf"\input{{{path}}}" for path in sorted(tables.glob("*.tex")))
+    body += rf"\includegraphics{{{figures / 'bleu.pdf'}}}"
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{head}\n{body}\n\\end{{document}}\n")
+    done = subprocess.run(
+        [program("pdflatex"), "-halt-on-error", "paper.tex"],
+        cwd=tmp_path,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_the_sweeps_mlflow_run_carries_the_report_its_tables_and_its_figures(made, scored):
+    client = MlflowClient(f"sqlite:///{scored.home / 'mlflow.db'}")
+    experiment = client.get_experiment_by_name("made-up").experiment_id
+    [run] = client.search_runs([experiment], "tags.kind = 'sweep'")
+    paths = {
+        a.path
+        for part in (None, "tables", "figures")
+        for a in client.list_artifacts(run.info.run_id, part)
+    }
+    assert {"report.html", "tables/verdicts.tex", "figures/bleu.pdf"} <= paths
+
+
+def test_another_sweep_joins_as_a_row_unless_it_was_judged_otherwise(scored, tmp_path):
+    theirs = {"mine": scored.sweep["variants"]["better"]}
+    run_here(
+        scored.sweep
+        | {"name": "theirs", "variants": theirs, "evaluate": {"bleu": {"lowercase": True}}},
+        scored.home,
+    )
+    report(scored.home, tmp_path, "made-up", "theirs", "--no-mlflow")
+    assert table(tmp_path, "ablation")[-1]["System"] == "theirs: mine"
+    found = {
+        (r["System"], r["Metric"]): r
+        for r in table(tmp_path, "exploratory")
+        if "latency" not in r["At"]
+    }
+    assert found["theirs: mine", "HR"]["Difference"] == found["made-up: better", "HR"]["Difference"]
+    assert found["theirs: mine", "BLEU"]["Verdict"] == "not comparable"
+    assert "Do not compare theirs: mine with made-up: baseline on BLEU:" in (
+        tmp_path / "report.html"
+    ).read_text("utf-8")
+
+
+def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path):
+    fault = {"fault": {"stage": "training", "kind": "crash", "step": 1, "times": 1}}
+    record = run_here(sweep_of(config=fault, search=SEARCH), tmp_path)
+    report(tmp_path, tmp_path, "lab", "--no-mlflow")
+    with opened(browser, tmp_path) as page:
+        captions = page.locator("#search figcaption").all_text_contents()
+        assert captions == ["History", "Pareto front", "Importance", "boost.weight and train.rate"]
+        expect(page.locator("#cost")).to_contain_text(
+            re.compile("training failed 8×: .*the flask broke")
+        )
+    storage = optuna.storages.JournalStorage(
+        JournalFileBackend(str(tmp_path / "paper" / "optuna.log"))
+    )
+    trials = optuna.load_study(study_name="lab: default", storage=storage).trials
+    assert [
+        (t.params["boost.weight"], t.params["boost.parts: a"], t.values[0]) for t in trials
+    ] == [
+        (t.params["boost.weight"], "a" in t.params["boost.parts"], t.valid["quality"])
+        for t in record.trials
+    ]
+    with_b = [t.valid["quality"] for t in record.trials if "b" in t.params["boost.parts"]]
+    assert float(table(tmp_path, "lab-the-effect-of-each-layer")[1]["Quality with"]) == approx(
+        np.mean(with_b), abs=0.005
+    )
+    costs = {
+        line["Stage"]: (line["Attempts"], line["Failed"])
+        for line in table(tmp_path, "lab-cost-and-failures")
+    }
+    assert (costs["training"], costs["pretraining"]) == (("16", "8"), ("1", "0"))

@@ -1,0 +1,134 @@
+"""From stored results to verdicts."""
+
+import re
+
+import pytest
+import sacrebleu
+from pytest import approx
+from sacrebleu.significance import PairedTest
+from scipy import stats
+
+from lab import cli, run_here, sweep_of
+from simtune.evidence.inference import Estimate
+from simtune.stored import read_sweep
+from simtune_dashboards.curves import curves_of
+from simtune_dashboards.sentences import Sentences
+
+
+def verdicts(name, home, **wanted):
+    rows = cli("results", name, "--verdicts", "--json", "--home", home).json()
+    return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
+
+
+def test_with_one_seed_intervals_agree_with_sacrebleus_bootstrap(scored):
+    curves = curves_of([read_sweep("made-up", scored.home)])
+    systems = [(name, scored.outputs[name, 1]) for name in ("baseline", "better")]
+    _, found = PairedTest(systems, {"bleu": sacrebleu.BLEU()}, [scored.references], "bs", 2000)()
+    for curve, peer in zip(curves, found["BLEU"], strict=False):
+        ours = Estimate.of(Sentences(scored.home).draws(curve, "bleu", [1])[..., 0])
+        assert (ours.value, ours.margin()) == (approx(peer.score), approx(peer.ci, rel=0.08))
+
+
+def test_one_seed_gives_no_verdict_on_the_method_and_identical_outputs_none_at_all(scored):
+    better, same = verdicts("made-up", scored.home, primary=True)
+    assert (better["system"], better["verdict"], better["metric"]) == ("better", "ahead", "bleu")
+    assert better["p_holm"] == approx(2 * better["p"]) and better["low"] > 10
+    assert (same["system"], same["verdict"]) == (scored.odd, "undecided")
+    for row in verdicts("made-up", scored.home, system=scored.odd):
+        assert (row["difference"], row["low"], row["high"], row["p"]) == (0, 0, 0, 1)
+    [single] = verdicts("made-up", scored.home, system="better", metric="bleu", setting="latency 3")
+    peers = [
+        sacrebleu.corpus_bleu(scored.outputs[n, 3], [scored.references])
+        for n in ("better", "baseline")
+    ]
+    assert (single["difference"], single["verdict"]) == (
+        approx(peers[0].score - peers[1].score),
+        "exploratory",
+    )
+    text = cli("results", "made-up", "--home", scored.home).out
+    assert "better is ahead of baseline on these sentences, but one seed may be luck" in text
+    assert "seed variance is unmeasured; add seeds" in text
+
+
+def test_seeds_that_share_one_result_count_as_one(scored):
+    run_here(scored.sweep | {"name": "thrice", "seeds": [1, 2, 3]}, scored.home)
+    assert verdicts("thrice", scored.home, primary=True)[0]["verdict"] == "ahead"
+
+
+def test_a_users_own_seeds_widen_the_interval_as_students_test_does(scored):
+    files = {name: variant["outputs"][0] for name, variant in scored.sweep["variants"].items()}
+    lucky = [
+        files[name] | {"seed": n} for n, name in enumerate(["better", "better", "baseline"], 1)
+    ]
+    variants = {"baseline": {"outputs": files["baseline"]}, "lucky": {"outputs": lucky}}
+    run_here(
+        scored.sweep | {"name": "seeds", "seeds": [1, 2, 3], "variants": variants}, scored.home
+    )
+    [row] = verdicts("seeds", scored.home, primary=True)
+    assert (row["verdict"], row["seeds"]) == ("undecided", 3)
+    assert row["p"] == approx(stats.ttest_1samp([1, 1, 0], 0).pvalue, abs=0.005)
+
+
+def test_results_judged_differently_are_not_compared(scored):
+    other = {
+        "source": scored.sweep["config"]["data"]["test"]["source"],
+        "target": scored.sweep["variants"]["better"]["outputs"][0]["hypothesis"],
+    }
+    variants = dict(scored.sweep["variants"])
+    variants["better"] = variants["better"] | {"data.test": other}
+    run_here(scored.sweep | {"name": "mixed", "variants": variants}, scored.home)
+    [row] = verdicts("mixed", scored.home, system="better", primary=True)
+    assert (row["verdict"], row["difference"]) == ("not comparable", None)
+
+
+def lab_verdicts(home, **sections):
+    run_here(sweep_of(seeds=[1, 2], **sections), home)
+    return verdicts("lab", home, primary=True), cli("results", "lab", "--home", home).out
+
+
+def test_verdicts_follow_against_and_say_what_helped_and_hurt(tmp_path):
+    # In this recipe a seed adds the same to every variant, so paired differences have no noise.
+    variants = {
+        "base": {"boost.enabled": False},
+        "boosted": {"boost.weight": 2},
+        "halved": {"boost.weight": 1, "against": "boosted"},
+        "again": {"boost.weight": 0},
+    }
+    rows, text = lab_verdicts(
+        tmp_path, variants=variants, evaluate={"metrics": ["quality", "lag"], "latency": [1, 3]}
+    )
+    assert [(r["against"], r["difference"], r["verdict"]) for r in rows] == [
+        ("base", approx(8), "helped"),
+        ("boosted", approx(-4), "hurt"),
+        ("base", 0, "undecided"),
+    ]
+    assert "boosted helped, against base: Quality +8.00 (+8.00 to +8.00, p < 0.001)" in text
+    assert "at Lag 1.00 to 3.00." in text
+    assert "These 2 seeds cannot tell again from base" in text
+
+
+@pytest.mark.parametrize(("wait", "verdict"), [(2, "undecided"), (5, "not comparable")])
+def test_quality_bought_by_waiting_is_no_gain(tmp_path, wait, verdict):
+    """Here quality rises one for one with the lag."""
+    rule = {"rule": [{"type": "fixed", "wait": n} for n in (1, 3)]}
+    variants = {"base": {}, "slow": {"rule.wait": wait}}
+    [row], text = lab_verdicts(
+        tmp_path, grid=rule, variants=variants, evaluate={"metrics": ["quality", "lag"]}
+    )
+    assert row["verdict"] == verdict
+    assert bool(re.search(r"share no latency \(the nearest are Lag 3.00 and 5.00\)", text)) == (
+        wait == 5
+    )
+
+
+def test_each_place_on_the_grid_meets_its_own_baseline(tmp_path):
+    variants = {"base": {"boost.enabled": False}, "on": {}, "everywhere": {"train.rate": 9}}
+    rows, _ = lab_verdicts(
+        tmp_path, grid={"train.rate": [1, 2]}, variants=variants, evaluate={"metrics": ["quality"]}
+    )
+    assert [(row["system"], row["against"]) for row in rows] == [
+        ("on/train.rate=1", "base/train.rate=1"),
+        ("on/train.rate=2", "base/train.rate=2"),
+        ("everywhere", "base/train.rate=1"),
+        ("everywhere", "base/train.rate=2"),
+    ]
