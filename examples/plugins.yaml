@@ -1,4 +1,4 @@
-# A policy and a loss from the two modules beside this file, on the synthetic corpus.
+# A policy, a loss and a metric from the modules beside this file, on the synthetic corpus.
 name: plugins
 trainable: kd_simt
 
@@ -17,3 +17,7 @@ search:
   sampler: grid
   space:
     kd.losses.match.power: {values: [1, 2]}
+
+evaluate:
+  sentence_metrics:
+    copied: {type: "copied_words:CopiedWords", direction: min}

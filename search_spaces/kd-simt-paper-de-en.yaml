@@ -59,5 +59,9 @@ evaluate:
     itst: [0.2, 0.3, 0.4, 0.5, 0.6]
   # The paper does not say whether its AL counts words or pieces, or how its BLEU treats case.
   metrics: [bleu, al, al_pieces, hr, phs, csd, s_faith]
+  # For its Tables 1 to 3. This trains a probe for every model, and one language model:
+  # analyses: [components]
+  # probe: {preset: paper, updates: 20000}
+  # language_model: {preset: paper, updates: 50000}
 
 resources: {cpu: 4, gpu: 1}

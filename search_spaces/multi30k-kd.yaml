@@ -43,3 +43,4 @@ seeds: [1, 2, 3]
 evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr, csd, s_faith]
+  # analyses: [components]          # BLEU_AE and S_fluency, at the cost of a probe for each model

@@ -21,6 +21,7 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     assert [(row["variant"], row["latency"]) for row in rows] == [("kd", None)] * 2 + [
         ("match", None)
     ] * 2
+    assert [row["copied"] is None for row in rows] == [True, False] * 2
 
     store = Store(tmp_path / "home")
     record = store.read_sweep("plugins")
