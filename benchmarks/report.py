@@ -79,7 +79,7 @@ def invent(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progre
         "delays": [[min(k + i, n) for i in range(n)] for n in lengths.tolist()],
         "unaligned": [list(range(0, n, 7)) for n in lengths],
         "attention": [
-            base64.b64encode(peaks[at : at + n * n]).decode()
+            base64.b64encode(peaks[at : at + n * n].tobytes()).decode()
             for at, n in zip(starts, lengths, strict=True)
         ],
     }
@@ -89,7 +89,7 @@ def invent(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progre
     statistics = {"bleu": np.column_stack([lengths, lengths, matches, totals]).astype(np.float64)}
     for name in MEANS:
         values = rng.normal(k, 1, SENTENCES) if name == "al" else 40 * rng.random(SENTENCES)
-        values = 100.0 * (values > 30) if name == "phs" else values
+        values = np.where(values > 30, 100.0, 0) if name == "phs" else values
         statistics[name] = np.column_stack([values, np.ones(SENTENCES)])
     yield Progress(metrics=write_scores(workspace.out, statistics, METRICS))
 

@@ -26,7 +26,9 @@ def optuna_studies(record: SweepRecord, storage: Any = None) -> dict[str, optuna
     """By cell. A subset is a switch for each item. Trials that are still running are left out."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     space = dict(space_of((record.sweep.get("search") or {}).get("space") or {}))
-    ways = ["maximize" if way == "max" else "minimize" for way in record.objectives.values()]
+    ways: list[Any] = [
+        "maximize" if way == "max" else "minimize" for way in record.objectives.values()
+    ]
     studies: dict[str, optuna.Study] = {}
     for trial in record.trials:
         if trial.state in ("waiting", "running"):

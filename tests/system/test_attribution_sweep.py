@@ -319,3 +319,16 @@ def test_epochs_end_a_fine_tuning(tmp_path):
 def test_a_base_that_does_not_fit_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         graph({"data": TOY} | change, trainable="attribution")
+
+
+@pytest.mark.parametrize("policy", ["mma", "itst"])
+def test_fine_tuning_does_not_start_a_policys_schedule_again(policy, tmp_path):
+    base = {"kd_simt": SMALL | {"policy": policy, "kd.enabled": False}}
+    config = {"data": small_corpus(tmp_path, PAIRS), "base": base, "attribution.weight": 0}
+    builder, firsts = Builder(tmp_path), []
+    for train in ({"updates": 2, "warmup": 0}, {"updates": 4, "warmup": 2}):
+        found = graph(
+            config | {"train": TRAIN | train}, trainable="attribution", variants={"a": {}}
+        )
+        firsts.append(builder.progress[builder.build(found.model.stage)][0].metrics["train/loss"])
+    assert firsts[0] == firsts[1]

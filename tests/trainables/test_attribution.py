@@ -209,3 +209,19 @@ def test_features_by_hand():
         approx([0, 1, 0.5, 0]),
         approx([0, 0, 0.5, 0.5]),
     ]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@every_policy
+def test_cuda_gives_the_cpus_loss_gradients_and_explanations(policy):
+    found = []
+    for device in ("cpu", "cuda"):
+        student = models.translator(POLICIES[policy]).to(device)
+        term = models.terms(Objective(student, TERM), PAIRS.to(device))["attribution"].value
+        [gradient] = torch.autograd.grad(term, student.network.embeddings.table("source"))
+        pair = PAIRS.source[2].tolist(), PAIRS.target[1].tolist()
+        explained = integrated_gradients(
+            student, *pair, student.policy.settings.default_latency(), "auto", 4
+        )
+        found.append([term.detach().cpu(), gradient.cpu(), explained.source])
+    assert all(torch.allclose(*each, atol=1e-8) for each in zip(*found, strict=True))

@@ -97,7 +97,7 @@ def _pack(
     for (name, row), own in zip(systems, rates[:, chosen].round(1).tolist(), strict=True):
         details = sentences.details(row, chosen)
         data = {key: details[key] for key in (*_SHARED, "source_words") if key in details} | data
-        system = {
+        system: dict[str, Any] = {
             key: details[key] for key in _OWN if key in details and details[key] != data.get(key)
         }
         system["spaced"] = all(

@@ -30,10 +30,10 @@ def _text(text: str) -> str:
 
 
 def plot(figure: Figure) -> dict[str, Any]:
-    traces = []
+    traces: list[dict[str, Any]] = []
     for line in figure.lines:
         name, colour = _text(line.name), COLOURS[line.colour]
-        trace = {
+        trace: dict[str, Any] = {
             "name": name,
             "legendgroup": name,
             "x": line.x,

@@ -36,7 +36,7 @@ def create_trainer(settings: Mapping[str, Any], workspace: Workspace, model: Any
         train = FineTuning(**train.model_copy(update={"updates": updates}).effective())
     validation = Validation(workspace, train.valid_sentences, entropy=True)
     objective = Objective(model.translator, settings.get("attribution"))
-    return Trainer(objective, batches, lambda: validation(model), train, seed)
+    return Trainer(objective, batches, lambda: validation(model), train, seed, settled=True)
 
 
 def build_fine_tuning(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:

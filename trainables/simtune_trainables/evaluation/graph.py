@@ -111,7 +111,7 @@ class OutputScoring:
             if name in self._wanted:
                 settings = {"name": name, "metric": metric.model_dump(mode="json")}
                 own = {} if name == "comet" else {"metric": plugin_source(metric.type)}
-                build = "metrics.plugin:build_scores"
+                build = "metrics.stages:build_plugin_scores"
                 yield _stage(
                     "scoring", 1, build, settings, decoding=decoding, text=self.text, **own
                 )

@@ -117,7 +117,7 @@ class PretrainedModel:
                     piece_delays=[len(own) + 1] * (len(body) + 1),
                     source_pieces=len(own) + 1,
                     peak_attention=weights.max(axis=0, initial=0).tolist(),
-                    attention=word_map(weights, *owners, *words),
+                    attention=word_map(weights, owners[0], owners[1], *words),
                 )
             )
         return translations

@@ -1,11 +1,20 @@
 """The `aligner` and `scoring` stages."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from simtune.recipe import Progress, Workspace, write_details, write_scores
+from simtune.recipe import (
+    InputError,
+    Metric,
+    Progress,
+    Workspace,
+    load_object,
+    write_details,
+    write_scores,
+)
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import Unit, split_units, unit_of
@@ -20,6 +29,7 @@ from simtune_trainables.metrics.sentences import (
     SystemOutput,
     aligner_statistics,
     link_statistics,
+    mean_of,
     output_statistics,
 )
 
@@ -100,3 +110,20 @@ def _open_aligner(workspace: Workspace) -> AnyAligner:
     from simtune_trainables.metrics.mbert import EmbeddingAligner
 
     return EmbeddingAligner(folder, prepare_device(workspace.cpus, workspace.gpus))
+
+
+def build_plugin_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
+    name, kind = settings["name"], load_object(settings["metric"]["type"])
+    metric = kind(kind.Settings(**settings["metric"]), gpu=bool(workspace.gpus))
+    system = stored_system(workspace.inputs)
+    values = list(
+        metric.score(system.sources, [t.text for t in system.translations], system.references)
+    )
+    if len(values) != len(system.sources) or not all(v is None or math.isfinite(v) for v in values):
+        raise InputError(
+            f"the metric {name} gave {len(values)} values for {len(system.sources)} sentences; "
+            "return a finite number, or None, for each"
+        )
+    yield Progress(
+        metrics=write_scores(workspace.out, {name: mean_of(values)}, {name: Metric(name, None)})
+    )

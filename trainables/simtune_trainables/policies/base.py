@@ -25,6 +25,8 @@ class Lesson:
     label_smoothing: float = 0.0
     attention: bool = False
     """Whether some loss wants the cross-attention weights."""
+    settled: bool = False
+    """Whether the model is being fine-tuned, so that a curriculum or a ramp is already over."""
     second_order: bool = False
     """Whether some loss differentiates a gradient of this pass."""
     latency: Latency = None

@@ -86,6 +86,8 @@ class ITST(Policy[ITSTSettings]):
         """δ_train, which falls from 1 towards 0.5. It is infinite while the whole source shows."""
         if lesson.latency is not None:
             return lesson.latency
+        if lesson.settled:
+            return 0.5
         unmasked, decay = self.settings.unmasked_updates, self.settings.decay_updates
         if lesson.update <= (lesson.warmup if unmasked is None else unmasked):
             return math.inf

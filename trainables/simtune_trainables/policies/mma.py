@@ -107,7 +107,8 @@ class MMA(Policy[MMASettings]):
         result = Pass.of(network, batch, encoded, network.decode(batch.previous, attend))
         lagging, variance = latency_losses(torch.cat(delays, dim=1), batch)
         # At full weight from the start, the policy settles before the model can translate.
-        risen = min(1.0, lesson.update / (settings.ramp * lesson.updates)) if settings.ramp else 1.0
+        ramp = 0 if lesson.settled else settings.ramp * lesson.updates
+        risen = min(1.0, lesson.update / ramp) if ramp else 1.0
         losses = {
             "ce": Term(
                 cross_entropy(result.log_probs, batch.target_pieces, lesson.label_smoothing)

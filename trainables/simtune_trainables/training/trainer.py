@@ -40,7 +40,9 @@ class Trainer:
         validate: Callable[[], dict[str, float]] | None,
         settings: Train,
         seed: int,
+        settled: bool = False,
     ) -> None:
+        self._settled = settled
         self.objective, self.settings = objective, settings
         self._batches, self._validate = batches, validate
         self._device = objective.student.device
@@ -85,7 +87,13 @@ class Trainer:
         source_pieces = sum(int(batch.source_mask.sum()) for batch in batches)
         target_pieces = sum(int(batch.target_mask.sum()) for batch in batches)
         sentences = sum(len(batch.source) for batch in batches)
-        lesson = Lesson(at.update, train.updates, train.warmup or 0, train.label_smoothing)
+        lesson = Lesson(
+            at.update,
+            train.updates,
+            train.warmup or 0,
+            train.label_smoothing,
+            settled=self._settled,
+        )
         values: dict[str, Tensor] = {}
         self.objective.train().zero_grad()
         for index, batch in enumerate(batches):
