@@ -8,9 +8,10 @@ import numpy as np
 from simtune.evidence.inference import ALPHA, Array, Estimate, holm
 from simtune.evidence.latency import mean_difference, shared_range
 from simtune.stored import SweepRecord
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of
+from simtune_dashboards.curves import Curve, latency_axis, metrics_of, parts_of
 from simtune_dashboards.sentences import Sentences
 
+_UNDEFINED = "it is undefined on some test set; --split picks one"
 NEAR = 0.2
 """Curves that share no latency are still compared if their nearest points are this close."""
 
@@ -33,6 +34,8 @@ class Comparison:
     @property
     def seeds(self) -> int:
         """On the side that has fewer."""
+        if not self.baseline.points:
+            return 0
         if self.curve.fixed and self.baseline.fixed:
             return 1
         fewest = min(len(self.curve.seeds), len(self.baseline.seeds))
@@ -55,8 +58,13 @@ class Comparison:
 
 
 def primary_metric(record: SweepRecord) -> str | None:
+    """The first objective, else BLEU. Without references, round-trip BLEU stands in."""
+    tests = [row for model in record.finals for row in model.rows if row.split != "valid"]
+    quality = [
+        n for n in ("bleu", "bleu_round_trip") if any(r.metrics.get(n) is not None for r in tests)
+    ]
     directed = [name for name, metric in record.metrics.items() if metric.direction]
-    return next(iter([*record.objectives, *sorted(directed, key=lambda n: n != "bleu")]), None)
+    return next(iter([*record.objectives, *quality, *directed]), None)
 
 
 def pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:
@@ -72,14 +80,23 @@ def pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:
         same = [other for other in rivals if other.place == curve.place]
         # A variant that sets an axis has left it, and meets every curve along it.
         along = [other for other in rivals if _agree(other.place, curve.place)]
-        yield from ((curve, other) for other in same or along)
+        absent = (
+            [Curve(curve.record, curve.against, curve.against, None, "")] if curve.against else []
+        )
+        yield from ((curve, other) for other in same or along or absent)
 
 
 def _agree(first: str, second: str) -> bool:
-    ours, theirs = (
-        dict(part.partition("=")[::2] for part in p.split(",")) for p in (first, second)
-    )
+    ours, theirs = (dict(part.partition("=")[::2] for part in parts_of(p)) for p in (first, second))
     return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+
+
+def baseline_of(curve: Curve, curves: Sequence[Curve]) -> Curve:
+    """The first variant of the first sweep, at this curve's place on the grid if it is there."""
+    first = [c for c in curves if c.record is curves[0].record and c.variant == curves[0].variant]
+    if len({cell.variant for cell in curves[0].record.cells}) == 1:
+        return first[0]
+    return next((other for other in first if other.place == curve.place), first[0])
 
 
 def compare(curves: Sequence[Curve], sentences: Sentences, by_setting: bool) -> list[Comparison]:
@@ -99,7 +116,7 @@ def compare(curves: Sequence[Curve], sentences: Sentences, by_setting: bool) -> 
             found[index] = replace(found[index], adjusted_p=p)
     for curve in curves:
         if curve.record is not curves[0].record:
-            found += _compare_pair(curve, curves[0], sentences, by_setting=False)
+            found += _compare_pair(curve, baseline_of(curve, curves), sentences, by_setting=False)
     return found
 
 
@@ -113,6 +130,10 @@ def _compare_pair(
     curve: Curve, baseline: Curve, sentences: Sentences, by_setting: bool
 ) -> Iterator[Comparison]:
     primary = primary_metric(curve.record)
+    if not baseline.points:
+        obstacle = "the latter has no result at this place on the grid"
+        yield from [Comparison(curve, baseline, primary, obstacle=obstacle)] if primary else []
+        return
     directed = [name for name, metric in metrics_of([curve]).items() if metric.direction]
     theirs = [point.setting for point in baseline.points]
     matched = [
@@ -123,12 +144,17 @@ def _compare_pair(
     for metric in dict.fromkeys(filter(None, [primary, *directed])):
         whole = Comparison(curve, baseline, metric)
         if not (curve.has(metric) and baseline.has(metric)):
-            yield from [replace(whole, obstacle="it is undefined")] * (metric == primary)
+            yield from [replace(whole, obstacle=_UNDEFINED)] * (metric == primary)
             continue
         if sentences.judge(curve.points[0], metric) != sentences.judge(baseline.points[0], metric):
             yield replace(whole, obstacle="their test sentences, or how they are judged, differ")
             continue
         values = _paired_draws(curve, baseline, metric, sentences)
+        if whole.seeds == 1 and not sentences.can_resample(curve, metric):
+            yield replace(
+                whole, obstacle="with one seed and no sentence scores, its noise is unknown"
+            )
+            continue
         yield _whole_curve(whole, values, matched, sentences)
         for i, j in matched if by_setting and len(curve.points) > 1 else ():
             estimate = Estimate.of(values[0][..., i] - values[1][..., j])
@@ -165,11 +191,15 @@ def _whole_curve(
         gaps = [values[0][..., i] - values[1][..., j] for i, j in matched]
         return replace(comparison, estimate=Estimate.of(np.mean(gaps, axis=0)))
     ours, theirs = _paired_draws(curve, baseline, axis, sentences)
-    start, end = (float(each.mean()) for each in shared_range(ours[:, 0], theirs[:, 0]))
+    starts, ends = shared_range(ours[:, 0], theirs[:, 0])
+    worst = int((starts - ends).argmax())
     # AP runs from 0 to 1, where the other measures count words.
-    if start - end > (NEAR / 10 if axis.startswith("ap") else NEAR):
-        label = curve.record.metrics[axis].label
-        gap = f"they share no latency (the nearest are {label} {end:.2f} and {start:.2f})"
-        return replace(comparison, obstacle=gap)
+    if starts[worst] - ends[worst] > (NEAR / 10 if axis.startswith("ap") else NEAR):
+        nearest = f"{curve.record.metrics[axis].label} {ends[worst]:.2f} and {starts[worst]:.2f}"
+        some = " in some seed" if (starts <= ends).any() else ""
+        return replace(
+            comparison, obstacle=f"they share no latency{some} (the nearest are {nearest})"
+        )
+    start, end = float(starts.mean()), float(ends.mean())
     estimate = Estimate.of(mean_difference((ours, values[0]), (theirs, values[1])))
     return replace(comparison, estimate=estimate, latencies=(start, end))

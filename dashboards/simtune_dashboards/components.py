@@ -10,6 +10,7 @@ import numpy as np
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate
 from simtune.stored import RowRecord
+from simtune_dashboards.comparison import baseline_of
 from simtune_dashboards.curves import Curve, Point, latency_axis, metrics_of
 from simtune_dashboards.sentences import Sentences
 from simtune_dashboards.tables import Table, number
@@ -54,29 +55,37 @@ class AtLatency:
 
     def components(self, at: float | None) -> Table | None:
         names = [name for name in ("bleu", *COMPONENTS) if name in self._metrics]
-        if len(names) < 2 or not self._curves[0].has("hr"):
+        judges = {curve: baseline_of(curve, self._curves) for _, curve in self._systems()}
+        if len(names) < 2 or not all(judge.has("hr") for judge in judges.values()):
             return None
-        judge = self._curves[0].nearest(self._axis, at)
+        points = {judge: judge.nearest(self._axis, at) for judge in judges.values()}
         shown = [*filter(None, [self._axis]), *names]
         rows = [
             [
                 name,
                 subset,
                 *(
-                    self._cell(curve, m, at, judge, None if m == self._axis else flag)
+                    self._cell(curve, m, at, points[judge], None if m == self._axis else flag)
                     for m in shown
                 ),
             ]
-            for name, curve in self._systems()
+            for (name, _), (curve, judge) in zip(self._systems(), judges.items(), strict=True)
             for subset, flag in _SUBSETS.items()
         ]
         header = ["System", "Sentences", *(self._metrics[name].label for name in shown)]
-        shares = [m[True].mean() for rows in judge.rows.values() for m in map(self._members, rows)]
+        shares = (
+            f"{self._share(point):.1f}% in {judge.label(point)}" for judge, point in points.items()
+        )
         note = (
-            f"Every system is split as {self._curves[0].label(judge)} is: HR is above 20 in "
-            f"{100 * np.mean(shares):.1f}% of its sentences."
+            "Hallucinated are the sentences on which a system's baseline has an HR above 20: "
+            f"{'; '.join(shares)}. These are the baseline's own failures, so even another seed of "
+            "it would look better on them."
         )
         return Table(self._title("Components", at), header, rows, 2, [note, *self._notes()])
+
+    def _share(self, judge: Point) -> float:
+        rows = (row for own in judge.rows.values() for row in own)
+        return 100 * float(np.mean([self._members(row)[True].mean() for row in rows]))
 
     def _systems(self) -> list[tuple[str, Curve]]:
         """Without a measure of latency, each point stands alone."""

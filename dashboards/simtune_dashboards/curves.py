@@ -1,5 +1,6 @@
 """A sweep's final results as curves: systems, each at one or more latencies."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -59,6 +60,11 @@ class Curve:
         return min(self.points, key=lambda point: abs((self.mean(point, axis) or 0) - at))
 
 
+def parts_of(place: str) -> list[str]:
+    """Each KEY=VALUE of a place on the grid. A value may be a list, with commas of its own."""
+    return re.split(r",(?=[\w.]+=)", place)
+
+
 def splits_of(record: SweepRecord) -> list[str]:
     return list(dict.fromkeys(row.split for model in record.finals for row in model.rows))
 
@@ -86,7 +92,7 @@ def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Cu
             if model.cell not in cells or model.state != "done":
                 continue
             own = [
-                part for part in cells[model.cell].point.split(",") if part not in place.split(",")
+                part for part in parts_of(cells[model.cell].point) if part not in parts_of(place)
             ]
             for row in model.rows:
                 if row.attempts and _counts(row.split, split):

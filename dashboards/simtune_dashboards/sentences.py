@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,17 @@ from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
 from simtune_dashboards.curves import Curve, Point
 
 Score = Callable[[Sequence[float]], float | None]
+_JUDGES = ("aligner", "language_model", "judge", "metric")
+"""Names of a scoring stage's inputs."""
+_OF_THE_SYSTEM = {"latency", "beam"}
+_OF_BLEU, _BLEU_OPTIONS = ("bleu", "robustness"), {"lowercase", "tokenize", "language"}
 
 
 class Sentences:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
-        self._statistics: dict[tuple[str, ...], dict[str, Array]] = {}
+        self._statistics: dict[Path, dict[str, Array]] = {}
         self._draws: dict[tuple[str, ...], Array] = {}
         self._texts: dict[str, str] = {}
         self._recipes: dict[str, Any] = {}
@@ -33,11 +38,13 @@ class Sentences:
         return self._scorings[key]
 
     def statistics(self, row: RowRecord) -> dict[str, Array]:
-        key = tuple(row.attempts)
-        if key not in self._statistics:
-            parts = (read_statistics(scoring.out) for scoring in self.scorings(row))
-            self._statistics[key] = {name: s for part in parts for name, s in part.items()}
-        return self._statistics[key]
+        parts = map(self._own_statistics, self.scorings(row))
+        return {name: values for part in parts for name, values in part.items()}
+
+    def _own_statistics(self, scoring: Scoring) -> dict[str, Array]:
+        if scoring.out not in self._statistics:
+            self._statistics[scoring.out] = read_statistics(scoring.out)
+        return self._statistics[scoring.out]
 
     def details(self, row: RowRecord, chosen: Sequence[int] | None = None) -> dict[str, list[Any]]:
         parts = (read_details(scoring.out, chosen) for scoring in self.scorings(row))
@@ -49,29 +56,32 @@ class Sentences:
         return {k: v for f in files if f.is_file() for k, v in json.loads(f.read_text()).items()}
 
     def text(self, row: RowRecord) -> str:
-        """Equal for two rows that score the same sources against the same first references."""
+        """Equal for two rows that score the same sources against the same references."""
         key = self.scorings(row)[0].inputs.get("text", "")
         if key not in self._texts:
             details = read_details(self.scorings(row)[0].out)
-            content = json.dumps([details.get("source"), details.get("reference")])
+            content = json.dumps(
+                [details.get(n) for n in ("source", "reference", "more_references")]
+            )
             self._texts[key] = hashlib.sha256(content.encode()).hexdigest()
         return self._texts[key]
 
     def judge(self, point: Point, metric: str) -> list[Any]:
         """All that a metric depends on but the system. Values compare only where it is equal."""
-        seed = next(iter(point.rows))
-        found: list[Any] = [point.models[seed].notes.get(f"{metric}_signature")]
-        for row in point.rows[seed]:
+        found: list[Any] = []
+        ignored = _OF_THE_SYSTEM | (set() if metric.startswith(_OF_BLEU) else _BLEU_OPTIONS)
+        for row in next(iter(point.rows.values())):
             found.append(self.text(row))
-            judged = [
-                s
-                for s in self.scorings(row)
-                if {"aligner", "links", "language_model"} & {*s.inputs}
-            ]
-            for scoring in judged:
-                if metric in read_statistics(scoring.out):
-                    found += [scoring.inputs.get(name) for name in ("aligner", "language_model")]
+            for scoring in self.scorings(row):
+                if metric in self._own_statistics(scoring):
+                    reverse = ["model"] if metric == "bleu_round_trip" else []
+                    found += [scoring.inputs.get(name) for name in (*_JUDGES, *reverse)]
+                    found.append({k: v for k, v in scoring.settings.items() if k not in ignored})
         return found
+
+    def can_resample(self, curve: Curve, metric: str) -> bool:
+        row = curve.points[0].rows[curve.seeds[0]][0]
+        return self.score(curve.record, row, metric) is not None
 
     def score(self, record: SweepRecord, row: RowRecord, metric: str) -> Score | None:
         """The function behind a row's score, if it has sentence statistics that give that score.
@@ -103,11 +113,11 @@ class Sentences:
         return np.array(values).transpose(0, 2, 1)
 
     def _row_draws(self, record: SweepRecord, row: RowRecord, metric: str) -> Array:
-        key = (metric, row.split, *row.attempts)
+        key = (metric, *row.attempts)
         if key not in self._draws:
             if score := self.score(record, row, metric):
                 statistics = self.statistics(row)[metric]
-                draws = score_sums(resamples(len(statistics), row.split) @ statistics, score)
+                draws = score_sums(resamples(len(statistics), self.text(row)) @ statistics, score)
             else:
                 draws = np.full(1 + RESAMPLES, row.metrics.get(metric), dtype=np.float64)
             self._draws[key] = draws

@@ -102,7 +102,10 @@ def results_table(
     title = f"{record.name}: {'mean of the test sets' if split in means else shown}"
     lines = [list(line) for line in zip(*columns.values(), strict=True)]
     if table:
-        return Table(f"{table} ({title})", list(columns), lines, len(labels), [])
+        facts = dict.fromkeys(
+            text for model in record.finals for text in model.notes.get(table, [])
+        )
+        return Table(f"{table} ({title})", list(columns), lines, len(labels), list(facts))
     return Table(title, list(columns), lines, len(labels), notes + _notes(record, rows))
 
 
@@ -121,7 +124,8 @@ def _notes(record: SweepRecord, rows: Sequence[Mapping[str, Any]]) -> list[str]:
     )
     for topic, text in dict.fromkeys(facts):
         metric_name = topic.removesuffix("_signature")
-        if topic != "warning" and (metric_name == topic or metric_name in record.metrics):
+        apart = topic == "warning" or any(m.table == topic for m in record.metrics.values())
+        if not apart and (metric_name == topic or metric_name in record.metrics):
             notes.append(f"{topic.replace('_', ' ')}: {text}")
     return notes + list(incomplete(record))
 

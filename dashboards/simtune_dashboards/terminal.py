@@ -41,7 +41,7 @@ def print_summary(
 
     for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
         print_table(table)
-    comparisons = compare(curves_of([record], split), Sentences(home), by_setting=False)
+    comparisons = compare(curves := curves_of([record], split), Sentences(home), by_setting=False)
     if lines := verdicts.in_words(comparisons):
         console = Console(width=10_000, highlight=False)
         tuned = (
@@ -51,5 +51,8 @@ def print_summary(
         )
         console.print(Text(f"\nVerdicts{tuned}\n", style="bold"))
         for verdict, more in lines:
-            console.print(_text(verdict), *([Text("\n "), _text(more)] if more else []))
+            for line in [verdict, f"  {more}"] if more else [verdict]:
+                console.print(_text(line))
+        if front := verdicts.pareto_table(curves):
+            console.print(_text(f"{front.title}: {'; '.join(row[0] for row in front.rows)}."))
         console.print(_text(verdicts.method(comparisons)))

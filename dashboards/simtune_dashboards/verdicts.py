@@ -81,7 +81,8 @@ def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
 def method(comparisons: Sequence[Comparison]) -> str:
     primary = [each for each in comparisons if each.adjusted_p is not None]
     seeds = {each.seeds for each in primary}
-    covered = "sentences only" if seeds == {1} else "sentences and seeds"
+    single = all(each.curve.fixed and each.baseline.fixed for each in comparisons if each.estimate)
+    covered = "sentences only" if single else "sentences and seeds"
     text = f"Intervals are 95%, over {covered}."
     if len(primary) > 1:
         text += " Verdicts and p are Holm-corrected within a sweep, and intervals are not."

@@ -132,3 +132,36 @@ def test_each_place_on_the_grid_meets_its_own_baseline(tmp_path):
         ("everywhere", "base/train.rate=1"),
         ("everywhere", "base/train.rate=2"),
     ]
+
+
+def test_a_grid_over_lists_never_pairs_different_places_and_a_lost_baseline_is_named(tmp_path):
+    broken = {"boost.enabled": False, "only": {"boost.parts": [["a", "b"]]}}
+    variants, grid = (
+        {"base": broken, "on": {"boost.weight": 1}},
+        {"boost.parts": [["a", "b"], ["a", "c"]]},
+    )
+    rows, text = lab_verdicts(
+        tmp_path, grid=grid, variants=variants, evaluate={"metrics": ["quality"]}
+    )
+    assert [row["verdict"] for row in rows] == ["helped", "not comparable"]
+    assert "the latter has no result at this place on the grid" in text
+
+
+def test_one_seed_without_sentence_scores_has_no_interval(tmp_path):
+    run_here(sweep_of(variants={"base": {}, "on": {"boost.weight": 1}}), tmp_path)
+    [row] = verdicts("lab", tmp_path, primary=True)
+    assert (row["verdict"], row["p"]) == ("not comparable", None)
+
+
+def test_one_seed_that_shares_no_latency_is_not_hidden_by_the_others(scored):
+    low, high = scored.sweep["variants"]["baseline"]["outputs"]
+    own = [(low, 1), (low, 2), (high, 3)]
+    variants = {
+        "baseline": {"outputs": low},
+        "swinging": {"outputs": [files | {"latency": 1, "seed": seed} for files, seed in own]},
+    }
+    run_here(
+        scored.sweep | {"name": "swing", "seeds": [1, 2, 3], "variants": variants}, scored.home
+    )
+    [row] = verdicts("swing", scored.home, primary=True)
+    assert "share no latency in some seed (the nearest are AL 1.0" in row["obstacle"]

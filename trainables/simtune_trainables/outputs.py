@@ -44,7 +44,7 @@ class OutputSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for seed in {output.seed for output in self.outputs}:
+        for seed in {output.seed for output in self.outputs} - {None} or {None}:
             found = collections.Counter((o.test, o.latency) for o in self.of(seed))
             latencies = {output.latency for output in self.outputs}
             if found != dict.fromkeys(itertools.product(self.data.tests, latencies), 1):

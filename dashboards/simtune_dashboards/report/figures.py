@@ -56,7 +56,7 @@ def metric_figures(curves: Sequence[Curve], sentences: Sentences) -> Iterator[Fi
         axis = None
     covered = (
         "sentences and seeds"
-        if all(len(c.seeds) > 1 for c in curves)
+        if not any(curve.fixed for curve in curves)
         else "sentences, and seeds where there are several"
     )
     for name, metric in metrics.items():

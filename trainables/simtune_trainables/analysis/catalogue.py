@@ -26,7 +26,10 @@ def _deviation(summed: Sequence[float]) -> float | None:
 
 _MEANS, _SPREADS = "Attribution features: means", "Attribution features: standard deviations"
 _DETECTOR = "Detector, on the model before fine-tuning"
-_UNKNOWN, _SUBSETS = "Sources with and without an unknown piece", "Hallucinated and clean sources"
+_UNKNOWN, SUBSETS_TABLE = (
+    "Sources with and without an unknown piece",
+    "Hallucinated and clean sources",
+)
 _PERTURBATION = "BLEU against the unperturbed output"
 _IGNORED_SOURCE = "a model that ignores its source scores 100"
 
@@ -42,7 +45,7 @@ ROUND_TRIP = {"bleu_round_trip": Metric("Round-trip BLEU", "max", bleu)}
 PROBE = {"bleu_ae": Metric("BLEU_AE", "max", bleu)}
 FLUENCY = {"s_fluency": Metric("S_fluency", "max", beside=("length_ratio",))}
 ROUND_TRIP_SUBSETS = {
-    f"bleu_round_trip_{name}": Metric(f"Round trip, {name}", "max", bleu, table=_SUBSETS)
+    f"bleu_round_trip_{name}": Metric(f"Round trip, {name}", "max", bleu, table=SUBSETS_TABLE)
     for name in SUBSETS
 }
 ANALYSES: dict[str, dict[str, Metric]] = {
@@ -93,10 +96,10 @@ ANALYSES: dict[str, dict[str, Metric]] = {
     },
     "subsets": {
         **{
-            f"{n}_sources": Metric(n.title(), None, _count, digits=0, table=_SUBSETS)
+            f"{n}_sources": Metric(n.title(), None, _count, digits=0, table=SUBSETS_TABLE)
             for n in SUBSETS
         },
-        **{f"bleu_{n}": Metric(f"BLEU, {n}", "max", bleu, table=_SUBSETS) for n in SUBSETS},
+        **{f"bleu_{n}": Metric(f"BLEU, {n}", "max", bleu, table=SUBSETS_TABLE) for n in SUBSETS},
     },
 }
 ANALYSIS_METRICS = {

@@ -1,7 +1,7 @@
 """How far one inserted piece moves a translation (the attribution paper's Figures 2 and 3)."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from simtune_trainables.analysis.common import evenly, open_inputs
 from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.parallel import join_pieces
-from simtune_trainables.data.units import split_units, unit_spans
+from simtune_trainables.data.units import split_units
 from simtune_trainables.decoding.text import output_pieces
 from simtune_trainables.metrics.quality import bleu, bleu_statistics, tokenizer_of
 
@@ -20,11 +20,17 @@ _FEWEST_IN_A_POINT = 0.1
 """A position is drawn only if this share of the sentences reaches it."""
 
 
-def word_starts(line: str, coder: Coder, marker: str | None) -> list[int]:
-    """How many of a source's pieces come before each of its words, and before its end."""
-    ends = [end for _, end in unit_spans(line, coder.units[0])]
-    whole = (end for end in ends if not (marker and line[:end].endswith(marker)))
-    return [0, *(len(coder.body(line[:end], 0)) for end in whole)]
+def word_starts(body: Sequence[int], coder: Coder) -> dict[int, int]:
+    """From a count of words to the pieces that they take, wherever a piece ends with a word."""
+    pieces, starts = coder.spell(body, 0), {0: 0}
+
+    def words(part: Sequence[str]) -> int:
+        return len(split_units("".join(part), coder.units[0]))
+
+    for at in range(1, len(body) + 1):
+        if words(pieces[:at]) + words(pieces[at:]) == words(pieces):
+            starts.setdefault(words(pieces[:at]), at)
+    return starts
 
 
 def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
@@ -52,9 +58,7 @@ def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Ite
 
     plain = dict(zip(chosen, texts([bodies[i] for i in chosen]), strict=True))
     places = [
-        (i, position, at)
-        for i in chosen
-        for position, at in enumerate(word_starts(lines[i], coder, text.marker))
+        (i, position, at) for i in chosen for position, at in word_starts(bodies[i], coder).items()
     ]
     owners, positions, _ = np.array(places).T
     shown = np.flatnonzero(np.bincount(positions) >= _FEWEST_IN_A_POINT * len(chosen)).tolist()

@@ -13,7 +13,7 @@ from simtune.recipe import (
     write_details,
     write_scores,
 )
-from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS, SUBSETS
+from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS, SUBSETS, SUBSETS_TABLE
 from simtune_trainables.analysis.common import hallucinated, open_inputs
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.metrics.quality import chrf
@@ -35,9 +35,14 @@ def build_subsets(settings: Mapping[str, Any], workspace: Workspace) -> Iterator
             if name in whole:
                 statistics[f"{name}_{subset}"] = whole[name] * members
     write_details(workspace.out, {"hallucinated": flags})
-    basis = "HR above 20 before any fine-tuning" if "judge" in inputs else "the test set's labels"
+    basis = "By the test set's labels."
+    if "judge" in inputs:
+        basis = (
+            "By HR above 20 in a fine-tuned system's base, and otherwise in the system itself. "
+            "Compare only systems that share a base; the report splits all by the baseline."
+        )
     scores = write_scores(workspace.out, statistics, ANALYSIS_METRICS)
-    yield Progress(metrics=scores, notes={"subsets": f"by {basis}"})
+    yield Progress(metrics=scores, notes={SUBSETS_TABLE: basis})
 
 
 def build_unknown(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simtune.recipe import Metric, Row, Stage, plugin_source
+from simtune.recipe import Metric, Row, Stage
 from simtune_trainables.analysis import catalogue
 from simtune_trainables.data.parallel import text_stage
 from simtune_trainables.data.settings import Data, Split
@@ -110,7 +110,7 @@ class OutputScoring:
         for name, metric in evaluate.plugins().items():
             if name in self._wanted:
                 settings = {"name": name, "metric": metric.model_dump(mode="json")}
-                own = {} if name == "comet" else {"metric": plugin_source(metric.type)}
+                own = {"metric": file} if (file := metric.file()) else {}
                 build = "metrics.stages:build_plugin_scores"
                 yield _stage(
                     "scoring", 1, build, settings, decoding=decoding, text=self.text, **own
@@ -170,7 +170,7 @@ class ModelScoring(OutputScoring):
         if self.wants(catalogue.PROBE):
             budget = evaluate.probe.effective(with_pieces=False)
             probe = self.judge_stage("probe", "probe", budget, model=model)
-            settings = {"model": budget["model"]} | self.source_bleu
+            settings = budget | self.source_bleu
             yield _analysis("reconstruction", "probe", settings, probe=probe, **inputs)
 
     def _decoding(self, model: Stage) -> Stage:

@@ -33,6 +33,9 @@ class CometSettings(SentenceMetricSettings):
     python: str | None = None
     """An interpreter that has `unbabel-comet`. By default, this one."""
 
+    def file(self) -> Path | None:
+        return Path(self.model) if self.model.endswith(".ckpt") else None
+
     @field_validator("model", "python")
     @classmethod
     def _locate(cls, given: str | None, info: ValidationInfo) -> str | None:

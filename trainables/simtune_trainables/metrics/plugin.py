@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from simtune.recipe import (
+from simtune.recipe import plugin_source
     Settings,
 )
 
@@ -13,6 +15,10 @@ class SentenceMetricSettings(Settings):
     type: str
     direction: Literal["max", "min"] = "max"
     """Which way is better."""
+
+    def file(self) -> Path | None:
+        """The one whose content the scores depend on."""
+        return plugin_source(self.type)
 
 
 class SentenceMetric(ABC):

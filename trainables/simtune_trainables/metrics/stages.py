@@ -84,6 +84,8 @@ def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> It
         "attention": [t.attention for t in system.translations],
     }
     details |= {"reference": system.references[0]} if system.references else {}
+    if more := system.references[1:]:
+        details["more_references"] = list(map(list, zip(*more, strict=True)))
     write_details(workspace.out, details)
     notes = {f"{name}_signature": text for name, text in signatures.items()}
     yield Progress(metrics=scores, notes=notes)
