@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from simtune.recipe import (
-from simtune.recipe import plugin_source
     Settings,
+    plugin_source,
 )
 
 
