@@ -229,13 +229,14 @@ def write_details(out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
 
 def read_details(out: Path, sentences: Sequence[int] | None = None) -> dict[str, list[Any]]:
     """What `write_details` kept, if anything, of all sentences or of those with these indices."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     if not (out / DETAILS_FILE).is_file():
         return {}
-    table, indices = pq.read_table(out / DETAILS_FILE), pa.array(sentences or [], pa.int64())
-    return dict((table if sentences is None else table.take(indices)).to_pydict())
+    if sentences is not None and not sentences:
+        return {name: [] for name in pq.read_schema(out / DETAILS_FILE).names}
+    table = pq.read_table(out / DETAILS_FILE)
+    return dict((table if sentences is None else table.take(list(sentences))).to_pydict())
 
 
 def write_curves(out: Path, curves: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]) -> None:
