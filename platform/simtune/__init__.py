@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from simtune.errors import InputError
+from simtune.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["IncompleteSweep", "InputError", "results", "run"]
+__all__ = ["IncompleteSweep", "InputError", "StoreError", "results", "run"]
 
 
 class IncompleteSweep(Exception):
@@ -25,12 +25,13 @@ def run(
     home: str | os.PathLike[str] | None = None,
     overrides: Sequence[str] = (),
     ray: bool = True,
+    address: str | None = None,
     rerun: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Run or resume a sweep as `simtune run` does, and return its results.
 
     `sweep` is a file, the name of a shipped sweep, or a mapping with a sweep file's content.
-    Each of `overrides` is a `KEY=VALUE`, as for `--set`.
+    Each of `overrides` is a `KEY=VALUE`, as for `--set`, and `address` is that of a running Ray.
     """
     from rich.console import Console
 
@@ -39,7 +40,7 @@ def run(
     from simtune.sweep.load import Sweep
 
     record = run_sweep(
-        Sweep(sweep, overrides, home=home), Store(home), ray, rerun, Console(stderr=True)
+        Sweep(sweep, overrides, home=home), Store(home), ray, rerun, Console(stderr=True), address
     )
     if record.state != "done":
         raise IncompleteSweep(

@@ -1,6 +1,8 @@
 """The errors that simtune explains instead of showing a traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 
 
@@ -8,8 +10,24 @@ class InputError(Exception):
     """Something the user gave is wrong. The message says where, what, and how to mend it."""
 
 
+class StoreError(Exception):
+    """The store cannot be reached, or its disk is full. What it holds is unharmed."""
+
+    @staticmethod
+    def disk_full(home: str, node: str) -> "StoreError":
+        return StoreError(
+            f"a disk was full as {node} wrote for the store {home}; make room, as with `simtune "
+            "gc`, and run the sweep again: nothing finished is lost"
+        )
+
+
 class Diverged(Exception):
     """A training's numbers stopped being finite. It would do so again, so it is not retried."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its text, since libraries that write through Rust or C++ raise no `OSError`."""
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from simtune.errors import InputError, suggest
 
 _imported_sources: dict[str, bytes] = {}
+_source_files: dict[str, Path] = {}
 _added_folders: list[str] = []
 
 
@@ -50,9 +51,29 @@ def load_object(name: str) -> Any:
     return getattr(module, attribute)
 
 
+def source_file(name: str) -> Path:
+    return Path(inspect.getfile(load_object(name)))
+
+
+def plugin_names(path: Path) -> list[str]:
+    """The plug-ins for which `plugin_source` last gave this file."""
+    return [name for name, found in _source_files.items() if found == path]
+
+
+def modules_in(folder: Path) -> list[Path]:
+    """The modules and packages that have been imported from a folder."""
+    found = set()
+    for name, module in list(sys.modules.items()):
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+            # A virtual environment in the folder has its modules under other names.
+            top = folder / name.partition(".")[0]
+            found |= {p for p in (top, top.with_suffix(".py")) if Path(file).is_relative_to(p)}
+    return sorted(found)
+
+
 def plugin_source(name: str) -> Path:
     """The file that defines a plug-in. As an input of a stage, it makes an edit retrain."""
-    path = Path(inspect.getfile(load_object(name)))
+    path = _source_files[name] = source_file(name)
     source = path.read_bytes()
     # Otherwise the old code would run, and its result be stored under the new file's key.
     if _imported_sources.setdefault(str(path), source) != source:

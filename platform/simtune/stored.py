@@ -1,13 +1,11 @@
 """Read what runs have stored. Dashboards and commands use this, and never the store's insides."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simtune.errors import InputError
-from simtune.store.attempts import Attempt, Checkpoint
-from simtune.store.files import files_intact, read_record
+from simtune.store.attempts import Attempt, last_checkpoints
 from simtune.store.records import CellRecord, MetricRecord, ModelRecord, RowRecord, SweepRecord
 from simtune.store.store import Home, Store
 
@@ -87,22 +85,8 @@ def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:
     """A finished stage's checkpoints, from its last validation back to the first that has none."""
     store = Store(home)
     attempt = _finished(store, stage_id)
-    attempts, found = store.attempts(*attempt.ref.split("/")[:2]), []
-    kept = [
-        (folder / "files", record)
-        for other in attempts
-        for folder in other.checkpoint_folders()
-        if (record := read_record(folder / "checkpoint.json", Checkpoint))
-        if files_intact(folder / "files", record.files, read=True)
-    ]
-    for point in reversed(attempt.curve()):
-        if any(name.startswith("valid/") for name in point.metrics):
-            # Of another attempt's, only those that this one resumed from end in its own points.
-            files = next((files for files, record in kept if record.curve[-1] == point), None)
-            if files is None:
-                break
-            found.append(files)
-    return found
+    attempts = store.attempts(*attempt.ref.split("/")[:2])
+    return [saved.files for saved in last_checkpoints(attempt, attempts, read=True)]
 
 
 def scored_inputs(
@@ -115,7 +99,7 @@ def scored_inputs(
     models = [m for record in records for m in (*record.trials, *record.finals) if m.attempt == ref]
     rows = {(row.split, row.latency): row for m in models for row in m.rows if row.attempts}
     if not rows:
-        raise InputError(f"no sweep in {store.home} has evaluated {model_id}; run its sweep first")
+        raise InputError(f"no sweep in {store.address} has evaluated {model_id}; run one first")
     found = {}
     for place, row in rows.items():
         about = store.attempt(row.attempts[0]).about
@@ -188,21 +172,21 @@ def attach(name: str, folder: Path, home: Home = None) -> str | None:
     Returns what went wrong with MLflow, if anything did.
     """
     from simtune.store.heartbeat import has_driver
-    from simtune.tracking.process import Tracker
+    from simtune.tracking.process import Tracker, recorded_uri
 
     store = Store(home)
     sweep = store.sweep(name)
-    shutil.rmtree(sweep.attachments, ignore_errors=True)
-    shutil.copytree(folder, sweep.attachments)
+    uri = recorded_uri(store.read_sweep(name))
+    sweep.attach(folder)
     # The writer of a running sweep sends them itself.
-    return None if has_driver(sweep) else Tracker(store, name, None).close()
+    return None if has_driver(sweep) else Tracker(store, name, uri).close()
 
 
 def _finished(store: Store, stage_id: str) -> Attempt:
     attempt = store.find(stage_id)
     if attempt is None or attempt.manifest is None:
         raise InputError(
-            f"{store.home} has no finished model {stage_id}; "
+            f"{store.address} has no finished model {stage_id}; "
             "`simtune results NAME --seeds` lists the ids"
         )
     return attempt
@@ -211,5 +195,6 @@ def _finished(store: Store, stage_id: str) -> Attempt:
 def _checked(attempt: Attempt) -> Path:
     if not attempt.intact():
         kind = attempt.ref.split("/")[0]
-        raise InputError(f"{attempt.out} is damaged; run its sweep again with --rerun {kind}")
+        place = attempt.storage.locate(attempt.out)
+        raise InputError(f"{place} is damaged; run its sweep again with --rerun {kind}")
     return attempt.out

@@ -68,7 +68,7 @@ class Boost(Settings):
 class Fault(Settings):
     """Strikes a stage's first `times` attempts, if boost.weight is at least `from_weight`."""
 
-    kind: Literal["crash", "diverge", "kill", "hang", "exit"]
+    kind: Literal["crash", "diverge", "kill", "hang", "exit", "memory"]
     stage: Literal["pretraining", "training", "measuring"] = "training"
     step: int = 3
     times: int = 1000
@@ -158,6 +158,8 @@ def _strike(settings, workspace, step=None):
         os.kill(os.getpid(), signal.SIGKILL)
     if fault["kind"] == "exit":
         sys.exit(0)
+    if fault["kind"] == "memory":
+        bytearray(2**60)
     if fault["kind"] == "hang":
         (workspace.out.parent / "hanging").touch()
         time.sleep(600)

@@ -101,7 +101,7 @@ def test_an_interrupted_sweep_says_so_and_repeats_no_step(tmp_path, capsys):
 def test_a_damaged_checkpoint_is_passed_over(tmp_path, capsys, name, damage, keep, steps):
     sweep = sweep_of(config={"train.keep_last": keep})
     run_here(sweep, tmp_path, stop_after=3)
-    file = attempts(tmp_path)[0].checkpoint_folders()[0] / name
+    file = attempts(tmp_path)[0].checkpoints()[0].folder / name
     file.write_text(damage(file.read_text()))
     capsys.readouterr()
     assert qualities(run_here(sweep, tmp_path)) == {"default": 105}

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from lab import qualities, run_here, write_sweep
-from simtune.engine.local_ray import _signals_held
+from simtune.engine.local_ray import signals_held
 from simtune.store.store import Store
 from simtune.stored import result_rows
 
@@ -159,7 +159,7 @@ def test_ctrl_c_and_sigterm_give_130_and_the_same_command_finishes(folder):
 
 def test_a_first_ctrl_c_waits_until_ray_has_started():
     started = False
-    with pytest.raises(KeyboardInterrupt), _signals_held():
+    with pytest.raises(KeyboardInterrupt), signals_held():
         signal.raise_signal(signal.SIGINT)
         started = True
     assert started

@@ -7,7 +7,8 @@ import pytest
 from lab import qualities, run_here, start, sweep_of
 from simtune.engine.execution import Execution
 from simtune.search.forecast import Forecast
-from simtune.store.attempts import Attempt, Failure
+from simtune.store.attempts import Failure
+from simtune.store.store import Store
 
 SWEEP = sweep_of(
     config={"fault": {"kind": "diverge", "from_weight": 0.9}},
@@ -29,7 +30,7 @@ def run_shuffled(home, rng, reports):
     for _ in range(reports):
         while len(running) < 3 and (job := driver.next_job()):
             assert job.key not in running
-            assert all(Attempt(folder).manifest for folder in job.stages.values())
+            assert all(Store(home).attempt(ref).manifest for ref in job.input_refs.values())
             running[job.key] = Execution(job, capture=True)
         if not running:
             break

@@ -118,16 +118,16 @@ def test_an_attempt_writes_only_in_its_folder_and_its_manifest_last(tmp_path):
     driver.report(job.key, Execution(job, capture=True).step())
     job = driver.next_job()
     before = {path for path in tmp_path.rglob("*") if path.is_file()}
-    execution = Execution(job, capture=True)
+    execution, folder = Execution(job, capture=True), tmp_path / "stages" / job.ref
     while not execution.step().ended:
-        assert not (job.folder / "manifest.json").exists()
+        assert not (folder / "manifest.json").exists()
     written = {path for path in tmp_path.rglob("*") if path.is_file()} - before
-    assert job.folder.parent == tmp_path / "stages" / "training" / job.key
-    assert all(path.is_relative_to(job.folder) for path in written)
-    result = (job.folder / "out" / "state.json").read_text()
-    manifest = json.loads((job.folder / "manifest.json").read_text())
+    assert folder.parent == tmp_path / "stages" / "training" / job.key
+    assert all(path.is_relative_to(folder) for path in written)
+    result = (folder / "out" / "state.json").read_text()
+    manifest = json.loads((folder / "manifest.json").read_text())
     assert manifest["files"] == {"state.json": {"sha256": sha256(result), "size": len(result)}}
-    about = json.loads((job.folder / "attempt.json").read_text())
+    about = json.loads((folder / "attempt.json").read_text())
     assert about["inputs"] == {"base": Store(tmp_path).attempts("pretraining", "*")[0].ref}
     assert {"code", "node", "python"} <= about["environment"].keys()
 
@@ -181,7 +181,7 @@ def test_a_sweep_keeps_the_attempts_that_it_used(tmp_path):
 def test_two_sweeps_may_build_one_stage_at_once(tmp_path):
     drivers = [start(sweep_of(name), tmp_path) for name in ("one", "two")]
     jobs = [driver.next_job() for driver in drivers]
-    assert jobs[0].key == jobs[1].key and jobs[0].folder != jobs[1].folder
+    assert jobs[0].key == jobs[1].key and jobs[0].ref != jobs[1].ref
     for driver, job in zip(drivers, jobs, strict=True):
         driver.report(job.key, Execution(job, capture=True).step())
         list(driver.steps_here())
@@ -234,7 +234,7 @@ def published(tmp_path):
 def test_a_download_is_fetched_once_and_again_if_damaged(tmp_path, published):
     file, sweep = published
     assert qualities(run_here(sweep, tmp_path)) == {"default": 115}
-    (copy,) = tmp_path.glob("downloads/*/*")
+    (copy,) = tmp_path.glob("files/*/*")
     copy.write_text("999")
     assert qualities(run_here(sweep, tmp_path, ["seeds=[2]"])) == {"default": 116}
     file.unlink()
@@ -258,4 +258,4 @@ def test_a_bad_download_stops_the_run_before_it_starts(tmp_path, published, dama
     damage(file)
     with pytest.raises(InputError, match=problem):
         start(sweep, tmp_path)
-    assert not list(tmp_path.glob("downloads/*/*")) and not (tmp_path / "stages").exists()
+    assert not list(tmp_path.glob("files/*/*")) and not (tmp_path / "stages").exists()

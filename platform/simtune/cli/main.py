@@ -1,14 +1,16 @@
-"""The `simtune` command. Exit status: 0 done, 1 a cell has no result, 2 bad input, 130 stopped."""
+"""The `simtune` command. Exit status: 0 done, 1 not all done, 2 bad input, 130 stopped."""
 
 import importlib.metadata
 import io
 import sys
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
 
-from simtune.cli import plan, run, show, status, ui
-from simtune.errors import InputError
+from simtune.cli import gc, plan, run, show, status, submit, sync, ui
+from simtune.credentials import redact
+from simtune.errors import InputError, StoreError
 
 
 def _print_version(asked: bool) -> None:
@@ -33,7 +35,17 @@ def create_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for command in (plan.plan, run.run, status.status, show.show, ui.ui):
+    commands = (
+        plan.plan,
+        run.run,
+        submit.submit,
+        status.status,
+        show.show,
+        ui.ui,
+        sync.sync,
+        gc.gc,
+    )
+    for command in commands:
         app.command()(command)
     for entry in importlib.metadata.entry_points(group="simtune.commands"):
         app.command(entry.name)(entry.load())
@@ -41,11 +53,20 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    _call(create_app(), "simtune")
+
+
+def run_parcel(parcel: Mapping[str, Any], rerun: list[str]) -> None:
+    """What a script from `simtune submit --script` calls."""
+    _call(submit.parcel_app(parcel, rerun), None)
+
+
+def _call(app: typer.Typer, name: str | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        create_app()(prog_name="simtune")
-    except InputError as error:
-        for line in str(error).splitlines():
+        app(prog_name=name)
+    except (InputError, StoreError) as error:
+        for line in redact(str(error)).splitlines():
             print(f"error: {line}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -11,7 +11,9 @@ SweepArgument = Annotated[
 ]
 HomeOption = Annotated[
     str | None,
-    typer.Option("--home", help="The store's folder. Default: SIMTUNE_HOME, else ~/.simtune."),
+    typer.Option(
+        "--home", help="The store: a folder or s3://. Default: SIMTUNE_HOME, else ~/.simtune."
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,

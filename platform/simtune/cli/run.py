@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import signal
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,39 +20,68 @@ from simtune.cli.options import (
 
 if TYPE_CHECKING:
     from simtune.store.records import SweepRecord
+    from simtune.store.store import Store
+    from simtune.sweep.load import Sweep
+
+RerunOption = Annotated[
+    list[str] | None,
+    typer.Option("--rerun", metavar="KIND", help="Rebuild these stages and what follows them."),
+]
 
 
 def run(
     sweep: SweepArgument,
     home: HomeOption = None,
     overrides: SetOption = None,
+    address: Annotated[
+        str | None, typer.Option(help="Join a running Ray: auto, or its head's HOST:PORT.")
+    ] = None,
     no_ray: Annotated[
         bool, typer.Option("--no-ray", help="Build the stages in this process, for a debugger.")
     ] = False,
-    rerun: Annotated[
-        list[str] | None,
-        typer.Option("--rerun", metavar="KIND", help="Rebuild these stages and what follows them."),
-    ] = None,
+    rerun: RerunOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep, or resume or extend it. What is finished is never computed again."""
+    from simtune.sweep.load import Sweep
+
+    run_and_report(
+        lambda _: Sweep(sweep, overrides or (), home=home),
+        home,
+        address,
+        rerun or [],
+        as_json,
+        use_ray=not no_ray,
+    )
+
+
+def run_and_report(
+    load: "Callable[[Store], Sweep]",
+    home: str | None,
+    address: str | None,
+    rerun: list[str],
+    as_json: bool,
+    use_ray: bool = True,
+) -> None:
     from rich.console import Console
 
     from simtune.engine.run import run_sweep
     from simtune.store.store import Store
     from simtune.stored import result_rows
-    from simtune.sweep.load import Sweep
 
     # A live display would fight with a debugger for the terminal.
-    console = Console(stderr=True, force_terminal=False if no_ray else None)
+    console = Console(stderr=True, force_terminal=None if use_ray else False)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            loaded = Sweep(sweep, overrides or (), home=home)
-            record = run_sweep(loaded, Store(home), not no_ray, rerun or (), console)
+            store = Store(home)
+            record = run_sweep(load(store), store, use_ray, rerun, console, address)
     except KeyboardInterrupt:
         again = "the same command without --rerun" if rerun else "the same command"
-        print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
         raise typer.Exit(130) from None
     if as_json:
         print_json(result_rows(record))
@@ -59,6 +89,12 @@ def run(
         importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record)
     _print_ending(record, home, as_json)
     raise typer.Exit(0 if record.state == "done" else 1)
+
+
+def _hang_up(number: int, frame: object) -> None:
+    """A closing terminal sends this twice, and the second must not cut the tidying short."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _print_ending(record: "SweepRecord", home: str | None, as_json: bool) -> None:

@@ -31,7 +31,7 @@ def show(
     found, attempt = _find_model(store, stage_id), store.find(stage_id)
     if not found and (as_sweep or not attempt):
         raise InputError(
-            f"no sweep in {store.home} has a model {stage_id}; "
+            f"no sweep in {store.address} has a model {stage_id}; "
             "`simtune results NAME --seeds` and `--trials` list the ids"
         )
     shown: dict[str, Any] = {}
@@ -61,14 +61,14 @@ def _find_model(store: "Store", stage_id: str) -> "tuple[SweepRecord, ModelRecor
 
 
 def _describe(attempt: "Attempt", with_settings: bool) -> dict[str, Any]:
-    stage: dict[str, Any] = {"folder": str(attempt.folder)}
+    stage: dict[str, Any] = {"folder": attempt.storage.locate(attempt.folder)}
     if about := attempt.about:
         stage |= {"kind": about.kind, **about.environment}
         stage |= {"settings": about.settings} if with_settings else {}
         if attempt.manifest:
             stage["seconds"] = round(attempt.manifest.finished - about.started, 1)
-    if attempt.log.is_file():
-        stage["log"] = "".join(attempt.log.read_text("utf-8").splitlines(True)[-_LOG_LINES:])
+    if log := attempt.read_log():
+        stage["log"] = "".join(log.splitlines(True)[-_LOG_LINES:])
     if attempt.failure:
         stage |= {"error": attempt.failure.message, "traceback": attempt.failure.traceback}
     return stage

@@ -26,7 +26,7 @@ def status(
         print_json(sweeps[0] if name else sweeps)
         return
     if not sweeps:
-        print(f"No sweep has run in {store.home}. Try: simtune run quickstart")
+        print(f"No sweep has run in {store.address}. Try: simtune run quickstart")
     for sweep in sweeps:
         done = sum(cell["state"] == "done" for cell in sweep["cells"])
         trials = ", ".join(f"{count} {state}" for state, count in sweep["trials"].items())

@@ -2,59 +2,85 @@
 
 import time
 from collections.abc import Callable, Generator
+from pathlib import Path
 
-from simtune.engine.execution import Execution, Job, Report
+from simtune.engine.execution import Execution, InputFile, Job, Report
+from simtune.plugins import plugin_names
 from simtune.search.board import Entry
 from simtune.search.campaign import Campaign
 from simtune.search.snapshot import Snapshots
 from simtune.store.attempts import Failure
 from simtune.store.keys import File
+from simtune.store.provenance import code_version
 from simtune.store.records import SweepRecord
 
 _SECONDS_BETWEEN_RECORDS = 2.0
 
 
 class Driver:
-    """`on_change` is called whenever there is news. Without `records`, no sweep is written."""
+    """`on_change` is called whenever there is news. Without `records`, no sweep is written.
+
+    `guard` is called before anything is written, and raises if this driver may no longer write.
+    """
 
     def __init__(
-        self, campaign: Campaign, on_change: Callable[[], None] = lambda: None, records: bool = True
+        self,
+        campaign: Campaign,
+        on_change: Callable[[], None] = lambda: None,
+        records: bool = True,
+        guard: Callable[[], None] = lambda: None,
     ) -> None:
         self.campaign, self._on_change, self._records = campaign, on_change, records
+        self.on_cluster = False
+        """Whether workers may be on other machines, which have neither its files nor its code."""
+        self._guard = guard
         self._snapshots = Snapshots(campaign)
         self._next_record = 0.0
+        self._kept: set[File] = set()
 
     def fetch_files(self) -> None:
-        """Download what is missing now, so that a failure comes before any training."""
+        """Download and send what is missing now, so that a failure comes before any training."""
         for task in self.campaign.known_tasks():
             if self.campaign.board.entry(task).state == "waiting":
                 for item in task.inputs.values():
                     if isinstance(item, File):
-                        self.campaign.store.local_file(item)
+                        self._input(item)
+
+    def _input(self, file: File) -> InputFile:
+        if not self.on_cluster:
+            return InputFile(name=file.name, path=self.campaign.store.local_file(file))
+        if file not in self._kept:
+            self.campaign.store.keep_file(file)
+            self._kept.add(file)
+        return InputFile(name=file.name, path=None)
 
     def next_job(self) -> Job | None:
+        self._guard()
         entry = self.campaign.start_next()
-        self._changed()
+        self.refresh()
         return None if entry is None else self._job(entry)
 
     def report(self, key: str, report: Report) -> bool:
         """Take in a running stage's report, and say whether it should go on."""
+        self._guard()
         board = self.campaign.board
         entry = board.running[key]
+        board.warnings += [(entry, text) for text in report.warnings]
         board.progress(entry, report.points)
         if report.ended:
-            board.finish(entry)
+            board.finish(entry, report.failure)
         self.campaign.update()
         if not report.ended and not entry.wanted_by:
             board.stop(entry)
-        self._changed()
+        self.refresh()
         return entry.state == "running"
 
     def lose(self, key: str, failure: Failure) -> None:
         """A stage's worker has died."""
+        self._guard()
         self.campaign.board.finish(self.campaign.board.running[key], failure)
         self.campaign.update()
-        self._changed()
+        self.refresh()
 
     def steps_here(self) -> Generator[tuple[str, Report], None, None]:
         """Build all wanted stages in this process, one after the other."""
@@ -70,13 +96,14 @@ class Driver:
                 execution.close()
 
     def write_record(self, running: bool) -> SweepRecord:
+        self._guard()
         record = self._snapshots.take(running)
         if self._records:
             self.campaign.folder.write(self.campaign.ledger)
             self.campaign.folder.write(record)
         return record
 
-    def _changed(self) -> None:
+    def refresh(self) -> None:
         began = time.monotonic()
         if self._records and began >= self._next_record:
             self.write_record(running=True)
@@ -89,18 +116,26 @@ class Driver:
         campaign, task = self.campaign, entry.task
         assert entry.attempt
         files = {name: item for name, item in task.inputs.items() if isinstance(item, File)}
+        sources = {
+            name: file.key
+            for file in files.values()
+            if isinstance(file.origin, Path)
+            for name in plugin_names(file.origin)
+        }
         return Job(
+            home=campaign.store.address,
+            sweep=campaign.sweep.name if self._records else None,
             kind=task.stage.kind,
             key=task.key,
             version=task.stage.version,
             build=task.stage.build,
             settings=task.settings,
             input_refs=entry.input_refs,
-            stages={name: e.attempt.folder for name, e in entry.inputs.items() if e.attempt},
-            files={name: campaign.store.local_file(file) for name, file in files.items()},
-            sources=campaign.sweep.sources,
-            folder=entry.attempt.folder,
-            earlier=[attempt.folder for attempt in campaign.board.earlier_attempts(entry)],
+            files={name: self._input(file) for name, file in files.items()},
+            sources=campaign.sweep.sources | sources,
+            code=code_version() if self.on_cluster else None,
+            ref=entry.attempt.ref,
+            earlier=[attempt.ref for attempt in campaign.board.earlier_attempts(entry)],
             keep_checkpoints=task.stage.keep_checkpoints,
             cpus=campaign.sweep.file.resources.cpu,
             gpus=campaign.sweep.file.resources.gpu,

@@ -1,6 +1,8 @@
 """Build one stage into its attempt's folder, a step at a time. Ray plays no part in this."""
 
 import contextlib
+import functools
+import socket
 import time
 import traceback
 from collections.abc import Generator, Iterator
@@ -9,40 +11,53 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from simtune.errors import Diverged, InputError
-from simtune.plugins import add_import_folders, load_object
+from simtune.credentials import RedactedLog, redact
+from simtune.errors import Diverged, InputError, StoreError, is_disk_full
+from simtune.plugins import add_import_folders, load_object, plugin_source, source_file
 from simtune.recipe import Progress, Workspace
 from simtune.store.attempts import (
     About,
-    Attempt,
     Checkpoint,
     Failure,
     Manifest,
     Point,
-    latest_checkpoint,
+    Saved,
+    furthest_first,
 )
-from simtune.store.files import Record, checksum, describe_files, write_record
-from simtune.store.provenance import environment
+from simtune.store.files import Record, checksum
+from simtune.store.provenance import code_version, environment
+from simtune.store.store import Store
 
-_SECONDS_A_STEP = 1.0
+_SECONDS_A_STEP, _SECONDS_BETWEEN_UPDATES = 1.0, 5.0
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+MEMORY_REMEDY = "lower its batch or model size, or run fewer stages at once with resources.parallel"
+
+
+class InputFile(Record):
+    name: str
+    path: Path | None
+    """Where the driver has it. Without this, the store has it."""
 
 
 class Job(Record):
     """All that a worker needs to know. It travels from the driver, and is never stored."""
 
+    home: str
+    sweep: str | None
     kind: str
     key: str
     version: int
     build: str
     settings: dict[str, Any]
     input_refs: dict[str, str]
-    stages: dict[str, Path]
-    """The attempt folders of the inputs that are stages."""
-    files: dict[str, Path]
-    sources: dict[Path, str] = Field(default_factory=dict)
-    """The checksum that the file of a user's recipe had when the key was made."""
-    folder: Path
-    earlier: list[Path]
+    """By name: an attempt's `ref`, or the checksum of one of `files`."""
+    files: dict[str, InputFile]
+    sources: dict[str, str]
+    """For each `module:Class` of a user's, the checksum of its file when the key was made."""
+    code: str | None
+    """On a cluster, the driver's version of simtune."""
+    ref: str
+    earlier: list[str]
     """Attempts whose checkpoints it may resume from."""
     keep_checkpoints: int
     cpus: float
@@ -55,6 +70,12 @@ class Report(Record):
 
     points: list[Point]
     ended: bool
+    failure: Failure | None = None
+    """The driver records it, since the worker may be unable to."""
+    warnings: list[str] = Field(default_factory=list)
+
+
+open_store = functools.cache(Store)
 
 
 class Execution:
@@ -62,47 +83,65 @@ class Execution:
 
     def __init__(self, job: Job, capture: bool) -> None:
         self._job, self._capture = job, capture
-        self._attempt = Attempt(job.folder)
         self._curve: list[Point] = []
         self._notes: dict[str, str] = {}
+        self._warnings: list[str] = []
         self._reported = 0
+        self._next_update = 0.0
         self._steps = self._run()
-        self._attempt.out.mkdir(parents=True)
-        self._log = self._attempt.log.open("a", encoding="utf-8", buffering=1)
 
     def step(self) -> Report:
         """Work until a validation, for about a second, or to the end."""
-        deadline, ended = time.monotonic() + _SECONDS_A_STEP, True
+        ended, failure = True, None
         try:
-            with self._output():
-                for point in self._steps:
-                    validated = any(name.startswith("valid/") for name in point.metrics)
-                    if point.step < point.total and (validated or time.monotonic() > deadline):
-                        ended = False
-                        break
+            ended = next(self._steps, None) is None
         except (Exception, SystemExit) as error:
             # Ray ends a worker by SystemExit. Here it would end the run as if all were well.
             if isinstance(error, SystemExit) and self._capture:
                 raise
-            self._fail(error)
-        if ended:
-            self.close()
+            failure = _explain(error, self._job.home)
         points, self._reported = self._curve[self._reported :], len(self._curve)
-        return Report(points=points, ended=ended)
+        warnings, self._warnings = self._warnings, []
+        return Report(points=points, ended=ended, failure=failure, warnings=warnings)
 
     def close(self) -> None:
         self._steps.close()
-        self._log.close()
 
-    @contextlib.contextmanager
-    def _output(self) -> Iterator[None]:
+    def _run(self) -> Generator[Point, None, None]:
+        """Yields at the end of each step but the last."""
+        self._store = open_store(self._job.home)
+        self._storage, self._attempt = self._store.storage, self._store.attempt(self._job.ref)
+        self._attempt.out.mkdir(parents=True)
+        finished = False
+        try:
+            with (
+                RedactedLog(self._attempt.log) as self._log,
+                contextlib.closing(self._build()) as b,
+            ):
+                while point := self._advance(b):
+                    self._update(now=False)
+                    yield point
+            self._finish()
+            finished = True
+        finally:
+            # None of this may hide the error that ended the stage.
+            with contextlib.suppress(OSError, StoreError):
+                if not finished:
+                    self._clear_away()
+
+    def _advance(self, points: Iterator[Point]) -> Point | None:
+        deadline = time.monotonic() + _SECONDS_A_STEP
         with contextlib.ExitStack() as stack:
             if self._capture:
                 stack.enter_context(contextlib.redirect_stdout(self._log))
                 stack.enter_context(contextlib.redirect_stderr(self._log))
-            yield
+            for point in points:
+                validated = any(name.startswith("valid/") for name in point.metrics)
+                if point.step < point.total and (validated or time.monotonic() > deadline):
+                    return point
+        return None
 
-    def _run(self) -> Generator[Point, None, None]:
+    def _build(self) -> Generator[Point, None, None]:
         job, attempt = self._job, self._attempt
         about = About(
             kind=job.kind,
@@ -112,45 +151,102 @@ class Execution:
             inputs=job.input_refs,
             started=time.time(),
             environment=environment() | {"cpus": f"{job.cpus:g}", "gpus": f"{job.gpus:g}"},
+            sweep=job.sweep,
         )
-        write_record(attempt.folder / "attempt.json", about)
-        workspace = Workspace(self._inputs(), attempt.out, self._resume(), job.cpus, job.gpus)
+        self._storage.write_record(attempt.folder / "attempt.json", about, durable=True)
         add_import_folders(job.import_folders)
-        for progress in load_object(job.build)(job.settings, workspace):
-            yield self._take(progress)
+        self._check_code()
+        workspace = Workspace(self._inputs(), attempt.out, self._resume(), job.cpus, job.gpus)
+        try:
+            for progress in load_object(job.build)(job.settings, workspace):
+                yield self._take(progress)
+        finally:
+            if workspace.resume:
+                self._storage.uncache(workspace.resume.parent)
+
+    def _finish(self) -> None:
+        attempt = self._attempt
+        self._update(now=True)
+        if self._curve:
+            self._storage.publish(attempt.curve_file)
         manifest = Manifest(
-            files=describe_files(attempt.out),
+            files=self._storage.publish_files(attempt.out),
             metrics={name: v for point in self._curve for name, v in point.metrics.items()},
             notes=self._notes,
             finished=time.time(),
         )
-        write_record(attempt.folder / "manifest.json", manifest)
-        attempt.trim_checkpoints(job.keep_checkpoints)
+        self._storage.write_record(attempt.folder / "manifest.json", manifest, durable=True)
+        with contextlib.suppress(OSError, StoreError):
+            attempt.trim_checkpoints(self._job.keep_checkpoints)
+
+    def _clear_away(self) -> None:
+        """What is half written is of no use, and may be what has filled the disk."""
+        if self._store.attempt(self._job.ref).manifest is None:
+            self._storage.remove(self._attempt.out)
+        for folder in self._attempt.folder.glob("checkpoints/*"):
+            if Saved(self._storage, folder).record is None:
+                self._storage.remove(folder)
+        self._update(now=True)
+
+    def _update(self, now: bool) -> None:
+        """Let `status`, `show` and MLflow follow from another machine."""
+        if now or time.monotonic() >= self._next_update:
+            self._next_update = time.monotonic() + _SECONDS_BETWEEN_UPDATES
+            with contextlib.suppress(StoreError):
+                self._storage.update(self._attempt.curve_file)
+                self._storage.update(self._attempt.log)
+
+    def _check_code(self) -> None:
+        """The result is stored under a key that stands for the driver's code."""
+        if self._job.code not in (None, code_version()):
+            raise InputError(
+                f"{socket.gethostname()} has simtune {code_version()}, and the driver has "
+                f"{self._job.code}; install the same on every node"
+            )
+        for name, sha256 in self._job.sources.items():
+            if checksum(path := source_file(name)) != sha256:
+                raise InputError(
+                    f"{path} changed while the sweep was running, or {socket.gethostname()} has "
+                    "another version installed; run the sweep again, with the same on every node"
+                )
+            plugin_source(name)
 
     def _inputs(self) -> dict[str, Path]:
         """Check that every input is what the key says, since the result is stored under it."""
-        job = self._job
-        expected = job.sources | {path: job.input_refs[name] for name, path in job.files.items()}
-        for path, sha256 in expected.items():
-            if not path.is_file() or checksum(path) != sha256:
-                raise InputError(f"{path} changed while the sweep was running; run it again")
-        stages = {name: Attempt(folder) for name, folder in job.stages.items()}
-        for attempt in stages.values():
-            if not attempt.intact():
-                kind = attempt.ref.split("/")[0]
-                raise InputError(f"{attempt.out} is damaged; run again with --rerun {kind}")
-        return job.files | {name: attempt.out for name, attempt in stages.items()}
+        inputs = {}
+        for name, ref in self._job.input_refs.items():
+            if file := self._job.files.get(name):
+                path = inputs[name] = file.path or self._store.kept_file(ref, file.name)
+                if not path.is_file() or checksum(path) != ref:
+                    raise InputError(f"{path} changed while the sweep was running; run it again")
+            else:
+                attempt = self._store.attempt(ref)
+                inputs[name] = attempt.out
+                if not attempt.intact():
+                    place, kind = self._storage.locate(attempt.out), ref.split("/")[0]
+                    raise InputError(f"{place} is damaged; run again with --rerun {kind}")
+        return inputs
 
     def _resume(self) -> Path | None:
-        found = latest_checkpoint([Attempt(folder) for folder in self._job.earlier], read=True)
-        if found is None:
+        found, damaged = None, []
+        for saved in furthest_first(list(map(self._store.attempt, self._job.earlier))):
+            if saved.whole(read=True):
+                found = saved
+                break
+            # One without a record was never finished, which is no damage.
+            if self._storage.size(saved.record_file) is not None:
+                damaged.append(self._storage.locate(saved.folder))
+        onward = f"resumes from step {int(found.folder.name)}" if found else "starts afresh"
+        for place in damaged:
+            self._warnings.append(f"the checkpoint {place} is cut short or altered, so it {onward}")
+            print(self._warnings[-1], file=self._log)
+        if found is None or found.record is None:
             return None
-        folder, checkpoint = found
-        self._notes = dict(checkpoint.notes)
-        for point in checkpoint.curve:
+        self._notes = dict(found.record.notes)
+        for point in found.record.curve:
             self._append(point)
-        print(f"resuming from {folder.parent}", file=self._log)
-        return folder
+        print(f"resuming from {self._storage.locate(found.folder)}", file=self._log)
+        return found.files
 
     def _take(self, progress: Progress) -> Point:
         point = Point(
@@ -160,26 +256,31 @@ class Execution:
         self._append(point)
         if progress.checkpoint:
             folder = self._attempt.folder / "checkpoints" / f"{progress.step:012}"
-            (folder / "files").mkdir(parents=True)
-            progress.checkpoint(folder / "files")
-            files = describe_files(folder / "files")
+            saved = Saved(self._storage, folder)
+            saved.files.mkdir(parents=True)
+            progress.checkpoint(saved.files)
+            files = self._storage.publish_files(saved.files)
             record = Checkpoint(files=files, curve=self._curve, notes=self._notes)
-            write_record(folder / "checkpoint.json", record)
+            self._storage.write_record(saved.record_file, record, durable=True)
+            self._storage.uncache(folder)
             self._attempt.trim_checkpoints(max(1, self._job.keep_checkpoints))
         return point
 
     def _append(self, point: Point) -> None:
         self._curve.append(point)
-        with (self._attempt.folder / "curve.jsonl").open("a", encoding="utf-8") as file:
+        with self._attempt.curve_file.open("a", encoding="utf-8") as file:
             print(point.model_dump_json(), file=file)
         values = " ".join(f"{name}={value:.4g}" for name, value in point.metrics.items())
         print(f"{point.step}/{point.total} {values}", file=self._log)
 
-    def _fail(self, error: BaseException) -> None:
-        cause: Literal["crash", "diverged", "input"]
-        if isinstance(error, Diverged | InputError):
-            cause, message = "diverged" if isinstance(error, Diverged) else "input", str(error)
-        else:
-            cause, message = "crash", f"{type(error).__name__}: {error}"
-        failure = Failure(cause=cause, message=message, traceback=traceback.format_exc())
-        write_record(self._attempt.folder / "failure.json", failure)
+
+def _explain(error: BaseException, home: str) -> Failure:
+    cause: Literal["crash", "diverged", "input", "disk"]
+    cause, message = "crash", f"{type(error).__name__}: {error}"
+    if is_disk_full(error):
+        cause, message = "disk", StoreError.disk_full(home, socket.gethostname()).args[0]
+    elif isinstance(error, Diverged | InputError):
+        cause, message = "diverged" if isinstance(error, Diverged) else "input", str(error)
+    elif isinstance(error, MemoryError) or any(w in message.lower() for w in _OUT_OF_MEMORY):
+        message = f"it ran out of memory ({message[:120].rstrip(': ')}); {MEMORY_REMEDY}"
+    return Failure(cause=cause, message=redact(message), traceback=redact(traceback.format_exc()))

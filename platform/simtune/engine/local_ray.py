@@ -18,6 +18,7 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this is what binds Ray to loopback
 }
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, so Ray's holds next to nothing
 
 
@@ -36,15 +37,15 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _signals_held() -> Iterator[None]:
-    """Put off a first Ctrl-C or SIGTERM, since a Ray stopped half-started leaves agents behind.
+def signals_held() -> Iterator[None]:
+    """Put off a first signal to stop, since a Ray stopped half-started leaves agents behind.
 
     This also undoes Ray's own SIGTERM handler, which exits with the signal's number.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     held: list[int] = []
 
     def restore() -> None:
@@ -55,8 +56,9 @@ def _signals_held() -> Iterator[None]:
         held.append(number)
         restore()
 
-    for number in before:
-        signal.signal(number, hold)
+    for number, handler in before.items():
+        if handler is not signal.SIG_IGN:
+            signal.signal(number, hold)
     try:
         yield
     finally:
@@ -67,14 +69,10 @@ def _signals_held() -> Iterator[None]:
 
 @contextlib.contextmanager
 def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
-    """A Ray that this process is already connected to is used as it is, and left running."""
     import ray
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    if ray.is_initialized():
-        yield
-        return
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with contextlib.ExitStack() as stack:
         stack.enter_context(environment(PRIVATE | token))
@@ -93,7 +91,7 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
         variables = {"HOME": str(Path.home()), **runtime_env.get("env_vars", {})}
         elsewhere = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         stack.callback(ray.shutdown)
-        with _signals_held(), environment(elsewhere), warnings.catch_warnings(action="ignore"):
+        with signals_held(), environment(elsewhere), warnings.catch_warnings(action="ignore"):
             ray.init(
                 address="local",
                 include_dashboard=False,

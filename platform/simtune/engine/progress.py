@@ -1,5 +1,6 @@
 """Show a run's progress and the time left: live on a terminal, and as plain lines in a log."""
 
+import contextlib
 import datetime
 import statistics
 import time
@@ -30,8 +31,8 @@ class ProgressView:
         self._forecast = Forecast(campaign)
         self._began = time.time()
         self._next = 0.0
-        self._built = self._mishaps = 0
-        self._pruned = {t for study in campaign.studies for t in study.trials if t.outcome}
+        self._built = self._mishaps = self._warnings = 0
+        self._pruned = {study: len(study.pruned) for study in campaign.studies}
         self._seconds: dict[str, list[float]] = {}
         self._summary = ""
         self._running: list[Entry] = []
@@ -50,7 +51,8 @@ class ProgressView:
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
         if self._live:
-            self._live.stop()
+            with contextlib.suppress(OSError):  # the terminal may have hung up
+                self._live.stop()
 
     def refresh(self) -> None:
         self._announce()
@@ -104,12 +106,14 @@ class ProgressView:
                 f"{attempt.failure.message}",
                 "yellow" if again else "red",
             )
+        for entry, text in board.warnings[self._warnings :]:
+            self._say(f"warning: {self._name(entry)}: {text}", "yellow")
         self._built, self._mishaps = len(board.built), len(board.mishaps)
+        self._warnings = len(board.warnings)
         for study in self._campaign.studies:
-            for trial in study.trials:
-                if trial.outcome == "pruned" and trial not in self._pruned:
-                    self._pruned.add(trial)
-                    self._say(f"pruned {study.plan.cells[0].name} trial {trial.number}")
+            for trial in study.pruned[self._pruned[study] :]:
+                self._say(f"pruned {study.plan.cells[0].name} trial {trial.number}")
+            self._pruned[study] = len(study.pruned)
 
     def _summarise(self) -> str:
         work, built = self._forecast.remaining(), self._campaign.board.built
@@ -155,11 +159,10 @@ class ProgressView:
 
     def _name(self, entry: Entry) -> str:
         """A model by its trial or its cell, and another stage by a model that needs it."""
-        owners = list(self._owners())
-        for name, candidate in owners:
+        for name, candidate in self._owners():
             if candidate.training is entry:
                 return name
-        for name, candidate in owners:
+        for name, candidate in self._owners():
             if any(t.key == entry.task.key for e in candidate.entries for t in e.task.walk()):
                 return f"{entry.task.stage.kind} for {name}"
         return entry.task.stage.kind

@@ -1,13 +1,18 @@
 """Run a sweep from start to end."""
 
 import contextlib
-from collections.abc import Collection
+import socket
+import sys
+from collections.abc import Callable, Collection
 
 from rich.console import Console
 
+from simtune.credentials import RedactedLog
+from simtune.engine import cluster
 from simtune.engine.driver import Driver
 from simtune.engine.local_ray import local_ray
 from simtune.engine.progress import ProgressView
+from simtune.errors import InputError, StoreError, is_disk_full
 from simtune.search.campaign import Campaign
 from simtune.search.layout import Layout
 from simtune.store.heartbeat import has_driver, sole_driver
@@ -18,47 +23,80 @@ from simtune.tracking.process import Tracker
 
 
 def run_sweep(
-    sweep: Sweep, store: Store, use_ray: bool, rerun: Collection[str], console: Console
+    sweep: Sweep,
+    store: Store,
+    use_ray: bool,
+    rerun: Collection[str],
+    console: Console,
+    address: str | None = None,
 ) -> SweepRecord:
     """Progress goes to `console`. A KeyboardInterrupt is passed on once all is recorded."""
+
+    def warn(text: str) -> None:
+        with contextlib.suppress(OSError):  # the terminal may have hung up
+            console.out(f"warning: {text}", style="yellow", highlight=False)
+
+    if address and not use_ray:
+        raise InputError("--no-ray builds the stages in this process; leave out --address")
+    if address := address or (cluster.default_address() if use_ray else None):
+        cluster.check_address(address)
     layout = Layout(sweep)
     store.create()
     if has_driver(store.sweep(sweep.name)):
         console.out(f"Checking whether {sweep.name} is still being run...", highlight=False)
-    with sole_driver(store.sweep(sweep.name)):
-        campaign = Campaign(sweep, layout, store, rerun)
-        for warning in layout.warnings:
-            console.out(f"warning: {warning}", style="yellow", highlight=False)
-        view = ProgressView(campaign, console)
-        driver = Driver(campaign, view.refresh)
-        driver.fetch_files()
-        driver.write_record(running=True)
-        tracker = Tracker(store, sweep.name, sweep.file.tracking.uri)
-        try:
-            if not campaign.finished:
-                with view:
-                    _build(driver, use_ray)
-        finally:
-            record = driver.write_record(running=False)
-            if problem := tracker.close():
-                console.out(f"warning: {problem}", style="yellow", highlight=False)
+    try:
+        with sole_driver(store.sweep(sweep.name)) as still_ours:
+            campaign = Campaign(sweep, layout, store, rerun)
+            for warning in layout.warnings:
+                warn(warning)
+            view = ProgressView(campaign, console)
+            driver = Driver(campaign, view.refresh, guard=still_ours)
+            driver.fetch_files()
+            driver.write_record(running=True)
+            tracker = Tracker(store, sweep.name, sweep.file.tracking.uri)
+            try:
+                if not campaign.finished:
+                    with view:
+                        _build(driver, use_ray, address, warn)
+            finally:
+                try:
+                    record = driver.write_record(running=False)
+                finally:
+                    if problem := tracker.close():
+                        warn(problem)
+    except OSError as error:
+        if is_disk_full(error):
+            raise StoreError.disk_full(store.address, socket.gethostname()) from None
+        raise
     return record
 
 
-def _build(driver: Driver, use_ray: bool) -> None:
+def _build(driver: Driver, use_ray: bool, address: str | None, warn: Callable[[str], None]) -> None:
     if not use_ray:
         with contextlib.closing(driver.steps_here()) as steps:
             for _ in steps:
                 pass
         return
-    with (
+    campaign, sweep = driver.campaign, driver.campaign.sweep
+    joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    with contextlib.ExitStack() as stack:
         # Whatever it is told, Ray prints its nodes' errors on standard output.
-        (driver.campaign.folder.path / "ray.log").open("w", buffering=1, encoding="utf-8") as log,
-        contextlib.redirect_stdout(log),
-        local_ray(driver.campaign.sweep.file.runtime_env),
-    ):
+        log = campaign.folder.path / "ray.log"
+        stack.callback(campaign.store.storage.update, log)
+        stack.enter_context(contextlib.redirect_stdout(stack.enter_context(RedactedLog(log))))
+        if address and not joined:
+            runtime_env = sweep.file.runtime_env | {"py_modules": sweep.own_modules()}
+            stack.enter_context(cluster.attached_ray(address, runtime_env))
+        elif not joined:
+            stack.enter_context(local_ray(sweep.file.runtime_env))
+        driver.on_cluster = bool(address or joined)
+        if warning := cluster.check_resources(sweep, may_grow=driver.on_cluster):
+            warn(warning)
+        if driver.on_cluster:
+            cluster.check_nodes(sweep, campaign.store)
+            driver.fetch_files()
         from simtune.engine.tuner import run_on_ray
 
         run_on_ray(driver)
-    if not driver.campaign.finished:
+    if not campaign.finished:
         raise RuntimeError("Ray Tune ended before the sweep did; run it again to go on")

@@ -7,13 +7,14 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from simtune.store.attempts import Attempt, Failure, Point, latest_checkpoint
-from simtune.store.files import write_record
+from simtune.errors import StoreError
+from simtune.store.attempts import Attempt, Failure, Point, furthest_first
 from simtune.store.keys import Task
 from simtune.store.records import Ledger
 from simtune.store.store import Store
 
-RETRIES = 2
+_RETRIES = {"crash": 2, "lost": 5}
+"""By cause, how often a stage is tried again without reaching a new checkpoint."""
 
 
 @dataclass(eq=False)
@@ -26,7 +27,9 @@ class Entry:
     attempt: Attempt | None = None
     cause: Entry | None = None
     """Once it has failed: itself, or the input whose failure it inherited."""
-    crashes: int = 0
+    failures: collections.Counter[str] = field(default_factory=collections.Counter)
+    """By cause, since the checkpoint at step `reached`."""
+    reached: int = -1
     curve: list[Point] | None = None
     dependents: list[Entry] = field(default_factory=list)
     wanted_by: dict[Hashable, None] = field(default_factory=dict)
@@ -53,6 +56,7 @@ class Board:
         self.built: list[Entry] = []
         self.mishaps: list[tuple[Entry, Attempt, bool]] = []
         """Each attempt of this run that failed, and whether its stage is tried again."""
+        self.warnings: list[tuple[Entry, str]] = []
         self.changed: dict[Hashable, None] = {}
         """Owners with news about a stage that they want. Whoever reads it empties it."""
 
@@ -115,8 +119,11 @@ class Board:
         if entry.curve is None and entry.inputs_done:
             if entry.attempt:
                 entry.curve = entry.attempt.curve()
-            elif checkpoint := latest_checkpoint(self.earlier_attempts(entry), read=False):
-                entry.curve = checkpoint[1].curve
+            else:
+                saved = furthest_first(self.earlier_attempts(entry))
+                entry.curve = next(
+                    (s.record.curve for s in saved if s.record and s.whole(False)), None
+                )
         return entry.curve or []
 
     def progress(self, entry: Entry, points: list[Point]) -> None:
@@ -131,22 +138,27 @@ class Board:
         entry.attempt.trim_checkpoints(1)
         entry.state, entry.attempt = "waiting", None
 
-    def finish(self, entry: Entry, lost: Failure | None = None) -> None:
-        """Read the outcome from the store. `lost` says what happened if the stage could not."""
+    def finish(self, entry: Entry, failure: Failure | None = None) -> None:
+        """Read the outcome from the store. Without a result there, `failure` says why."""
         assert entry.attempt
         del self.running[entry.task.key]
-        attempt = Attempt(entry.attempt.folder)
+        attempt = self._store.attempt(entry.attempt.ref)
         if attempt.manifest:
             self.built.append(entry)
             self._settle(entry, attempt)
             return
-        if attempt.failure is None:
-            failure = lost or Failure(cause="crash", message="the stage ended without a result")
-            write_record(attempt.folder / "failure.json", failure)
-            attempt = Attempt(attempt.folder)
-        assert attempt.failure
-        entry.crashes += 1
-        again = attempt.failure.cause == "crash" and entry.crashes <= RETRIES
+        failure = failure or Failure(cause="crash", message="the stage ended without a result")
+        if failure.cause == "disk":
+            # Going on would spend a search's budget on trials that never had a chance.
+            entry.state, entry.attempt = "waiting", None
+            raise StoreError(failure.message)
+        self._store.storage.write_record(attempt.folder / "failure.json", failure)
+        reached = next((int(s.folder.name) for s in attempt.checkpoints() if s.record), -1)
+        if reached > entry.reached:
+            entry.reached = reached
+            entry.failures.clear()
+        entry.failures[failure.cause] += 1
+        again = entry.failures[failure.cause] <= _RETRIES.get(failure.cause, 0)
         self.mishaps.append((entry, attempt, again))
         if again:
             entry.state, entry.attempt = "waiting", None

@@ -15,7 +15,7 @@ from simtune.sweep.tree import Node, flatten, merge, merge_order, nest
 from simtune.sweep.validate import UnknownKey
 
 Params = Mapping[str, Any]
-_RANDOM_PROBES = 8
+_RANDOM_PROBES, _MOST_GRID_POINTS = 8, 100_000
 
 
 def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
@@ -131,15 +131,28 @@ class Layout:
             raise section.value.get("latency", section).error(
                 f"{cell.name} has no validation row at this latency; choose one of evaluate.latency"
             )
+        points = 1
         for dimension in plan.space if search.sampler == "grid" else ():
-            if dimension.all_values() is None:
+            if (count := dimension.count()) is None:
                 raise dimension.node.error("a grid cannot cover a range; list {values: [...]}")
+            if (points := points * count) > _MOST_GRID_POINTS:
+                raise dimension.node.error(
+                    f"a grid search may have {_MOST_GRID_POINTS:,} points at most; narrow the "
+                    "space, or use the sampler tpe or random"
+                )
         for params in _probes(plan.space):
             try:
                 plan.trial(sweep, params)
             except InputError as error:
                 self.warnings.append(f"{cell.name} skips the part of its space where {error}")
                 break
+        whole = sweep.model(plan.config, final=False).graph
+        if search.pruner != "none" and search.latency is not None and len(whole.rows) > 1:
+            self.warnings.append(
+                f"{cell.name} is scored at latency {search.latency:g}, but pruned by the curve "
+                "that its training reports, which search.latency does not change; use no pruner "
+                "if the two may rank trials differently"
+            )
         watched = [*sweep.objectives, *search.constraints]
         if graph.adaptive and not any(sweep.metrics[name].latency for name in watched):
             self.warnings.append(

@@ -3,6 +3,7 @@
 import time
 from typing import Any, Literal
 
+from simtune.credentials import public_address
 from simtune.search.campaign import Campaign, CellRun
 from simtune.search.forecast import Work
 from simtune.search.study import Study, Trial
@@ -47,6 +48,7 @@ class Snapshots:
             + [*dict.fromkeys(noted)],
             built=built.kinds,
             trained=built.trainings,
+            tracking=public_address(uri) if (uri := sweep.tracking_uri) else None,
         )
 
     def _trials(self, study: Study) -> list[SearchedRecord]:
@@ -109,13 +111,13 @@ def _pinned(sweep: Sweep) -> dict[str, Any]:
     sections = {
         "trainable": sweep.file.trainable,
         "evaluate": sweep.evaluate.model_dump(mode="json") | {"metrics": metrics},
-        "resources": sweep.file.resources.model_dump(),
+        "resources": sweep.file.resources.model_dump(exclude_none=True),
     }
     if hasattr(sweep.recipe, "variants"):
         sections["variants"] = {DEFAULT_VARIANT: {}}
     if modules := sweep.file.runtime_env.get("py_modules"):
         sections["runtime_env"] = {"py_modules": modules}
-    return sections
+    return dict(sweep.as_at_origin(sections))
 
 
 def _search_warnings(campaign: Campaign) -> list[str]:

@@ -49,6 +49,7 @@ class Study:
         self._search, self._objectives = sweep.file.search, sweep.objectives
         self._optimiser = Optimiser(self._search, self._objectives, plan.space, sweep.file.seeds[0])
         self.trials: list[Trial] = []
+        self.pruned: list[Trial] = []
         self.running = 0
         self.tried: set[tuple[str, ...]] = set()
         self.exhausted = False
@@ -132,6 +133,8 @@ class Study:
         else:
             self._optimiser.abandon(trial.handle, pruned=state == "pruned")
         trial.outcome = state
+        if state == "pruned":
+            self.pruned.append(trial)
         self.running -= 1
         self._board.release(trial, trial.candidate.entries)
 

@@ -9,7 +9,6 @@ failure.json            in its place, if the stage raised an error
 """
 
 import contextlib
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,8 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from simtune.store.files import FileRecord, Record, digest, files_intact, read_record
+from simtune.store.files import FileRecord, Record, digest
+from simtune.store.storage import Storage
 
 ID_LENGTH = 10
 
@@ -38,6 +38,8 @@ class About(Record):
     """By name: an attempt's `ref`, or a file's checksum."""
     started: float
     environment: dict[str, str]
+    sweep: str | None = None
+    """The one that asked for it."""
 
 
 class Checkpoint(Record):
@@ -55,15 +57,20 @@ class Manifest(Record):
 
 
 class Failure(Record):
-    cause: Literal["crash", "diverged", "input"]
+    cause: Literal["crash", "diverged", "input", "lost", "disk"]
+    """A stage is `lost` with its worker or its node, which is seldom its own fault."""
     message: str
     traceback: str = ""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A view of an attempt's folder. Its records are read once, when first needed."""
+    """A view of an attempt's folder. Its records are read once, when first needed.
 
+    With a store on S3, `out` holds the result only once `intact` has fetched it.
+    """
+
+    storage: Storage
     folder: Path
 
     @property
@@ -80,6 +87,10 @@ class Attempt:
         return self.folder / "log.txt"
 
     @property
+    def curve_file(self) -> Path:
+        return self.folder / "curve.jsonl"
+
+    @property
     def id(self) -> str:
         """The start of its key, and if it is finished a hash of what it made.
 
@@ -92,44 +103,86 @@ class Attempt:
 
     @cached_property
     def about(self) -> About | None:
-        return read_record(self.folder / "attempt.json", About)
+        return self.storage.read_record(self.folder / "attempt.json", About)
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        manifest = read_record(self.folder / "manifest.json", Manifest)
-        return manifest if manifest and files_intact(self.out, manifest.files, read=False) else None
+        manifest = self.storage.read_record(self.folder / "manifest.json", Manifest)
+        return manifest if manifest and self.storage.has_files(self.out, manifest.files) else None
 
     @cached_property
     def failure(self) -> Failure | None:
-        return read_record(self.folder / "failure.json", Failure)
+        return self.storage.read_record(self.folder / "failure.json", Failure)
 
     def intact(self) -> bool:
         """Whether the result still has the checksums of its manifest."""
-        return self.manifest is not None and files_intact(self.out, self.manifest.files, read=True)
+        if self.manifest is None or not self.storage.fetch_files(self.out, self.manifest.files):
+            return False
+        if not self.manifest.files:
+            self.out.mkdir(parents=True, exist_ok=True)  # a bucket has no empty folders
+        return True
 
     def curve(self) -> list[Point]:
         """From the first step, also if this attempt resumed another."""
         points = []
         # The last line may still be being written.
-        with contextlib.suppress(FileNotFoundError, ValidationError):
-            for line in (self.folder / "curve.jsonl").read_bytes().splitlines():
+        with contextlib.suppress(ValidationError):
+            for line in (self.storage.read(self.curve_file) or b"").splitlines():
                 points.append(Point.model_validate_json(line))
         return points
 
-    def checkpoint_folders(self) -> list[Path]:
+    def read_log(self) -> str:
+        return (self.storage.read(self.log) or b"").decode(errors="replace")
+
+    def checkpoints(self) -> "list[Saved]":
         """The latest first."""
-        return sorted(self.folder.glob("checkpoints/[0-9]*"), reverse=True)
+        folders = self.storage.glob(self.folder, "checkpoints/[0-9]*")
+        return [Saved(self.storage, folder) for folder in sorted(folders, reverse=True)]
 
     def trim_checkpoints(self, keep: int) -> None:
-        for folder in self.checkpoint_folders()[keep:]:
-            shutil.rmtree(folder)
+        for saved in self.checkpoints()[keep:]:
+            self.storage.remove(saved.folder)
 
 
-def latest_checkpoint(attempts: list[Attempt], read: bool) -> tuple[Path, Checkpoint] | None:
-    """The folder of files and the record of the furthest checkpoint that is whole."""
-    folders = [folder for attempt in attempts for folder in attempt.checkpoint_folders()]
-    for folder in sorted(folders, key=lambda folder: folder.name, reverse=True):
-        record = read_record(folder / "checkpoint.json", Checkpoint)
-        if record and files_intact(folder / "files", record.files, read):
-            return folder / "files", record
-    return None
+@dataclass(frozen=True)
+class Saved:
+    """A view of a checkpoint's folder."""
+
+    storage: Storage
+    folder: Path
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def record_file(self) -> Path:
+        return self.folder / "checkpoint.json"
+
+    @cached_property
+    def record(self) -> Checkpoint | None:
+        return self.storage.read_record(self.record_file, Checkpoint)
+
+    def whole(self, read: bool) -> bool:
+        """By the sizes of its files, or if `read` by fetching them and checking their content."""
+        check = self.storage.fetch_files if read else self.storage.has_files
+        return self.record is not None and check(self.files, self.record.files)
+
+
+def furthest_first(attempts: list[Attempt]) -> list[Saved]:
+    found = [saved for attempt in attempts for saved in attempt.checkpoints()]
+    return sorted(found, key=lambda saved: saved.folder.name, reverse=True)
+
+
+def last_checkpoints(finished: Attempt, attempts: list[Attempt], read: bool) -> list[Saved]:
+    """A finished stage's checkpoints, from its last validation back to the first that has none."""
+    kept, found = furthest_first(attempts), []
+    for point in reversed(finished.curve()):
+        if any(name.startswith("valid/") for name in point.metrics):
+            # Of another attempt's, only those that this one resumed from end in its own points.
+            ending = (s for s in kept if s.record and s.record.curve[-1] == point)
+            saved = next((s for s in ending if s.whole(read)), None)
+            if saved is None:
+                break
+            found.append(saved)
+    return found

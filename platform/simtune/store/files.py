@@ -1,14 +1,15 @@
-"""Checksums, and JSON records that are either whole or absent."""
+"""Checksums, records, and files that are either whole or absent."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
@@ -25,19 +26,16 @@ class FileRecord(Record):
 R = TypeVar("R", bound=Record)
 
 
-def write_record(path: Path, record: Record) -> None:
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which takes the place of `path` only if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    partial.write_text(record.model_dump_json(), encoding="utf-8")
-    partial.replace(path)
-
-
-def read_record(path: Path, kind: type[R]) -> R | None:
-    """A record that is missing or was cut short counts as never written."""
+    partial = path.with_name(f".partial-{secrets.token_hex(6)}")
     try:
-        return kind.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValidationError):
-        return None
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def digest(value: Any) -> str:
@@ -73,13 +71,3 @@ def describe_files(folder: Path) -> dict[str, FileRecord]:
         for path in sorted(folder.rglob("*"))
         if path.is_file()
     }
-
-
-def files_intact(folder: Path, files: Mapping[str, FileRecord], read: bool) -> bool:
-    """Whether the files are as recorded: by their size, and if `read` by their content too."""
-    return all(
-        (path := folder / name).is_file()
-        and path.stat().st_size == file.size
-        and (not read or checksum(path) == file.sha256)
-        for name, file in files.items()
-    )

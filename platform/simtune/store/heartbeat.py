@@ -2,71 +2,106 @@
 
 import contextlib
 import os
+import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from simtune.errors import InputError
-from simtune.store.files import Record, read_record, write_record
+from simtune.errors import InputError, StoreError
+from simtune.store.files import Record
 from simtune.store.store import SweepFolder
 
 _INTERVAL, _SILENCE = 1.0, 10.0
+_FILE = "heartbeat.json"
+
+
+class Displaced(InputError):
+    """Another driver has the sweep."""
 
 
 class _Beat(Record):
     host: str
     pid: int
     time: float
+    run: str = ""
 
 
-def _file(folder: SweepFolder) -> Path:
-    return folder.path / "heartbeat.json"
+def _read(folder: SweepFolder) -> _Beat | None:
+    return folder.storage.read_record(folder.path / _FILE, _Beat)
 
 
 def has_driver(folder: SweepFolder) -> bool:
-    beat = read_record(_file(folder), _Beat)
+    """A quick guess, which trusts two machines' clocks to agree."""
+    beat = _read(folder)
     return beat is not None and time.time() - beat.time < _SILENCE
 
 
 @contextlib.contextmanager
-def sole_driver(folder: SweepFolder) -> Iterator[None]:
-    _wait_for_silence(folder)
-    stop = threading.Event()
+def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
+    """Gives a function that raises `Displaced` if another driver has taken over since.
+
+    That happens to a driver that was suspended, or cut off from the store, and to one of two that
+    start in the same instant.
+    """
+    wait_for_silence(folder)
+    run, stop = secrets.token_hex(8), threading.Event()
+    rivals: list[_Beat] = []
+    lock, confirmed = threading.Lock(), time.time()
 
     def beat() -> None:
-        write_record(
-            _file(folder), _Beat(host=socket.gethostname(), pid=os.getpid(), time=time.time())
-        )
+        own = _Beat(host=socket.gethostname(), pid=os.getpid(), time=time.time(), run=run)
+        folder.storage.write_record(folder.path / _FILE, own)
+
+    def look() -> bool:
+        nonlocal confirmed
+        with lock:
+            latest = _read(folder)
+            # Only a rival that has come and gone, or a person, removes the file.
+            if latest is None and time.time() - confirmed > _SILENCE:
+                latest = _Beat(host="another machine or this one", pid=0, time=0)
+            if latest and latest.run != run:
+                rivals.append(latest)
+            confirmed = time.time()
+        return not rivals
 
     def keep_beating() -> None:
-        while not stop.wait(_INTERVAL):
-            with contextlib.suppress(OSError):
-                beat()
+        while not (stop.wait(_INTERVAL) or rivals):
+            with contextlib.suppress(OSError, StoreError):
+                if look():
+                    beat()
+
+    def check() -> None:
+        if rivals or (time.time() - confirmed > _SILENCE / 2 and not look()):
+            raise Displaced(
+                f"sweep {folder.path.name} was taken over by a run on {rivals[0].host}, so this "
+                "one has stopped; `simtune status` shows how far it has come"
+            )
 
     beat()
     thread = threading.Thread(target=keep_beating, daemon=True)
     thread.start()
     try:
-        yield
+        yield check
     finally:
         stop.set()
         thread.join()
-        _file(folder).unlink(missing_ok=True)
+        with contextlib.suppress(OSError, StoreError):
+            if look():
+                folder.storage.remove(folder.path / _FILE)
 
 
-def _wait_for_silence(folder: SweepFolder) -> None:
+def wait_for_silence(folder: SweepFolder) -> None:
     """Watch for a change rather than compare times, since two machines' clocks can differ."""
-    first = read_record(_file(folder), _Beat)
+    first = _read(folder)
     deadline = time.monotonic() + _SILENCE
     while first and time.monotonic() < deadline:
         time.sleep(_INTERVAL / 4)
-        latest = read_record(_file(folder), _Beat)
+        latest = _read(folder)
         if latest is None:
             return
         if latest != first:
-            raise InputError(
+            raise Displaced(
                 f"sweep {folder.path.name} is already being run by process {latest.pid} on "
                 f"{latest.host}; wait for it, or stop it"
             )

@@ -72,10 +72,12 @@ class Keys:
     """
 
     def __init__(self, recipe_source: Path | None = None, read_files: bool = True) -> None:
-        self.sources = {recipe_source: checksum(recipe_source)} if recipe_source else {}
-        self._salt = {"recipe": self.sources[recipe_source]} if recipe_source else {}
+        self._salt = {"recipe": checksum(recipe_source)} if recipe_source else {}
         self._read_files = read_files
-        self._files: dict[Path, File] = {}
+        self.files: dict[Path, File] = {}
+        """All local input files met so far."""
+        self.modules: set[str] = set()
+        """The top-level modules of their build functions."""
         self._tasks: dict[str, Task] = {}
 
     def graph(self, graph: Graph) -> KeyedGraph:
@@ -105,6 +107,7 @@ class Keys:
                 )
             if stage.keep_checkpoints > task.stage.keep_checkpoints:
                 task = self._tasks[key] = Task(key, stage, settings, inputs)
+            self.modules.add(stage.build.partition(":")[0].partition(".")[0])
             seen[id(stage)] = task
         return seen[id(stage)]
 
@@ -112,10 +115,10 @@ class Keys:
         if isinstance(origin, Download):
             return File(origin.sha256, origin)
         # Read once: a file that is edited during a run must not split the sweep in two.
-        if origin not in self._files:
+        if origin not in self.files:
             try:
                 key = checksum(origin) if self._read_files else digest(str(origin))
             except OSError as error:
                 raise InputError(f"cannot read {origin} ({error.strerror}); check it") from None
-            self._files[origin] = File(key, origin)
-        return self._files[origin]
+            self.files[origin] = File(key, origin)
+        return self.files[origin]

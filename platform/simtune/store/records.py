@@ -118,3 +118,5 @@ class SweepRecord(Record):
     built: dict[str, int]
     """How many stages of each kind the latest run built."""
     trained: int
+    tracking: str | None = None
+    """The MLflow address that the latest run used, without credentials. None for the embedded."""

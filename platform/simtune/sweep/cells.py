@@ -2,14 +2,16 @@
 
 import itertools
 import json
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simtune.errors import suggest
-from simtune.sweep.tree import Node, at_key, flatten, merge, merge_order, nest
+from simtune.errors import InputError, suggest
+from simtune.sweep.tree import Node, at_key, first_repeat, flatten, merge, merge_order, nest
 
 DEFAULT_VARIANT = "default"
+MOST_CELLS = 10_000
 _UNSET = object()
 
 
@@ -64,9 +66,8 @@ def read_axes(grid: Node, prefix: str = "") -> dict[str, list[Node]]:
             raise node.error("an axis is a list; write it as [a, b], or move it to config")
         else:
             values = axes[prefix + name] = [nest(item) for item in node.value]
-            for index, item in enumerate(values):
-                if item.plain() in (earlier.plain() for earlier in values[:index]):
-                    raise item.error("this value is given twice; remove one")
+            if (index := first_repeat([item.plain() for item in values])) is not None:
+                raise values[index].error("this value is given twice; remove one")
     return axes
 
 
@@ -96,6 +97,13 @@ def expand(
     with_defaults: Callable[[Node], dict[str, Any]],
 ) -> list[Cell]:
     """`with_defaults` gives all the settings of a config, for `only` on a key that nobody wrote."""
+    if (count := math.prod(map(len, axes.values())) * len(variants)) > MOST_CELLS:
+        longest = max(axes.values(), key=len, default=[variants[-1].settings])[0]
+        raise InputError(
+            f"{longest.place.origin}: the grid and the variants make "
+            f"{f'{count:,}' if count < 10**15 else 'countless'} cells, and a sweep may have "
+            f"{MOST_CELLS:,}; move axes to search.space, or split the sweep"
+        )
     grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     cells: dict[str, Cell] = {}
     for variant in variants:
@@ -111,6 +119,9 @@ def expand(
                 f"no point of the grid matches, so {variant.name} would not run; list a value "
                 "that the grid has"
             )
+        _check_conditions(
+            variant, [_apply(config, p) for p in grid] if variant.only else [], with_defaults
+        )
         for cell in own.values():
             if cells.setdefault(cell.name, cell) is not cell:
                 raise next(iter(axes.values()))[0].error(
@@ -162,6 +173,16 @@ def _conditions(variant: Variant) -> Iterator[tuple[str, Node]]:
             pending += [(f"{key}.{name}", child) for name, child in node.value.items()]
         else:
             yield key, node
+
+
+def _check_conditions(
+    variant: Variant, grid: list[Node], with_defaults: Callable[[Node], dict[str, Any]]
+) -> None:
+    """A value that no point has is a slip, and would silently leave rows out of the tables."""
+    for key, allowed in _conditions(variant):
+        for value in allowed.value if isinstance(allowed.value, list) else ():
+            if not any(_allows(key, Node([value], value.place), p, with_defaults) for p in grid):
+                raise value.error("no point of the grid has this value; correct it, or remove it")
 
 
 def _allows(

@@ -1,25 +1,44 @@
 """A checked sweep: its recipe, its cells, and the graph of any of its configs."""
 
 import importlib.metadata
+import json
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from simtune.credentials import has_login
 from simtune.errors import InputError, suggest
-from simtune.plugins import add_import_folders, load_object, plugin_source
+from simtune.plugins import add_import_folders, load_object, modules_in, plugin_source
 from simtune.recipe import Evaluate, Metric, Recipe
 from simtune.settings import Context
+from simtune.store.files import checksum
 from simtune.store.keys import KeyedGraph, Keys
 from simtune.sweep.cells import expand, read_axes, read_variants
-from simtune.sweep.reader import OVERRIDE, apply_override, find_sweep, read_sweep_file
+from simtune.sweep.reader import OVERRIDE, apply_override, find_sweep, parse_sweep, read_sweep_text
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.space import read_space
 from simtune.sweep.tree import Node, Place, flatten, nest
 from simtune.sweep.validate import validate
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+
+@dataclass(frozen=True)
+class Moved:
+    """A sweep file from another machine, with where this machine has what it names."""
+
+    path: Path
+    text: str
+    folder: Path
+    """Stands in for the file's own folder."""
+    paths: Mapping[str, str]
+    """What stands in for each absolute path in it."""
+    modules: list[str]
+    origins: Mapping[str, str]
+    """For paths here, those on the other machine."""
+
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Moved
 """A file, the name of a shipped sweep, or the content of a sweep file."""
 
 
@@ -45,24 +64,31 @@ class Sweep:
         self._validation_only = validation_only
         if isinstance(source, Mapping):
             self.path, root = Path("sweep"), Node.of(source, Place("sweep"))
+        elif isinstance(source, Moved):
+            self.path, root = source.path, parse_sweep(source.path, source.text)
         else:
             self.path = find_sweep(source)
-            root = read_sweep_file(self.path)
+            root = parse_sweep(self.path, read_sweep_text(self.path))
+        self._moved = source if isinstance(source, Moved) else None
         name = Node(self.path.stem, root.place.below("name"))
         root = Node({"name": name} | root.value, root.place)
         for override in overrides:
             root = apply_override(root, override)
+        if self._moved:
+            root = apply_override(root, f"runtime_env.py_modules={json.dumps(self._moved.modules)}")
+        _refuse_logins(root)
         self.root = root
-        self._context = Context(self.path.resolve().parent, read_files, home)
+        self.folder = self._moved.folder if self._moved else self.path.resolve().parent
+        self._context = Context(self.folder, read_files, home)
         self.file = validate(SweepFile, root, self._context)
         self.name = self.file.name
 
         modules = self.file.runtime_env.get("py_modules", [])
-        self.import_folders = [*(str(Path(m).parent) for m in modules), str(self._context.folder)]
+        self.import_folders = [*(str(Path(m).parent) for m in modules), str(self.folder)]
         add_import_folders(self.import_folders)
         self.recipe, recipe_source = self._load_recipe()
         self._keys = Keys(recipe_source, read_files)
-        self.sources = self._keys.sources
+        self.sources = {self.file.trainable: checksum(recipe_source)} if recipe_source else {}
         self.evaluate, self.asked_metrics, self.metrics = self._read_evaluate()
 
         self.axes = read_axes(nest(root.section("grid")))
@@ -90,13 +116,39 @@ class Sweep:
 
     def model(self, config: Node, seed: int | None = None, final: bool = True) -> Model:
         """By default at the first seed."""
-        settings = validate(self.recipe.settings, config, self._context)
+        settings = validate(self.recipe.settings, self._as_here(config), self._context)
         seed = self.file.seeds[0] if seed is None else seed
         final = final and not self._validation_only
         graph = self._keys.graph(self.recipe.graph(settings, seed, self.evaluate, final))
         if not final:
             graph = replace(graph, rows=tuple(row for row in graph.rows if row.split == "valid"))
-        return Model(settings.model_dump(mode="json"), seed, graph)
+        return Model(self.as_at_origin(settings.model_dump(mode="json")), seed, graph)
+
+    @property
+    def tracking_uri(self) -> str | None:
+        return self.file.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or None
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The local files of all models made so far."""
+        return list(self._keys.files)
+
+    def own_modules(self) -> list[str]:
+        """What other nodes lack: `py_modules`, and what has been imported from beside the file."""
+        beside = {f"{name}{end}" for name in self._keys.modules for end in ("", ".py")}
+        builders = [path for name in sorted(beside) if (path := self.folder / name).exists()]
+        ours = {"simtune", "simtune_trainables", "simtune_dashboards"}
+        found = [path for path in (*modules_in(self.folder), *builders) if path.name not in ours]
+        return list(dict.fromkeys([*self.file.runtime_env.get("py_modules", []), *map(str, found)]))
+
+    def as_at_origin(self, value: Any) -> Any:
+        """Records name files as the user does, wherever the sweep runs."""
+        if self._moved is None:
+            return value
+        return Node.of(value, self.root.place).replacing(self._moved.origins).plain()
+
+    def _as_here(self, node: Node) -> Node:
+        return node.replacing(self._moved.paths) if self._moved else node
 
     def _load_recipe(self) -> tuple[Recipe[Any, Any], Path | None]:
         name, node = self.file.trainable, self.root.value["trainable"]
@@ -117,7 +169,7 @@ class Sweep:
     def _read_evaluate(self) -> tuple[Evaluate, list[str], dict[str, Metric]]:
         """The section with what a search needs, the metrics named, and all that are reported."""
         section = self.root.section("evaluate")
-        evaluate: Evaluate = validate(self.recipe.evaluate, section, self._context)
+        evaluate: Evaluate = validate(self.recipe.evaluate, self._as_here(section), self._context)
         known = {**self.recipe.metrics, **evaluate.added_metrics()}
         search = self.root.section("search")
         written = [
@@ -133,3 +185,13 @@ class Sweep:
         metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
         reported = {name: known[name] for name in (*metrics, *evaluate.added_metrics())}
         return evaluate.model_copy(update={"metrics": metrics}), asked, reported
+
+
+def _refuse_logins(root: Node) -> None:
+    for name in root.value.keys() - {"tracking", "runtime_env"}:
+        for node in root.value[name].scalars():
+            if isinstance(node.value, str) and has_login(node.value):
+                raise node.error(
+                    "this address holds a login, and settings go into the store and MLflow; pass "
+                    "credentials through the environment"
+                )

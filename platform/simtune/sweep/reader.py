@@ -15,6 +15,7 @@ from simtune.sweep.tree import Node, Place, at_key
 OVERRIDE = "--set"
 """The origin of a value from the command line."""
 _TAG = "tag:yaml.org,2002:"
+MOST_BYTES, MOST_VALUES, MOST_LEVELS = 256 * 1024, 100_000, 40
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -32,14 +33,22 @@ def find_sweep(name: str | os.PathLike[str]) -> Path:
     return shipped[str(name)]
 
 
-def read_sweep_file(path: Path) -> Node:
+def read_sweep_text(path: Path) -> str:
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(
+                f"{path}: a sweep file may have {MOST_BYTES // 1024} KiB at most; check that this "
+                "is the right file, or split the sweep"
+            )
+        return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the file") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse_sweep(path: Path, text: str) -> Node:
     root = _Parser(path).parse(text, "")
     if not root.is_mapping:
         raise InputError(f"{path}:1: a sweep is a mapping; begin with `trainable:` and `config:`")
@@ -102,6 +111,7 @@ class _Parser:
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self._yaml = YAML(typ="safe", pure=True)
+        self._values = 0
 
     def _origin(self, mark: Any) -> str:
         return f"{self._file}:{mark.line + 1 if mark else 1}" if self._file else OVERRIDE
@@ -116,6 +126,11 @@ class _Parser:
                 f"{self._origin(error.problem_mark)}: not valid YAML: {error.problem}{begun}; "
                 f"{_remedy(text, error)}"
             ) from None
+        except RecursionError:
+            raise InputError(
+                f"{self._origin(None)}: keys and lists are nested over {MOST_LEVELS} deep; "
+                "flatten them"
+            ) from None
         except Exception as error:  # a bad escape or directive raises no YAMLError
             problem = str(error).partition("\n")[0]
             raise InputError(
@@ -123,17 +138,26 @@ class _Parser:
             ) from None
         if root is None:
             return Node(None, Place(self._origin(None), key))
-        try:
-            return self._convert(root, Place(self._origin(root.start_mark), key))
-        except RecursionError:
-            raise InputError(f"{self._origin(None)}: an alias holds itself; remove it") from None
+        return self._convert(root, Place(self._origin(root.start_mark), key))
 
-    def _convert(self, node: Any, place: Place) -> Node:
+    def _convert(self, node: Any, place: Place, levels: int = 0) -> Node:
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise InputError(
+                f"{place.origin}: with its aliases written out, the sweep has over "
+                f"{MOST_VALUES:,} values; use fewer aliases of aliases"
+            )
+        if levels + place.key.count(".") > MOST_LEVELS:
+            raise InputError(
+                f"{place.origin}: an alias holds itself, or keys and lists are nested over "
+                f"{MOST_LEVELS} deep; remove it"
+            )
         if isinstance(node, MappingNode):
-            return Node(self._mapping(node, place), place)
+            return Node(self._mapping(node, place, levels), place)
         if isinstance(node, SequenceNode):
             places = (Place(self._origin(item.start_mark), place.key) for item in node.value)
-            return Node(list(map(self._convert, node.value, places)), place)
+            pairs = zip(node.value, places, strict=True)
+            return Node([self._convert(item, at, levels + 1) for item, at in pairs], place)
         tag = str(node.tag).removeprefix(_TAG)
         if tag in ("int", "float", "bool", "null"):
             try:
@@ -146,7 +170,7 @@ class _Parser:
             raise Node(node.value, place).error(f"the tag {tag} is not supported; remove it")
         return Node(node.value, place)
 
-    def _mapping(self, node: Any, place: Place) -> dict[str, Node]:
+    def _mapping(self, node: Any, place: Place, levels: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
         inherited: dict[str, Node] = {}
         for key, value in node.value:
@@ -154,13 +178,13 @@ class _Parser:
             if not isinstance(key.value, str):
                 raise InputError(f"{here.origin}: a key must be plain text; check the brackets")
             if key.tag == f"{_TAG}merge":
-                merged = self._convert(value, here)
+                merged = self._convert(value, here, levels + 1)
                 for source in merged.value if isinstance(merged.value, list) else [merged]:
                     if not source.is_mapping:
                         raise source.error("<< merges mappings; give it an alias of one")
                     inherited = source.value | inherited
                 continue
-            child = self._convert(value, here.below(key.value))
+            child = self._convert(value, here.below(key.value), levels + (not key.value))
             if key.value in own:
                 raise child.error(f"given twice, first at {own[key.value].place.origin}; keep one")
             own[key.value] = child

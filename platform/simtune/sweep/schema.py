@@ -64,6 +64,8 @@ class Search(Settings):
 class Resources(Settings):
     cpu: float = Field(default=1, gt=0)
     gpu: float = Field(default=0, ge=0, le=1)
+    parallel: int | None = Field(default=None, ge=1)
+    """How many stages to ask Ray for at once. By default, as many as fit on its nodes."""
 
     @field_validator("cpu")
     @classmethod
@@ -86,7 +88,7 @@ class SweepFile(Settings):
     grid: Section = None
     variants: Section = None
     search: Search | None = None
-    seeds: tuple[int, ...] = Field(default=(1,), min_length=1)
+    seeds: tuple[int, ...] = Field(default=(1,), min_length=1, max_length=1000)
     evaluate: Section = None
     resources: Resources = Resources()
     runtime_env: dict[str, Any] = Field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from simtune.settings import Context, SettingError, Settings
-from simtune.sweep.tree import Node, at_key, nest
+from simtune.sweep.tree import Node, at_key, first_repeat, nest
 from simtune.sweep.validate import validate
 
 
@@ -36,6 +36,10 @@ class Dimension(ABC):
     @abstractmethod
     def all_values(self) -> list[Any] | None:
         """None if they cannot be listed."""
+
+    @abstractmethod
+    def count(self) -> int | None:
+        """How many `all_values` would give."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,9 @@ class Range(Dimension):
     def all_values(self) -> list[Any] | None:
         return list(range(int(self.low), int(self.high) + 1)) if self.whole else None
 
+    def count(self) -> int | None:
+        return int(self.high) - int(self.low) + 1 if self.whole else None
+
 
 @dataclass(frozen=True)
 class Values(Dimension):
@@ -80,6 +87,9 @@ class Values(Dimension):
 
     def all_values(self) -> list[Any]:
         return list(self.values)
+
+    def count(self) -> int:
+        return len(self.values)
 
 
 @dataclass(frozen=True)
@@ -102,6 +112,9 @@ class Subset(Dimension):
         sizes = range(1, len(self.items) + 1)
         return [list(chosen) for n in sizes for chosen in itertools.combinations(self.items, n)]
 
+    def count(self) -> int:
+        return (1 << len(self.items)) - 1
+
 
 class _Written(Settings):
     low: float | None = None
@@ -116,7 +129,7 @@ class _Written(Settings):
         if given not in ({"values"}, {"subset"}, {"low", "high"}, {"low", "high", "log"}):
             raise ValueError("write {low: A, high: B}, {values: [...]} or {subset: [...]}")
         items = self.values or self.subset or ()
-        if any(item in items[:index] for index, item in enumerate(items)):
+        if first_repeat(items) is not None:
             raise ValueError("a value is given twice; remove one")
         if self.low is not None and self.high is not None:
             if self.low > self.high:
@@ -144,7 +157,6 @@ def read_space(section: Node, prefix: str = "") -> list[Dimension]:
             dimensions.append(Values(key, node, written.values))
         else:
             dimensions.append(Subset(key, node, written.subset or ()))
-    for index, dimension in enumerate(dimensions):
-        if any(dimension.key == earlier.key for earlier in dimensions[:index]):
-            raise dimension.node.error("given twice; keep one")
+    if (index := first_repeat(dimension.key for dimension in dimensions)) is not None:
+        raise dimensions[index].node.error("given twice; keep one")
     return dimensions

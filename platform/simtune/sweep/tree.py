@@ -7,7 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from simtune.credentials import redact
 from simtune.errors import InputError
+
+_PRIVATE = ("runtime_env.env_vars", "tracking.")
+"""Keys whose values may be credentials, which no message shows."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,22 @@ class Node:
         else:
             yield self
 
+    def scalars(self) -> Iterator[Node]:
+        """All values below this one that are neither mappings nor lists."""
+        for leaf in self.leaves():
+            if isinstance(leaf.value, list):
+                yield from (scalar for item in leaf.value for scalar in item.scalars())
+            else:
+                yield leaf
+
+    def replacing(self, texts: Mapping[str, str]) -> Node:
+        """The same tree, with other texts in place of these."""
+        if isinstance(self.value, dict):
+            return Node({key: n.replacing(texts) for key, n in self.value.items()}, self.place)
+        if isinstance(self.value, list):
+            return Node([node.replacing(texts) for node in self.value], self.place)
+        return Node(texts.get(self.value, self.value), self.place)
+
     def section(self, key: str) -> Node:
         """The mapping under `key`, which is empty if the key is absent or has no value."""
         node: Node = self.value.get(key, Node(None, self.place.below(key)))
@@ -81,7 +101,9 @@ class Node:
     def message(self, problem: str) -> str:
         if not self.place.key:
             return f"{self.place.origin}: {problem}"
-        shown = json.dumps(self.plain(), ensure_ascii=False, default=str)
+        if self.place.key.startswith(_PRIVATE) or self.place.key in ("runtime_env", "tracking"):
+            return f"{self.place.origin}: {self.place.key}: {problem}"
+        shown = redact(json.dumps(self.plain(), ensure_ascii=False, default=str))
         shown = shown if len(shown) <= 70 else f"{shown[:67]}..."
         return f"{self.place.origin}: {self.place.key} = {shown}: {problem}"
 
@@ -153,3 +175,19 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
         return {prefix: value}
     parts = (flatten(item, f"{prefix}.{key}" if prefix else key) for key, item in value.items())
     return {key: item for part in parts for key, item in part.items()}
+
+
+def first_repeat(values: Iterable[Any]) -> int | None:
+    """The index of the first plain value that equals an earlier one."""
+    seen = set()
+    for index, value in enumerate(map(_frozen, values)):
+        if value in seen:
+            return index
+        seen.add(value)
+    return None
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

@@ -5,7 +5,6 @@ It closes when the driver ends, in whatever way, so even a killed driver leaves 
 
 import contextlib
 import os
-import re
 import sqlite3
 import sys
 import threading
@@ -13,6 +12,7 @@ import threading
 from filelock import FileLock
 from mlflow import MlflowClient
 
+from simtune.credentials import redact
 from simtune.store.store import Store
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
@@ -44,6 +44,7 @@ def follow(store: Store, name: str) -> str | None:
 
     threading.Thread(target=wait_for_driver, daemon=True).start()
     mirror = None
+    store.sweep(name).path.mkdir(parents=True, exist_ok=True)
     with FileLock(store.sweep(name).path / "mlflow.lock"):
         while True:
             last, problem = driver_gone.is_set(), None
@@ -53,7 +54,7 @@ def follow(store: Store, name: str) -> str | None:
                 complete = last and record.state in ("done", "failed")
                 mirror.update(planned_runs(record, driver_alive=not last), complete)
                 mirror.set_tags(view_tags(record))
-                mirror.attach("sweep", store.sweep(name).attachments)
+                mirror.attach("sweep", *store.sweep(name).attachments())
             except Exception as error:
                 mirror, problem = None, f"{type(error).__name__}: {error}"
             if last:
@@ -63,5 +64,5 @@ def follow(store: Store, name: str) -> str | None:
 
 if __name__ == "__main__":
     if failure := follow(Store(sys.argv[1]), sys.argv[2]):
-        print(re.sub(r"//[^/@\s]*@", "//", " ".join(failure.split()))[:300])
+        print(redact(" ".join(failure.split()))[:300])
         sys.exit(1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from simtune.store.files import describe_files, digest
+from simtune.store.files import FileRecord, digest
 from simtune.store.store import Store
 from simtune.tracking.layout import Run, legal_key
 
@@ -45,14 +45,18 @@ class Mirror:
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(self._experiment)
         self._known: dict[str, _Known] = {}
-        page = None
+        doubles, page = [], None
         while page is None or page.token:
             page = client.search_runs([self._experiment], page_token=page.token if page else None)
             for run in page:
                 if identity := run.data.tags.get(IDENTITY):
-                    self._known[identity] = _Known(
-                        run.info.run_id, run.info.status, run.data.tags, run.data.metrics
-                    )
+                    info, data = run.info, run.data
+                    known = _Known(info.run_id, info.status, data.tags, data.metrics)
+                    if self._known.setdefault(identity, known) is not known:
+                        doubles.append(known)
+        # A request to create a run is sent again when its answer is lost.
+        for known in doubles:
+            self._delete(known)
 
     def update(self, runs: Iterable[Run], complete: bool) -> None:
         """If the runs are `complete`, any others that simtune made are out of date, and go."""
@@ -62,7 +66,7 @@ class Mirror:
             self._update(run)
         for identity in self._known.keys() - planned:
             if complete:
-                self._client.delete_run(self._known.pop(identity).run_id)
+                self._delete(self._known.pop(identity))
             elif self._known[identity].status == "RUNNING":
                 self._set_status(self._known[identity], "KILLED")
 
@@ -73,12 +77,14 @@ class Mirror:
                 self._client.set_experiment_tag(self._experiment, key, value)
                 self._tags[key] = value
 
-    def attach(self, identity: str, folder: Path) -> None:
+    def attach(self, identity: str, folder: Path, files: Mapping[str, FileRecord]) -> None:
         """Log a folder's files as a run's artifacts, unless the run has these very files."""
-        known, files = self._known[identity], describe_files(folder)
+        known = self._known[identity]
         content = digest({name: file.sha256 for name, file in files.items()})
         if files and known.tags.get(_ATTACHED) != content:
-            self._client.log_artifacts(known.run_id, str(folder))
+            for name in files:
+                below = name.rpartition("/")[0] or None
+                self._client.log_artifact(known.run_id, str(folder / name), below)
             self._client.set_tag(known.run_id, _ATTACHED, content)
             known.tags[_ATTACHED] = content
 
@@ -94,7 +100,7 @@ class Mirror:
         origin = f"{curve[0].time}" if curve else ""
         logged_origin, _, logged_step = (known.tags.get(_CURVE, "") if known else "").partition("@")
         if known and origin and logged_origin not in ("", origin):
-            self._client.delete_run(known.run_id)
+            self._delete(known)
             known, logged_step = None, ""
         if known is None:
             known = self._known[run.identity] = self._create(run, curve[0].time if curve else None)
@@ -128,6 +134,11 @@ class Mirror:
         start = None if started is None else int(started * 1000)
         created = self._client.create_run(self._experiment, start, tags, run.name)
         return _Known(created.info.run_id, "RUNNING", tags)
+
+    def _delete(self, known: _Known) -> None:
+        if known.status == "RUNNING":
+            self._set_status(known, "KILLED")
+        self._client.delete_run(known.run_id)
 
     def _set_status(self, known: _Known, status: str) -> None:
         if status != known.status:

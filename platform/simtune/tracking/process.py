@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+from simtune.credentials import public_address
+from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 
 PRIVATE = {
@@ -14,6 +17,7 @@ PRIVATE = {
 }
 # By default MLflow retries for minutes on each call to a server that is not there.
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+_MOST_WRITERS = 20
 
 
 def database(store: Store) -> Path:
@@ -29,30 +33,60 @@ def mlflow_environment() -> dict[str, str]:
     return PRIVATE | _IMPATIENT | dict(os.environ)
 
 
+def tracking_uri(store: Store, uri: str | None) -> str:
+    return uri or os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(store)
+
+
+def recorded_uri(record: SweepRecord) -> str | None:
+    """The MLflow that a sweep last used. The environment may have its address with a login."""
+    given = os.environ.get("MLFLOW_TRACKING_URI", "")
+    return given if given and public_address(given) == record.tracking else record.tracking
+
+
 class Tracker:
+    """A writer that is killed is replaced."""
+
     def __init__(self, store: Store, name: str, uri: str | None) -> None:
-        environment = mlflow_environment()
+        self._command = [sys.executable, "-P", "-m", "simtune.tracking.follow", store.address, name]
         # In the environment, since it may hold a password and arguments are public.
-        environment["MLFLOW_TRACKING_URI"] = (
-            uri or os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(store)
-        )
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "simtune.tracking.follow", str(store.home), name],
-            env=environment,
-            stdin=subprocess.PIPE,
+        self._environment = mlflow_environment() | {"MLFLOW_TRACKING_URI": tracking_uri(store, uri)}
+        self._closing, self._lock, self._output = False, threading.Lock(), ""
+        self._process = self._start()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def _start(self) -> "subprocess.Popen[str]":
+        return subprocess.Popen(
+            self._command,
+            env=self._environment,
+            stdin=subprocess.DEVNULL if self._closing else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
             start_new_session=True,  # Ctrl-C must not stop it before it has closed the runs
         )
 
+    def _watch(self) -> None:
+        for replacements in reversed(range(_MOST_WRITERS)):
+            assert self._process.stdout
+            self._output = self._process.stdout.read()
+            killed = self._process.wait() < 0
+            with self._lock, self._process:
+                if not (killed and replacements):
+                    return
+                self._process = self._start()
+
     def close(self) -> str | None:
         """Wait for MLflow to have the final record. Returns what went wrong, if anything did."""
-        output, _ = self._process.communicate()
+        with self._lock:
+            self._closing = True
+            if self._process.stdin:
+                self._process.stdin.close()
+        self._watcher.join()
         if self._process.returncode == 0:
             return None
-        cause = output.strip().splitlines()[-1] if output.strip() else "its writer was killed"
+        cause = self._output.strip().rpartition("\n")[2] or "its writer has crashed"
         return (
-            f"MLflow is not up to date ({cause}). The store has every result, and running the "
-            "sweep again fills MLflow in."
+            f"MLflow is not up to date ({cause}). The store has every result, and `simtune sync` "
+            "fills MLflow in."
         )

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.parse
 import urllib.request
@@ -23,7 +24,10 @@ _MOST_COMPARED = 20  # a link holds 40 characters for each run
 
 def serve(store: Store, port: int) -> None:
     if not database(store).is_file():
-        raise InputError(f"{store.home} has no MLflow database; run a sweep first, or give --home")
+        raise InputError(
+            f"this machine has no MLflow database for {store.address}; run a sweep, or make one "
+            f"with `simtune sync --uri {embedded_uri(store)}`"
+        )
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -33,15 +37,18 @@ def serve(store: Store, port: int) -> None:
     address, log = f"http://{_HOST}:{port}", store.home / "mlflow-server.log"
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1", "--host", _HOST]
     command += ["--port", str(port), "--backend-store-uri", embedded_uri(store)]
+    command += ["--artifacts-destination", str(store.home / "mlartifacts")]
     # The job runner takes a minute and gigabytes to start, and nothing here needs either of these.
     unused = ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY")
     environment = mlflow_environment() | dict.fromkeys(unused, "false")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     print("Starting MLflow...", flush=True)
+    # The server imports from its working directory, and no code in a store may run.
+    empty = tempfile.TemporaryDirectory(prefix="simtune-")
     with log.open("w") as file:
         server = subprocess.Popen(
-            command, env=environment, cwd=store.home, stdout=file, stderr=file, process_group=0
+            command, env=environment, cwd=empty.name, stdout=file, stderr=file, process_group=0
         )
     try:
         while server.poll() is None:
@@ -57,6 +64,7 @@ def serve(store: Store, port: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)
         server.wait()
+        empty.cleanup()
 
 
 def _welcome(address: str, store: Store) -> str:

@@ -1,0 +1,157 @@
+"""Attach to a running Ray, and check that its nodes can do a sweep's work."""
+
+import contextlib
+import json
+import logging
+import math
+import os
+import secrets
+import socket
+import urllib.parse
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from simtune.credentials import redact
+from simtune.engine.local_ray import environment, signals_held
+from simtune.errors import InputError, StoreError
+from simtune.store.provenance import code_version
+from simtune.store.store import Store
+from simtune.sweep.load import Sweep
+from simtune.sweep.schema import Resources
+
+TOKEN_REMEDY = "copy the head's ~/.ray/auth_token to this machine, or set RAY_AUTH_TOKEN"
+_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_PROBE_SECONDS = 1200  # a node may first have to install the sweep's `pip` packages
+
+
+def default_address() -> str | None:
+    """Ray sets this for a job. A URL there is meant for `ray job`, not for a driver."""
+    address = os.environ.get("RAY_ADDRESS", "")
+    return None if address in ("", "local") or address.startswith("http") else address
+
+
+def check_address(address: str) -> None:
+    """Ray would keep trying a wrong one for minutes."""
+    if "://" in address:
+        raise InputError(
+            "--address: `run` takes auto or the head's HOST:6379, on a node of the cluster; from "
+            "elsewhere, use `simtune submit --address http://HOST:8265`"
+        )
+    if address != "auto":
+        try:
+            parts = urllib.parse.urlsplit(f"//{address}")
+            if not (parts.hostname and parts.port):
+                raise ValueError("no port")
+            socket.create_connection((parts.hostname, parts.port), timeout=30).close()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"--address {address}: no Ray head answers ({error}); give the HOST:PORT that "
+                "`ray start --head` printed"
+            ) from None
+
+
+@contextlib.contextmanager
+def attached_ray(address: str, runtime_env: Mapping[str, Any]) -> Iterator[None]:
+    import ray
+
+    # Within a Ray job, the sweep's runtime_env is added to the job's own.
+    of_job = json.loads(os.environ.get(_JOB, "{}")).get("runtime_env", {})
+    modules = [*runtime_env.get("py_modules", []), *of_job.get("py_modules", [])]
+    try:
+        try:
+            with signals_held(), environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+                ray.init(
+                    address=address,
+                    runtime_env={**runtime_env, **({"py_modules": modules} if modules else {})},
+                    log_to_driver=False,
+                    logging_level=logging.CRITICAL,
+                )
+        except ray.exceptions.AuthenticationError:
+            raise InputError(f"the Ray at {address} wants its token; {TOKEN_REMEDY}") from None
+        except (ConnectionError, RuntimeError) as error:
+            raise InputError(
+                f"cannot join the Ray at {address} ({redact(str(error))}); start one with "
+                "`ray start --head`, and run this on one of its nodes"
+            ) from None
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _room(node: Mapping[str, Any], need: Resources) -> int:
+    have: Mapping[str, float] = node["Resources"]
+    amounts = {"CPU": need.cpu, "GPU": need.gpu}
+    return min(math.floor(have.get(name, 0) / a + 1e-9) for name, a in amounts.items() if a)
+
+
+def count_slots(need: Resources) -> int:
+    """How many stages fit at once on the nodes that are alive. No stage can span two."""
+    return sum(_room(node, need) for node in _live_nodes())
+
+
+def check_resources(sweep: Sweep, may_grow: bool) -> str | None:
+    """Ray would wait for ever for a node that is large enough. Returns a warning, if any."""
+    need, nodes = sweep.file.resources, _live_nodes()
+    if count_slots(need):
+        return None
+    shapes = {
+        "{:g} CPUs and {:g} GPUs".format(*(n["Resources"].get(r, 0) for r in ("CPU", "GPU")))
+        for n in nodes
+    }
+    found = f"Ray finds only nodes with {', or '.join(sorted(shapes))}"
+    if may_grow and need.parallel:
+        return f"{found}, so nothing can start until a larger one joins"
+    lacks_cpus = all(node["Resources"].get("CPU", 0) < need.cpu for node in nodes)
+    growth = ", or set resources.parallel to wait for an autoscaler" if may_grow else ""
+    node = sweep.root.nearest(["resources", "cpu" if lacks_cpus else "gpu"])[0]
+    raise node.error(f"{found}; lower what one stage asks for{growth}")
+
+
+def check_nodes(sweep: Sweep, store: Store) -> None:
+    """Each node that a stage fits on must have this simtune, and read and write this store."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    word, folder = secrets.token_hex(8), store.sweep(sweep.name).path / "probe"
+    store.storage.write(folder / word, word.encode())
+    probe = ray.remote(num_cpus=0, max_calls=1)(_probe)
+    asked = {
+        f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})": probe.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote(store.address, sweep.name, word, code_version())
+        for node in _live_nodes()
+        if _room(node, sweep.file.resources)
+    }
+    problems = []
+    for node, answer in asked.items():
+        try:
+            problem = ray.get(answer, timeout=_PROBE_SECONDS)
+        except (ray.exceptions.TaskUnschedulableError, ray.exceptions.WorkerCrashedError):
+            continue  # it has just died, which a sweep must survive at any time
+        except ray.exceptions.RayError as error:
+            said = redact(str(error)).strip().rpartition("\n")[2][:300]
+            problem = f"cannot run simtune ({said}); install it there, and check runtime_env"
+        problems += [f"node {node} {problem}"] if problem else []
+    store.storage.remove(folder)
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _probe(home: str, sweep: str, word: str, code: str) -> str | None:
+    if code_version() != code:
+        return f"has simtune {code_version()}, and the driver has {code}; install the same on both"
+    try:
+        store = Store(home)
+        folder = store.sweep(sweep).path / "probe"
+        if store.storage.read(folder / word) is None:
+            return f"does not share {home}; give --home a folder that all nodes mount, or s3://..."
+        store.storage.write(folder / secrets.token_hex(8), b"")
+    except (InputError, StoreError, OSError) as error:
+        return f"cannot use the store: {error}"
+    return None

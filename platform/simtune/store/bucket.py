@@ -1,0 +1,138 @@
+"""A store on S3, through pyarrow. `home` is this machine's cache of it."""
+
+import contextlib
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow.fs
+
+from simtune.credentials import redact
+from simtune.errors import InputError, StoreError, is_disk_full
+from simtune.store.files import digest, whole_file
+from simtune.store.storage import Storage
+
+_CHUNK_BYTES = 16 * 2**20
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "simtune")
+    return Path(os.environ.get("SIMTUNE_CACHE") or default).expanduser().resolve()
+
+
+class Bucket(Storage):
+    """Only files with a known checksum are read from the cache, so it can never be stale."""
+
+    def __init__(self, address: str) -> None:
+        self._remote: Any
+        try:
+            self._remote, prefix = pyarrow.fs.FileSystem.from_uri(address)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot open {address} ({redact(str(error))}); check the bucket's name, and for "
+                "a server of your own set AWS_ENDPOINT_URL and AWS_REGION"
+            ) from None
+        self._prefix: str = prefix.rstrip("/")
+        name = digest([self._prefix, os.environ.get("AWS_ENDPOINT_URL"), address.partition("?")[2]])
+        super().__init__(cache_folder() / name[:16], address)
+        self._writer = ThreadPoolExecutor(1)
+
+    def locate(self, path: Path) -> str:
+        return f"s3://{self._key(path)}"
+
+    def read(self, path: Path) -> bytes | None:
+        with self._reaching(), self._remote.open_input_stream(self._key(path), None) as file:
+            return bytes(file.read())
+        return None
+
+    def write(self, path: Path, content: bytes, durable: bool = False) -> None:
+        def send() -> None:
+            with self._reaching(), self._remote.open_output_stream(self._key(path), None) as file:
+                file.write(content)
+
+        # Ctrl-C inside the stream would publish it empty, and only the main thread gets that.
+        if threading.current_thread() is threading.main_thread():
+            self._writer.submit(send).result()
+        else:
+            send()
+
+    def children(self, folder: Path) -> list[Path]:
+        return [folder / entry.base_name for entry in self._list(folder, recursive=False)]
+
+    def size(self, path: Path) -> int | None:
+        with self._reaching():
+            entry = self._remote.get_file_info(self._key(path))
+            return int(entry.size) if entry.is_file else None
+        return None
+
+    def sizes(self, folder: Path) -> dict[str, int]:
+        start = len(self._key(folder)) + 1
+        return {e.path[start:]: e.size for e in self._list(folder, recursive=True) if e.is_file}
+
+    def remove(self, path: Path) -> None:
+        is_file = self.size(path) is not None
+        with self._reaching():
+            (self._remote.delete_file if is_file else self._remote.delete_dir)(self._key(path))
+        self.uncache(path)
+
+    def put(self, source: Path, path: Path) -> None:
+        """One that is interrupted leaves a short object, so readers must check sizes."""
+        with (
+            source.open("rb") as file,
+            self._reaching(),
+            self._remote.open_output_stream(self._key(path), None) as remote,
+        ):
+            shutil.copyfileobj(file, remote, _CHUNK_BYTES)
+
+    def publish(self, path: Path) -> None:
+        self.put(path, path)
+
+    def update(self, path: Path) -> None:
+        if path.is_file():
+            self.write(path, path.read_bytes())
+
+    def fetch(self, path: Path, sha256: str) -> bool:
+        key = self._key(path)
+        if not super().fetch(path, sha256):
+            with (
+                self._reaching(),
+                self._remote.open_input_stream(key, None) as remote,
+                whole_file(path) as partial,
+                partial.open("wb") as file,
+            ):
+                shutil.copyfileobj(remote, file, _CHUNK_BYTES)
+        return super().fetch(path, sha256)
+
+    def uncache(self, path: Path) -> None:
+        super().remove(path)
+
+    def _key(self, path: Path) -> str:
+        # Records name files, and must not make this machine write outside its cache.
+        if ".." in path.parts or not path.is_relative_to(self.home):
+            raise InputError(f"{self.address} names a file outside itself; do not use this store")
+        return "/".join([self._prefix, *path.relative_to(self.home).parts])
+
+    def _list(self, folder: Path, recursive: bool) -> list[Any]:
+        selector = pyarrow.fs.FileSelector(self._key(folder), True, recursive)
+        with self._reaching():
+            return list(self._remote.get_file_info(selector))
+        return []
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """A missing object ends the block. No other error may pass for one."""
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            if is_disk_full(error):
+                raise
+            raise StoreError(
+                f"cannot use {self.address} ({redact(str(error))}); check the network, the "
+                "bucket's name and this machine's AWS credentials"
+            ) from None

@@ -1,0 +1,141 @@
+"""Where a store's bytes are: in a folder, or in a bucket with a cache on each machine.
+
+Either way a place in the store is named by a local path under `home`.
+"""
+
+import contextlib
+import fnmatch
+import os
+import shutil
+import urllib.parse
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from simtune.credentials import public_address
+from simtune.errors import InputError
+from simtune.store.files import FileRecord, R, Record, checksum, describe_files, whole_file
+
+
+class Storage:
+    """A folder, which the machines of a cluster may share."""
+
+    def __init__(self, home: Path, address: str | None = None) -> None:
+        self.home, self.address = home, address or str(home)
+
+    def locate(self, path: Path) -> str:
+        """Where a person finds it."""
+        return str(path)
+
+    def read(self, path: Path) -> bytes | None:
+        try:
+            return path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, path: Path, content: bytes, durable: bool = False) -> None:
+        """Readers see all of it or none. If `durable`, they do so even after a power cut."""
+        with whole_file(path) as partial:
+            partial.write_bytes(content)
+            if durable:
+                self.publish(partial)
+
+    def children(self, folder: Path) -> list[Path]:
+        try:
+            return list(folder.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def size(self, path: Path) -> int | None:
+        return path.stat().st_size if path.is_file() else None
+
+    def sizes(self, folder: Path) -> dict[str, int]:
+        """Of all files below a folder, by their relative names."""
+        found = {path.relative_to(folder).as_posix(): self.size(path) for path in folder.rglob("*")}
+        return {name: size for name, size in found.items() if size is not None}
+
+    def remove(self, path: Path) -> None:
+        """A file, or a folder with all that is in it."""
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def put(self, source: Path, path: Path) -> None:
+        """Copy a file from elsewhere into the store."""
+        with whole_file(path) as partial:
+            shutil.copyfile(source, partial)
+
+    def publish(self, path: Path) -> None:
+        """Make a file that was written at its local path outlive this machine."""
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+
+    def update(self, path: Path) -> None:
+        """Let other machines see a local file that is still growing."""
+
+    def fetch(self, path: Path, sha256: str) -> bool:
+        """Have a file at its local path, and say whether it has this checksum."""
+        return path.is_file() and checksum(path) == sha256
+
+    def uncache(self, path: Path) -> None:
+        """Drop this machine's copy, if it is only a copy."""
+
+    def glob(self, folder: Path, pattern: str) -> list[Path]:
+        """Parts without a `*` are not checked, so the last part must have one."""
+        found = [folder]
+        for part in pattern.split("/"):
+            if "*" in part:
+                below = (child for path in found for child in self.children(path))
+                found = [path for path in below if fnmatch.fnmatchcase(path.name, part)]
+            else:
+                found = [path / part for path in found]
+        return found
+
+    def read_record(self, path: Path, kind: type[R]) -> R | None:
+        """A record that is missing or was cut short counts as never written."""
+        try:
+            return kind.model_validate_json(self.read(path) or b"")
+        except ValidationError:
+            return None
+
+    def write_record(self, path: Path, record: Record, durable: bool = False) -> None:
+        self.write(path, record.model_dump_json().encode(), durable)
+
+    def publish_files(self, folder: Path) -> dict[str, FileRecord]:
+        files = describe_files(folder)
+        for name in files:
+            self.publish(folder / name)
+        return files
+
+    def has_files(self, folder: Path, files: Mapping[str, FileRecord]) -> bool:
+        """By their sizes alone, which reads and fetches none of them."""
+        sizes = self.sizes(folder) if files else {}
+        return all(sizes.get(name) == file.size for name, file in files.items())
+
+    def fetch_files(self, folder: Path, files: Mapping[str, FileRecord]) -> bool:
+        """Have them at their local paths, and say whether all are as recorded."""
+        return all(self.fetch(folder / name, file.sha256) for name, file in files.items())
+
+
+def open_storage(address: str) -> Storage:
+    if "://" not in address:
+        return Storage(Path(address).expanduser().resolve())
+    parts = urllib.parse.urlsplit(address)
+    if parts.scheme == "file":
+        return open_storage(urllib.request.url2pathname(parts.path))
+    options = urllib.parse.parse_qs(parts.query).keys() - {"region", "scheme", "endpoint_override"}
+    # A secret key may hold a slash, and is then not where an address has its login.
+    if "@" in parts.netloc or (":" in parts.netloc and "@" in address) or options:
+        raise InputError(
+            "the home's address may hold no credentials, since it is logged, and no options but "
+            "region, scheme and endpoint_override; set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, or use ~/.aws/credentials"
+        )
+    if parts.scheme != "s3" or not parts.netloc:
+        raise InputError(
+            f"{public_address(address)} cannot be a home; give a folder, or s3://BUCKET/PREFIX"
+        )
+    from simtune.store.bucket import Bucket
+
+    return Bucket(address)

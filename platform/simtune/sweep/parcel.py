@@ -1,0 +1,183 @@
+"""A sweep packed for a driver on another machine, and laid out again there.
+
+The parcel holds the sweep's text and the user's modules. Data goes through the store, which is
+never a source of code.
+"""
+
+import base64
+import io
+import os
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from simtune.errors import InputError
+from simtune.store.files import Record, checksum
+from simtune.store.keys import File
+from simtune.store.provenance import code_version
+from simtune.store.store import Store
+from simtune.sweep.load import Moved, Sweep
+from simtune.sweep.reader import read_sweep_text
+from simtune.sweep.tree import Node
+
+MOST_BYTES = 50 * 2**20  # Ray takes uploads of 100 MiB, and base 64 adds a third
+_CORPORA = "corpora"
+
+
+class PackedFile(Record):
+    sha256: str
+    origin: Path
+
+
+class Parcel(Record):
+    name: str
+    packed: str
+    code: str
+    file: Path
+    folder: Path
+    text: str
+    overrides: list[str]
+    home: str | None
+    """None leaves it to the cluster. The files are then in `archive`."""
+    files: dict[str, PackedFile]
+    """By their places in the tree that the driver lays out."""
+    folders: dict[str, Path]
+    """The places of folders that the sweep names, with where they were."""
+    absolute: dict[str, str]
+    """The places of paths that the sweep does not give relative to itself."""
+    modules: list[Path]
+    archive: str
+
+
+def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data: bool) -> Parcel:
+    """`sweep` has been laid out, so that it knows its input files. They are sent to `store`."""
+    files, folders, absolute = _named_files(sweep) if with_data else ({}, {}, {})
+    modules = list(map(Path, sweep.own_modules()))
+    members = {
+        f"modules/{number}/{path.relative_to(module.parent).as_posix()}": path
+        for number, module in enumerate(modules)
+        for path in _module_files(module)
+    }
+    packed = {
+        place: PackedFile(sha256=checksum(path), origin=path) for place, path in files.items()
+    }
+    if store is None:
+        members |= {
+            f"files/{file.sha256}/{file.origin.name}": file.origin for file in packed.values()
+        }
+    if sum(path.stat().st_size for path in members.values()) > MOST_BYTES:
+        largest = max(members.values(), key=lambda path: path.stat().st_size)
+        raise InputError(
+            f"over {MOST_BYTES // 2**20} MiB would travel with the job, {largest} being the "
+            "largest file; keep data out of runtime_env.py_modules, and give a --home that this "
+            "machine and the cluster share"
+        )
+    if store:
+        store.create()
+        for file in packed.values():
+            store.keep_file(File(file.sha256, file.origin))
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name, path in members.items():
+            archive.write(path, name)
+    return Parcel(
+        name=sweep.name,
+        packed=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
+        code=code_version(),
+        file=sweep.path,
+        folder=sweep.folder,
+        text=read_sweep_text(sweep.path),
+        overrides=list(overrides),
+        home=store.address if store else None,
+        files=packed,
+        folders=folders,
+        absolute=absolute,
+        modules=modules,
+        archive=base64.b64encode(content.getvalue()).decode(),
+    )
+
+
+def unpack(parcel: Parcel, store: Store, scratch: Path, overrides: Sequence[str]) -> Sweep:
+    if parcel.code != code_version():
+        raise InputError(
+            f"this sweep was packed by simtune {parcel.code}, and the cluster has "
+            f"{code_version()}; install the same on both, and submit it again"
+        )
+    zipfile.ZipFile(io.BytesIO(base64.b64decode(parcel.archive))).extractall(scratch)
+    tree = scratch.resolve() / "tree"
+    origins = {str(tree / place): str(origin) for place, origin in parcel.folders.items()}
+    store.create()
+    for place, file in parcel.files.items():
+        enclosed = scratch / "files" / file.sha256 / file.origin.name
+        if enclosed.is_file():
+            store.keep_file(File(file.sha256, enclosed))
+        kept = store.kept_file(file.sha256, file.origin.name)
+        (tree / place).parent.mkdir(parents=True, exist_ok=True)
+        (tree / place).symlink_to(kept)
+        origins[str(kept)] = origins[str(tree / place)] = str(file.origin)
+    if (tree / _CORPORA).is_dir():
+        os.environ["SIMTUNE_DATA"] = str(tree / _CORPORA)
+    modules = [
+        scratch.resolve() / "modules" / str(n) / m.name for n, m in enumerate(parcel.modules)
+    ]
+    moved = Moved(
+        path=parcel.file,
+        text=parcel.text,
+        folder=tree / _place(parcel.folder),
+        paths={written: str(tree / place) for written, place in parcel.absolute.items()},
+        modules=list(map(str, modules)),
+        origins=origins | dict(zip(map(str, modules), map(str, parcel.modules), strict=True)),
+    )
+    return Sweep(moved, [*parcel.overrides, *overrides], home=store.address)
+
+
+def _place(path: Path) -> str:
+    """The tree repeats the folders of the machine that packed it, so relative paths still hold."""
+    return Path("root", *Path(os.path.normpath(path)).parts[1:]).as_posix()
+
+
+def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[str, str]]:
+    """Each file that a setting names, the inputs in each folder that one names, and corpora."""
+    inputs = {path: path.resolve() for path in sweep.input_files}
+    files, folders, absolute = {}, {}, {}
+    sections = ("config", "grid", "variants", "search", "evaluate")
+    for text in {text for name in sections for text in _texts(sweep.root.section(name))}:
+        written = sweep.folder / os.path.expanduser(text)  # noqa: PTH111
+        place = _place(written)
+        # Unlike Path's, these functions take any text that is no path for one that is not there.
+        if os.path.isfile(written):  # noqa: PTH113
+            files[place] = written.resolve()
+        elif os.path.isdir(written) and text:  # noqa: PTH112
+            folder = written.resolve()
+            inside = [path for path in inputs if path.is_relative_to(folder)]
+            files |= {f"{place}/{path.relative_to(folder).as_posix()}": path for path in inside}
+            if not inside:
+                continue
+            folders[place] = folder
+        else:
+            continue
+        if text.startswith(("/", "~")):
+            absolute[text] = place
+    if corpora := os.environ.get("SIMTUNE_DATA"):
+        root, used = Path(corpora).expanduser(), set(inputs.values())
+        for path in (*root.glob("*/*"), *root.glob("*/*/*")):
+            if path.resolve() in used:
+                files[f"{_CORPORA}/{path.relative_to(root).as_posix()}"] = path.resolve()
+    return files, folders, absolute
+
+
+def _texts(node: Node) -> Iterator[str]:
+    return (scalar.value for scalar in node.scalars() if isinstance(scalar.value, str))
+
+
+def _module_files(module: Path) -> list[Path]:
+    """Hidden files, such as `.env`, stay behind."""
+    if module.is_file():
+        return [module]
+    return [
+        path
+        for path in sorted(module.rglob("*"))
+        if path.is_file()
+        and not any(p.startswith((".", "__pycache__")) for p in path.relative_to(module).parts)
+    ]
