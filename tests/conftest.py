@@ -13,6 +13,9 @@ os.environ.update(local_ray.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISAB
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 
+# These start servers on fixed ports, so they need the namespaces of `make test-cluster`.
+collect_ignore = [] if os.environ.get("SIMTUNE_TEST_ISOLATED") else ["cluster"]
+
 # A shell ignores Ctrl-C in its background jobs, and processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lab import cli, qualities, run_here, write_sweep
 from simtune import InputError
 from simtune.sweep.load import Sweep
-from simtune.sweep.reader import apply_override, read_sweep_file
+from simtune.sweep.reader import apply_override, parse_sweep, read_sweep_text
 from simtune.sweep.tree import Node, Place, nest
 
 HEAD = "trainable: lab.recipe:Lab\nconfig:\n  note: x\n"
@@ -168,7 +168,7 @@ def read(tmp_path_factory):
 
     def plain(text):
         path.write_bytes(text.encode())
-        return read_sweep_file(path).plain()
+        return parse_sweep(path, read_sweep_text(path)).plain()
 
     return plain
 

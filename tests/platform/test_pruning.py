@@ -30,7 +30,7 @@ def test_a_hopeless_trial_stops_early_and_keeps_only_its_last_checkpoint(tmp_pat
     assert (states(record), qualities(record)) == (ONE_PRUNED, {"default": 101 + 4 * 6})
     attempt = Store(tmp_path).attempt(record.trials[3].attempt)
     assert ([point.step for point in attempt.curve()], attempt.manifest) == ([1], None)
-    assert [int(folder.name) for folder in attempt.checkpoint_folders()] == [1]
+    assert [int(saved.folder.name) for saved in attempt.checkpoints()] == [1]
     assert record.trials[3].valid["quality"] is None
 
 

@@ -115,7 +115,7 @@ def test_a_dropped_variant_leaves_the_tables_but_not_the_store(tmp_path):
 def test_a_finished_training_keeps_its_result_and_its_last_checkpoints(tmp_path, keep, steps):
     record = run_here(sweep_of(config={"train.keep_last": keep}), tmp_path)
     attempt = Store(tmp_path).attempt(record.finals[0].attempt)
-    assert [int(folder.name) for folder in attempt.checkpoint_folders()] == steps
+    assert [int(saved.folder.name) for saved in attempt.checkpoints()] == steps
     assert attempt.intact()
 
 

@@ -1,0 +1,216 @@
+"""Kill workers and drivers at seeded random moments, and check that no number changes.
+
+    tests/rig/isolated python -m rig.kills --kills 100 --seed 1
+
+A small real sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
+kills are spent. The seed fixes whom each kill hits, the phase that it waits for and how long it
+waits at most; what it then interrupts depends on timing, and is counted from what the store holds.
+"""
+
+import argparse
+import collections
+import contextlib
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from rig import PATIENCE, require_isolation, wait_until
+from rig.project import write_project
+from simtune.stored import read_sweep, result_rows, trial_rows
+
+NAME = "kills"
+SECTIONS = """\
+variants:
+  baseline: {kd.enabled: false}
+  kd: {}
+search:
+  trials: TRIALS
+  parallel: 1
+  pruner: successive_halving
+  space:
+    kd.opd_weight: {low: 0.1, high: 2, log: true}
+resources: {parallel: 1}
+"""
+PHASES = ("preparation", "training", "checkpointing", "evaluation", "tracking")
+_PREPARING = ("text", "corpus", "aligner")
+_WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
+
+
+class Run:
+    """One `simtune run`."""
+
+    def __init__(self, sweep, home):
+        self.home, self._earlier = home, set(home.glob("stages/*/*/*"))
+        self._current, self._next_scan = None, 0.0
+        self.log = home.with_suffix(".log")
+        with self.log.open("a") as log:
+            command = [sys.executable, "-m", "simtune", "run", sweep, "--home", home]
+            self.process = psutil.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+
+    def family(self, word=""):
+        found = []
+        with contextlib.suppress(psutil.Error):
+            for child in self.process.children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    found += [child] if word in " ".join(child.cmdline()) else []
+        return found
+
+    def attempt(self):
+        """The folder of the stage that a worker is building now."""
+        if self._current and (self._current / "manifest.json").exists():
+            self._earlier.add(self._current)
+            self._current = None
+        if self._current is None:
+            fresh = set(self.home.glob("stages/*/*/*")) - self._earlier
+            self._current = max(fresh, key=lambda folder: folder.name, default=None)
+        begun = self._current and (self._current / "attempt.json").exists()
+        return self._current if begun else None
+
+    def forget_attempt(self):
+        self._earlier |= set(self.home.glob("stages/*/*/*/attempt.json"))
+        self._earlier = {p.parent if p.name == "attempt.json" else p for p in self._earlier}
+        self._current = None
+
+    def phases(self):
+        found = set()
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - (self.home / "mlflow.db-wal").stat().st_mtime < 0.05:
+                found.add("tracking")
+        if attempt := self.attempt():
+            found.add(phase_of(attempt))
+        return found
+
+    def finish(self):
+        assert self.process.wait(PATIENCE) == 0, self.log.read_text()
+
+
+def phase_of(attempt):
+    kind = attempt.parts[-3]
+    if (attempt / "manifest.json").exists():
+        return "between stages"
+    if kind != "training":
+        return "preparation" if kind in _PREPARING else "evaluation"
+    folders = list(attempt.glob("checkpoints/*"))
+    whole = len(folders) < 2 and all((f / "checkpoint.json").exists() for f in folders)
+    return "training" if whole else "checkpointing"
+
+
+def finished(home):
+    return {path: path.read_bytes() for path in home.glob("stages/*/*/*/manifest.json")}
+
+
+def outcome(home):
+    """The tables, whose model ids hold a hash of the weights, and all that MLflow shows."""
+    from mlflow import MlflowClient
+
+    record, client = read_sweep(NAME, home), MlflowClient(f"sqlite:///{home}/mlflow.db")
+    runs = [
+        (
+            run.data.tags["kind"],
+            run.info.run_name,
+            run.info.status,
+            run.data.metrics.get("bleu"),
+            [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, "train/loss")],
+        )
+        for run in client.search_runs([client.get_experiment_by_name(NAME).experiment_id])
+    ]
+    assert len({run[:2] for run in runs}) == len(runs), "an MLflow run is doubled"
+    assert all(run[2] != "RUNNING" for run in runs), "an MLflow run is left running"
+    return result_rows(record), trial_rows(record), sorted(runs, key=lambda run: run[:2])
+
+
+def wait_for_moment(run, wanted, seconds):
+    """Until the phase comes, or for so long after a worker has begun. Returns the workers."""
+    deadline, workers = None, []
+    patience = time.monotonic() + PATIENCE
+    while run.process.poll() is None:
+        assert time.monotonic() < patience, run.log.read_text()
+        if deadline is None and run.attempt() and (workers := run.family("ray::StageTrainable")):
+            deadline = time.monotonic() + seconds
+        if deadline and (wanted in run.phases() or time.monotonic() > deadline):
+            return workers
+        time.sleep(0.005 if deadline else 0.02)
+    return None
+
+
+def strike(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def disturb(sweep, home, rng, kills, tally):
+    """Run the sweep to its end, under at most so many kills. Returns how many it sent."""
+    run, sent, safe, hits = Run(sweep, home), 0, {}, collections.Counter()
+    while sent < kills:
+        victim = rng.choices(["worker", "driver", "machine"], [13, 5, 2])[0]
+        wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
+        workers = wait_for_moment(run, wanted, rng.uniform(1, 12))
+        if workers is None:
+            break
+        if wanted == "training":
+            time.sleep(pause * 10)
+        attempt, tracking = run.attempt(), "tracking" in run.phases()
+        hits[attempt and attempt.parent] += 1
+        if hits[attempt and attempt.parent] > _WORKER_KILLS_A_STAGE:
+            victim = "driver"
+        if victim == "worker":
+            strike(workers)
+        else:
+            strike(workers if victim == "machine" else [])
+            family = run.family()
+            strike([run.process, *(family if victim == "machine" else [])])
+        if tracking and victim != "machine":
+            strike(run.family("simtune.tracking.follow") if victim == "worker" else [])
+        if run.process.poll() == 0:
+            break
+        sent += 1
+        phase = "tracking" if tracking else phase_of(attempt) if attempt else "between stages"
+        tally[victim, phase] += 1
+        print(f"kill {tally.total()}: the {victim}, during {phase}", flush=True)
+        safe |= {path: text for path, text in finished(home).items() if path not in safe}
+        if victim == "worker":
+            run.forget_attempt()
+        else:
+            run.process.wait()
+            run, hits = Run(sweep, home), collections.Counter()
+    run.finish()
+    now = finished(home)
+    assert safe.items() <= now.items(), "a finished result was lost"
+    assert len({path.parents[1] for path in now}) == len(now), "a finished stage was built again"
+    return sent
+
+
+def main(kills, seed, trials=4, updates=60):
+    require_isolation()
+    rng, tally = random.Random(seed), collections.Counter()
+    with tempfile.TemporaryDirectory(prefix="st", ignore_cleanup_errors=True) as scratch:
+        folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
+        sweep = write_project(folder, NAME, updates, SECTIONS.replace("TRIALS", str(trials)))
+        Run(sweep, folder / "calm").finish()
+        expected, rounds = outcome(folder / "calm"), 0
+        assert all(expected)
+        while tally.total() < kills:
+            rounds += 1
+            home = folder / f"round{rounds}"
+            disturb(sweep, home, rng, min(kills - tally.total(), 20), tally)
+            wait_until(lambda h=home: not (h / "sweeps" / NAME / "heartbeat.json").exists())
+            for found, calm in zip(outcome(home), expected, strict=True):
+                assert found == calm, f"{found}\ndiffers from\n{calm}"
+            print(f"round {rounds}: tables and MLflow equal the undisturbed run's", flush=True)
+    for (victim, phase), count in sorted(tally.items()):
+        print(f"{count:4}  {victim:8} {phase}")
+    return tally
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,206 @@
+"""Several machines on one: an S3 server, an MLflow server, Ray nodes and an ssh server.
+
+Each machine has its own processes, host name, and its own content in the folder `own`, which holds
+its home and its temporary files. The test itself is the user's laptop.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rig import PATIENCE, require_isolation, wait_until
+
+BIN = Path(sys.executable).parent
+DASHBOARD, MLFLOW, S3 = "http://127.0.0.1:8265", "http://127.0.0.1:5000", "http://127.0.0.1:8333"
+_ENTER = (
+    'hostname "$1" && mount --bind "$2/machines/$1" "$2/own" && mount -t tmpfs none "$2/machines"'
+    ' && cd "$HOME" && shift 2 && "$@"; exit'
+)
+
+
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Machines:
+    def __init__(self):
+        require_isolation()
+        # Short, since Ray's sockets lie below it.
+        self.root = Path(tempfile.mkdtemp(prefix="st"))
+        self.own = self.root / "own"
+        self.secret = f"s3/{secrets.token_hex(12)}"
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("SIMTUNE_")
+        } | {
+            "PATH": f"{BIN}:{os.environ['PATH']}",
+            "HOME": str(self.own / "home"),
+            "TMPDIR": str(self.own),
+            "RAY_TMPDIR": str(self.own),
+            "AWS_ENDPOINT_URL": S3,
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": f"id{secrets.token_hex(6)}",
+            "AWS_SECRET_ACCESS_KEY": self.secret,
+        }
+        self.token = secrets.token_hex(32)
+        self._processes = {}
+        self._furnish(self.own)
+
+    def _furnish(self, folder):
+        (folder / "home" / ".ray").mkdir(parents=True, exist_ok=True)
+        (folder / "home" / ".ray" / "auth_token").write_text(self.token)
+        (folder / "home" / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+
+    def disk(self, name):
+        """What that machine sees as `own`."""
+        folder = self.root / "machines" / name
+        if not folder.exists():
+            self._furnish(folder)
+        return folder
+
+    def start(self, name, *command, **variables):
+        self.disk(name)
+        spaces = ["unshare", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        with (self.root / f"{name}.log").open("a") as log:
+            self._processes[name] = subprocess.Popen(
+                [*spaces, "bash", "-c", _ENTER, name, name, self.root, *command],
+                env=self.environment | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def wait_for(self, name, condition):
+        def ready():
+            assert self._processes[name].poll() is None, (self.root / f"{name}.log").read_text()
+            return condition()
+
+        wait_until(ready)
+
+    def kill(self, name):
+        """As a power cut does: every process of the machine at once."""
+        process = self._processes.pop(name)
+        process.kill()
+        process.wait()
+
+    def close(self):
+        for name in list(self._processes):
+            self.kill(name)
+        if not os.environ.get("SIMTUNE_TEST_KEEP"):
+            shutil.rmtree(self.root, ignore_errors=True)
+
+    def run(self, *command, cwd=None, on=None, **variables):
+        """On the laptop, or `on` a machine."""
+        if on:
+            [first] = (
+                Path(f"/proc/{(pid := self._processes[on].pid)}/task/{pid}/children")
+                .read_text()
+                .split()
+            )
+            enter = ["nsenter", "--target", first, "--uts", "--pid", "--mount"]
+            command = (*enter, f"--wdns={cwd or self.own}", *command)
+        return subprocess.run(
+            list(map(str, command)),
+            env=self.environment | variables,
+            cwd=self.own if on else cwd or self.own,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=PATIENCE,
+        )
+
+    def start_s3(self):
+        login = {"accessKey": self.environment["AWS_ACCESS_KEY_ID"], "secretKey": self.secret}
+        user = {
+            "name": "user",
+            "credentials": [login],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (self.disk("s3") / "s3.json").write_text(json.dumps({"identities": [user]}))
+        options = (
+            f"-dir={self.own} -s3.config={self.own}/s3.json -filer.localSocket={self.own}/f.sock "
+            f"-s3.localSocket={self.own}/s.sock -ip=127.0.0.1 -s3 -s3.port.iceberg=0 "
+            "-master.telemetry=false -master.electionTimeout=1s -master.volumeSizeLimitMB=64 "
+            "-volume.max=100 -volume.minFreeSpace=10MiB"
+        )
+        self.start("s3", "weed", "server", *options.split())
+
+    def bucket(self, name):
+        """A new one, as pyarrow sees it."""
+        import pyarrow.fs
+
+        remote = pyarrow.fs.S3FileSystem(
+            access_key=self.environment["AWS_ACCESS_KEY_ID"],
+            secret_key=self.secret,
+            endpoint_override=S3,
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+
+        def writable():
+            try:
+                remote.create_dir(name)
+                with remote.open_output_stream(f"{name}/ready") as file:
+                    file.write(b"yes")
+            except OSError:
+                return False
+            return True
+
+        self.wait_for("s3", lambda: answers(8333) and writable())
+        return remote
+
+    def start_mlflow(self):
+        options = f"--workers 1 --backend-store-uri sqlite:///{self.own}/mlflow.db".split()
+        unused = ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY")
+        self.start("mlflow", "mlflow", "server", *options, **dict.fromkeys(unused, "false"))
+
+    def start_head(self):
+        self.start("head", *_NODE, "--head", "--port=6379", "--disable-usage-stats")
+        self.wait_for("head", lambda: answers(8265) and self._started("head"))
+
+    def start_worker(self, name, number):
+        """Nodes differ in their address, and their ports must differ too."""
+        first = 20_000 + 2000 * number
+        ports = {"min-worker": 10, "max-worker": 999, "dashboard-agent-listen": 1}
+        self.start(
+            name,
+            *_NODE,
+            "--address=127.0.0.1:6379",
+            f"--node-ip-address=127.0.0.{number + 1}",
+            *(f"--{what}-port={first + offset}" for what, offset in ports.items()),
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
+        )
+        self.wait_for(name, lambda: self._started(name))
+
+    def _started(self, name):
+        return "Ray runtime started" in (self.root / f"{name}.log").read_text()
+
+    def start_sshd(self, name):
+        """Returns the user's private key. A login gets this rig's variables and a bare home."""
+        disk, key = self.disk(name), self.own / "home" / "key"
+        (disk / "home" / ".ray" / "auth_token").unlink()
+        for path in (key, disk / "host"):
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+        shutil.copy(key.with_suffix(".pub"), disk / "authorized")
+        names = ("HOME", "TMPDIR", "RAY_", "MLFLOW_", "AWS_", "DO_NOT_TRACK", "PYTHONPATH")
+        passed = " ".join(f'"{k}={v}"' for k, v in self.environment.items() if k.startswith(names))
+        (disk / "home" / ".bashrc").write_text(f"export PATH={self.environment['PATH']}; cd\n")
+        (disk / "sshd_config").write_text(
+            f"ListenAddress 127.0.0.1\nHostKey {self.own}/host\nPidFile none\nStrictModes no\n"
+            f"AuthorizedKeysFile {self.own}/authorized\nPasswordAuthentication no\nUsePAM yes\n"
+            f"KbdInteractiveAuthentication no\nSetEnv {passed}\n"
+        )
+        serve = f"mount -t tmpfs none /run && mkdir /run/sshd && /usr/sbin/sshd -De -f {self.own}/sshd_config"
+        self.start(name, "bash", "-c", serve)
+        self.wait_for(name, lambda: answers(22))
+        return key
+
+
+_NODE = ("ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000")

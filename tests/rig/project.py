@@ -1,0 +1,47 @@
+"""A user's project: a sweep, a loss in a package of their own, and a corpus in files."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+from simtune_trainables.data.toy import toy_pairs
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SWEEP = """\
+name: {name}
+trainable: kd_simt
+config:
+  data:
+    source: de
+    target: en
+    train: {{source: ../corpus/train.de.gz, target: ../corpus/train.en.gz}}
+    valid: {{source: {folder}/corpus/valid.de, target: {folder}/corpus/valid.en}}
+    test: {{source: ../corpus/test.de, target: ../corpus/test.en}}
+  model: {{preset: micro}}
+  train: {{updates: {updates}, validate_every: 10, max_tokens: 400}}
+  kd.losses.match: {{type: "mylab.losses:AttentionMatch", weight: 0.5}}
+evaluate:
+  metrics: [bleu, al, hr]
+runtime_env:
+  py_modules: [../mylab]
+"""
+
+
+def write_project(folder, name, updates, more=""):
+    """Returns the sweep file."""
+    for part in ("corpus", "mylab", "sweeps"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    for split, length in (("train", 1500), ("valid", 20), ("test", 40)):
+        for language, side in zip(
+            ("de", "en"), zip(*toy_pairs(split)[:length], strict=True), strict=True
+        ):
+            content = "".join(f"{line}\n" for line in side).encode()
+            path = folder / "corpus" / f"{split}.{language}"
+            if split == "train":
+                path, content = Path(f"{path}.gz"), gzip.compress(content, mtime=0)
+            path.write_bytes(content)
+    (folder / "mylab" / "__init__.py").touch()
+    shutil.copy(EXAMPLES / "attention_match.py", folder / "mylab" / "losses.py")
+    path = folder / "sweeps" / f"{name}.yaml"
+    path.write_text(SWEEP.format(name=name, folder=folder, updates=updates) + more)
+    return path
