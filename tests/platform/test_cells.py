@@ -110,13 +110,18 @@ def test_a_cell_is_never_named_after_a_value_that_its_variant_has_overridden(tmp
         ({"rule": ["free"]}, [None]),
         ({"rule": {"wait": 5}}, [5]),
         ({"rule": [{"type": "free"}, {"type": "fixed", "wait": 2}]}, [None, 2]),
-        ({"rule.type": "fixed", "rule.wait": [2, 3]}, [2]),
+        ({"rule.type": "fixed", "rule.wait": [2]}, [2]),
         ({"train.steps": [4]}, [None, 2, 5]),
     ],
 )
 def test_only_keeps_a_variant_to_some_points(only, waits):
     found = cells(grid={"rule": RULES}, variants={"v": {"only": only}})
     assert [config["rule"].get("wait") for config in found.values()] == waits
+
+
+def test_a_slip_in_one_of_several_only_values_is_refused():
+    with pytest.raises(InputError, match=r'only.rule.type = "fxed": no point of the grid has'):
+        cells(grid={"rule": RULES}, variants={"v": {"only": {"rule.type": ["free", "fxed"]}}})
 
 
 def test_two_spellings_of_one_value_do_not_pass_for_two_seeds():

@@ -197,7 +197,8 @@ class Machines:
             f"AuthorizedKeysFile {self.own}/authorized\nPasswordAuthentication no\nUsePAM yes\n"
             f"KbdInteractiveAuthentication no\nSetEnv {passed}\n"
         )
-        serve = f"mount -t tmpfs none /run && mkdir /run/sshd && /usr/sbin/sshd -De -f {self.own}/sshd_config"
+        serve = "mount -t tmpfs none /run && mkdir /run/sshd && /usr/sbin/sshd -De -f "
+        serve += f"{self.own}/sshd_config"
         self.start(name, "bash", "-c", serve)
         self.wait_for(name, lambda: answers(22))
         return key

@@ -18,7 +18,7 @@ config:
     valid: {{source: {folder}/corpus/valid.de, target: {folder}/corpus/valid.en}}
     test: {{source: ../corpus/test.de, target: ../corpus/test.en}}
   model: {{preset: micro}}
-  train: {{updates: {updates}, validate_every: 10, max_tokens: 400}}
+  train: {{updates: {updates}, validate_every: 10, batch_tokens: 400}}
   kd.losses.match: {{type: "mylab.losses:AttentionMatch", weight: 0.5}}
 evaluate:
   metrics: [bleu, al, hr]

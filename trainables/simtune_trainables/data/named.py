@@ -8,7 +8,12 @@ from pathlib import Path
 
 from simtune.recipe import Download, InputError
 
-LANGUAGES = {"mlqe-pe": {"ro", "en"}, "multi30k": {"de", "en"}, "toy": {"de", "en"}}
+LANGUAGES = {
+    "mlqe-pe": {"ro", "en"},
+    "multi30k": {"de", "en"},
+    "tatoeba": {"zh", "en"},
+    "toy": {"de", "en"},
+}
 
 # Multi30k (Elliott et al. 2016), for non-commercial research.
 MULTI30K_URL = (
@@ -68,6 +73,13 @@ def mlqe_files(split: str) -> list[Path | Download]:
         )
         for kind, sums in _MLQE_SHA256.items()
     ]
+
+
+def tatoeba_file() -> Path:
+    """Its exports keep growing, so none can be pinned for a download. The file may be absent."""
+    folder = Path(os.environ.get("SIMTUNE_DATA") or "SIMTUNE_DATA", "tatoeba").expanduser()
+    copies = [(folder / name).resolve() for name in ("cmn.txt", "cmn.txt.gz")]
+    return next((path for path in copies if path.is_file()), copies[0])
 
 
 def _published(corpus: str, copies: Mapping[str, str], url: str) -> Path | Download:

@@ -1,6 +1,7 @@
 """The `data` section of a config."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,11 +14,18 @@ from pydantic import (
 )
 
 from simtune.recipe import Context, DataFile, InputError, SettingError, Settings, choose, suggest
+from simtune_trainables.data.combined import Reading, format_of
 from simtune_trainables.data.labels import read_own_labels
-from simtune_trainables.data.named import LANGUAGES
-from simtune_trainables.data.text import parallel_length
+from simtune_trainables.data.named import LANGUAGES, tatoeba_file
+from simtune_trainables.data.text import content_suffix, parallel_length
 
 SplitName = Literal["train", "valid", "test"]
+_OPTIONS = {
+    "columns": ("tsv", "jsonl", "parquet"),
+    "header": ("tsv",),
+    "quoted": ("tsv",),
+    "translators": ("xml",),
+}
 
 
 def as_list(given: Any) -> Any:
@@ -31,6 +39,13 @@ class Split(Settings):
     source: DataFile | None = None
     target: Annotated[tuple[DataFile, ...], BeforeValidator(as_list)] = ()
     """One file for each reference. A test set may say `[]`."""
+    file: DataFile | None = None
+    """All sides in one: TSV, JSON Lines, Parquet or WMT's XML."""
+    columns: tuple[int | str, ...] | None = None
+    """The source's, and then each reference's. By default those named after the languages."""
+    header: bool | None = None
+    quoted: bool | None = None
+    translators: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     corpus: str | None = None
     split: SplitName | None = None
     labels: DataFile | None = None
@@ -42,14 +57,20 @@ class Split(Settings):
     def _check(self, info: ValidationInfo) -> Self:
         if self.translation and not self.labels:
             raise SettingError("translation", "this is the output that labels describe; add labels")
+        self._check_options()
         if self.corpus is not None:
             _check_corpus(self.corpus)
-            if self.source or self.target:
-                raise SettingError("corpus", "give either corpus, or source and target")
+            if self.source or self.target or self.file:
+                raise SettingError("corpus", "give either corpus, or source and target, or file")
         elif self.split is not None:
             raise SettingError("split", "only a named corpus has splits; add corpus or remove this")
+        elif self.file:
+            if self.source or self.target:
+                raise SettingError("file", "give either file, or source and target")
         elif self.source is None or "target" not in self.model_fields_set:
-            raise ValueError("give both files, as {source: FILE, target: FILE}")
+            raise ValueError("give both files, as {source: FILE, target: FILE}, or {file: FILE}")
+        elif any(_holds_both_sides(path, self.source) for path in self.target):
+            raise ValueError("this kind of file holds both sides; give it once, as {file: FILE}")
         elif Context.of(info).read_files:
             try:
                 length = parallel_length([self.source, *self.target])
@@ -58,6 +79,43 @@ class Split(Settings):
             except InputError as error:
                 raise ValueError(str(error)) from None
         return self
+
+    def _check_options(self) -> None:
+        kind = format_of(self.file) if self.file else None
+        for key, kinds in _OPTIONS.items():
+            if getattr(self, key) not in (None, ()) and kind not in kinds:
+                raise SettingError(
+                    key, f"only a `file` in {' or '.join(kinds)} has this; remove it"
+                )
+        if self.file and content_suffix(self.file) in (".csv", ".xls", ".xlsx", ".ods", ".sgm"):
+            raise SettingError(
+                "file",
+                "not a format that holds pairs here; save a table as TSV or JSON Lines, and give "
+                "SGM files as source and target",
+            )
+        numbers = [column for column in self.columns or () if isinstance(column, int)]
+        if numbers and (
+            kind != "tsv" or min(numbers) < 1 or len(numbers) < len(self.columns or ())
+        ):
+            raise SettingError("columns", "give all as names, or for TSV all as numbers from 1")
+        if self.columns is not None and len(set(self.columns)) < max(1, len(self.columns)):
+            raise SettingError("columns", "give the source's and each reference's, once each")
+        if self.header is False and not numbers:
+            raise SettingError("header", "without a header, give columns as numbers from 1")
+
+    def reading(self, languages: tuple[str, str]) -> Reading:
+        assert self.file
+        options = self.columns or (), self.header, self.quoted, self.translators
+        return Reading(format_of(self.file), languages, *options)
+
+    @property
+    def has_references(self) -> bool:
+        return bool(self.corpus or self.target or (self.file and len(self.columns or ()) != 1))
+
+
+def _holds_both_sides(target: Path, source: Path) -> bool:
+    tabular = content_suffix(target) in (".tsv", ".csv", ".xml") and target == source
+    return tabular or any(format_of(path) in ("jsonl", "parquet") for path in (source, target))
 
 
 class SentencePiece(Settings):
@@ -135,7 +193,7 @@ class Data(Settings):
         return given
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self, info: ValidationInfo) -> Self:
         if self.corpus is not None:
             _check_corpus(self.corpus)
         else:
@@ -143,7 +201,7 @@ class Data(Settings):
                 if getattr(self, name) is None:
                     raise SettingError(name, "missing; give {source, target} files, or data.corpus")
         for name, split in (("train", self.training), ("valid", self.validation)):
-            if not (split.corpus or split.target):
+            if not split.has_references:
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
         if self.training.corpus == "mlqe-pe":
             for split in (self.validation, *self.tests.values()):
@@ -151,14 +209,34 @@ class Data(Settings):
                     raise SettingError(
                         "train", f"mlqe-pe's {split.split} split is scored too; score another"
                     )
-        if len(self.training.target) > 1:
+        if len(self.training.target) > 1 or len(self.training.columns or ()) > 2:
             raise SettingError("train.target", "training takes one target file; give only one")
         for split in (self.training, self.validation, *self.tests.values()):
             if split.corpus and {self.source, self.target} != LANGUAGES[split.corpus]:
                 wrong = "target" if self.source in LANGUAGES[split.corpus] else "source"
                 pair = " and ".join(sorted(LANGUAGES[split.corpus]))
                 raise SettingError(wrong, f"{split.corpus} has {pair}; use one on each side")
+        if Context.of(info).read_files:
+            single = list(self.tests) == ["test"]
+            tests = {"test" if single else f"test.{name}": s for name, s in self.tests.items()}
+            for key, split in ({"train": self.training, "valid": self.validation} | tests).items():
+                try:
+                    self._read(split)
+                except InputError as error:
+                    raise SettingError(key, str(error)) from None
         return self
+
+    def _read(self, split: Split) -> None:
+        """What a split cannot check alone, since it does not know the languages."""
+        if split.corpus == "tatoeba" and not tatoeba_file().is_file():
+            raise InputError(
+                "tatoeba is not downloaded for you; put its English and Mandarin pairs, as "
+                "cmn.txt, in a folder named tatoeba, and set SIMTUNE_DATA to its parent"
+            )
+        if split.file:
+            length = split.reading((self.source, self.target)).length(split.file)
+            if split.labels:
+                read_own_labels(split.labels, split.translation, length)
 
     @property
     def training(self) -> Split:

@@ -1,13 +1,46 @@
 """The one place where bytes become sentences."""
 
+import bz2
 import functools
 import gzip
+import io
+import itertools
+import lzma
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from simtune.recipe import InputError
+from simtune_trainables.data.sgm import Segments, read_segments
+
+MOST_LINE_BYTES = 2**20
+
+
+def _open_zstandard(path: Path) -> io.BufferedReader:
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(str(path)), "zstd"))
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstandard,
+}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+
+
+def content_suffix(path: Path) -> str:
+    """The suffix before that of any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def is_sgm(path: Path) -> bool:
+    """IWSLT and NIST also publish this form under the name of XML."""
+    return content_suffix(path) in (".sgm", ".sgml", ".xml")
 
 
 def normalise(line: str) -> str:
@@ -15,9 +48,18 @@ def normalise(line: str) -> str:
     return " ".join(unicodedata.normalize("NFC", line).split())
 
 
-def decode_lines(raw_lines: Iterable[bytes], name: object) -> Iterator[str]:
+def decode_lines(lines: Iterable[bytes], name: object) -> Iterator[str]:
     """Normalised sentences. Only a line feed ends one, so no other character can shift pairs."""
-    for number, raw in enumerate(raw_lines, 1):
+    return map(normalise, _decoded(lines, name))
+
+
+def _decoded(lines: Iterable[bytes], name: object) -> Iterator[str]:
+    for number, raw in enumerate(lines, 1):
+        if len(raw) > MOST_LINE_BYTES:
+            raise InputError(
+                f"{name}:{number}: a line may have 1 MiB at most; put one sentence on each line, "
+                "and end it with a line feed"
+            )
         try:
             line = raw.decode("utf-8-sig")
         except UnicodeDecodeError as error:
@@ -29,7 +71,7 @@ def decode_lines(raw_lines: Iterable[bytes], name: object) -> Iterator[str]:
                 f"{name}:1: the lines end in carriage returns alone; convert the file with "
                 "`tr '\\r' '\\n'`"
             )
-        yield normalise(line)
+        yield line
 
 
 def _not_utf8(name: object, number: int, found: str) -> InputError:
@@ -39,13 +81,33 @@ def _not_utf8(name: object, number: int, found: str) -> InputError:
     )
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """The sentences of a text file, which is gzipped if its name ends in `.gz`."""
+def raw_lines(path: Path) -> Iterator[str]:
+    """The lines of a file as they are. Its suffix says whether and how it is compressed."""
+    if content_suffix(path) in _ARCHIVES:
+        raise InputError(f"{path} is an archive; unpack it, and name the file that it holds")
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield from decode_lines(file, path)
-    except (OSError, EOFError, zlib.error) as error:
+        with _OPENERS.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path) as file:
+            yield from _decoded(iter(lambda: file.readline(MOST_LINE_BYTES + 1), b""), path)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: cannot be read ({error}); check the file") from None
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The sentences of a text file or an SGM file."""
+    first, *others = _versions(path)
+    if others:
+        raise _several(path, 1 + len(others))
+    return first
+
+
+def _versions(path: Path) -> list[Iterator[str]]:
+    if is_sgm(path):
+        return [(normalise(text) for *_, text in part) for part in _segments(path)]
+    return [map(normalise, raw_lines(path))]
+
+
+def _several(path: Path, count: int) -> InputError:
+    return InputError(f"{path} holds {count} versions of its text; give a file with just one")
 
 
 def line_for_each(path: Path, sentences: int) -> list[str]:
@@ -74,6 +136,7 @@ def parallel_length(paths: Sequence[Path]) -> int:
     Blank lines after the last sentence do not count. A side's own last sentences may be blank,
     but only if its lines then add up exactly: anything else could hide a missing line.
     """
+    _check_order([path for path in paths if is_sgm(path)])
     counts = [_count_lines(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths]
     length, lines_of_longest = max(counts)
     longest = paths[counts.index(max(counts))]
@@ -88,11 +151,40 @@ def parallel_length(paths: Sequence[Path]) -> int:
     return length
 
 
+def parallel_sides(paths: Sequence[Path]) -> list[Iterator[str]]:
+    """The source, and then each reference, of which one SGM file may hold several."""
+    length, versions = parallel_length(paths), list(map(_versions, paths))
+    if len(versions[0]) > 1:
+        raise _several(paths[0], len(versions[0]))
+    return [itertools.islice(side, length) for sides in versions for side in sides]
+
+
+def _check_order(paths: Sequence[Path]) -> None:
+    listed = [(path, [s[:2] for s in part]) for path in paths for part in _segments(path)]
+    for path, ids in listed[1:]:
+        for one, other in itertools.zip_longest(listed[0][1], ids):
+            if one != other:
+                document, segment = one or other
+                raise InputError(
+                    f"{listed[0][0]} and {path} differ at segment {segment} of document "
+                    f"{document}; give files with the same segments in the same order"
+                )
+
+
+def _segments(path: Path) -> list[Segments]:
+    return _parsed(path, path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(path: Path, modified: int, size: int) -> list[Segments]:
+    return read_segments((line.removesuffix("\n") for line in raw_lines(path)), path)
+
+
 @functools.cache
 def _count_lines(path: Path, modified: int, size: int) -> tuple[int, int]:
     """Lines up to the last that is not blank, and all lines. The other arguments key the cache."""
     filled = lines = 0
-    for lines, line in enumerate(read_lines(path), 1):
+    for lines, line in enumerate(_versions(path)[0], 1):
         if line:
             filled = lines
     return filled, lines
