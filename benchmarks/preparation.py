@@ -88,12 +88,11 @@ def main() -> None:
             took, peak, kept = pool.submit(prepare, Path(folder)).result()
         seconds.append(took)
         print(
-            f"{size:>9,} pairs, {megabytes:.0f} MB: {took:.0f} CPU s, {peak:.2f} GB, "
-            f"{kept:,} kept",
+            f"{size:>9,} pairs, {megabytes:.0f} MB: {took:.0f} CPU s, {peak:.2f} GB, {kept:,} kept",
             flush=True,
         )
     print(
-        f"ratio {seconds[1] / seconds[0]:.1f} (target: {MOST_RATIO} at most, and under {MOST_GB} GB)"
+        f"ratio {seconds[1] / seconds[0]:.1f} (targets: {MOST_RATIO} at most, under {MOST_GB} GB)"
     )
 
 

@@ -26,6 +26,23 @@ grid:
 seeds: [1, 2]
 tracking: {{uri: "{MLFLOW.replace("//", f"//me:{PASSWORD}@")}"}}
 """
+GATE = """
+
+class AttentionMatch(AttentionMatch):
+    '''Stands still on a node whose allowance of updates is used up, so the test sets the pace.'''
+
+    def forward(self, *arguments):
+        import pathlib, time
+
+        allowance = pathlib.Path.home() / "allowance"
+        if allowance.exists() and (left := int(allowance.read_text())):
+            allowance.write_text(str(left - 1))
+        elif allowance.exists():
+            allowance.with_name("waiting").touch()
+            while not allowance.with_name("released").exists():
+                time.sleep(0.2)
+        return super().forward(*arguments)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +124,12 @@ def test_plain_ray_job_submit(machines, bucket):
 @pytest.fixture(scope="module")
 def study(machines, bucket):
     """Submitted from the laptop. The worker node dies in the middle of its second training."""
-    sweep = write_project(machines.own / "project", "study", 80, SECTIONS)
+    sweep = write_project(machines.own / "project", "study", 30, SECTIONS)
+    with (machines.own / "project" / "mylab" / "losses.py").open("a") as file:
+        file.write(GATE)
+    head, worker = (machines.disk(name) / "home" for name in ("head", "worker"))
+    (head / "allowance").write_text("5")
+    (worker / "allowance").write_text("45")
     arguments = ("submit", sweep, "--address", DASHBOARD, "--home", HOME, "--detach", "--json")
     done = machines.run("simtune", *arguments)
     assert done.returncode == 0, done.stderr
@@ -124,13 +146,14 @@ def study(machines, bucket):
 
     def under_way():
         assert status() in ("PENDING", "RUNNING"), log()
-        found = [a for a in store.attempts("training", "*") if a.about and a.about.sweep == "study"]
-        on_worker = [a for a in found if a.about.environment["node"] == "worker"]
-        return [a for a in on_worker if not a.manifest and any(s.record for s in a.checkpoints())]
+        return (worker / "waiting").exists() and stored.result_rows(store.read_sweep("study"))
 
-    [cut] = wait_until(under_way, pause=0.2)
+    wait_until(under_way)
+    trainings = [a for a in store.attempts("training", "*") if a.about and not a.manifest]
+    [cut] = [attempt for attempt in trainings if attempt.about.environment["node"] == "worker"]
     machines.kill("worker")
     midway = machines.run("simtune", "results", "study", "--home", HOME, "--json")
+    (head / "released").touch()
     wait_until(lambda: status() not in ("PENDING", "RUNNING"), pause=2)
     assert status() == "SUCCEEDED", log()
     return sweep, store.attempt(cut.ref), midway, log()
@@ -143,6 +166,10 @@ def test_a_sweep_outlives_its_worker_node_and_equals_a_local_run(machines, simtu
     assert resumed.about.environment["node"] == "head" and resumed.manifest
     assert f"resuming from {HOME}/stages/{cut.ref}" in resumed.read_log()
 
+    finals = stored.read_sweep("study", HOME).finals
+    nodes = [Store(HOME).attempt(model.attempt).about.environment["node"] for model in finals]
+    assert sorted(nodes) == ["head", "head", "head", "worker"]
+
     here = ("--home", machines.own / "local", "--set", "tracking={}", "--json")
     local = json.loads(simtune("run", sweep, *here).stdout)
     assert len(local) == 8 and len({row["model"][-4:] for row in local}) == 4
@@ -153,7 +180,7 @@ def test_a_sweep_outlives_its_worker_node_and_equals_a_local_run(machines, simtu
 
 def test_the_laptop_reads_results_while_the_sweep_runs(study):
     midway = study[2]
-    assert midway.returncode == 0 and len(json.loads(midway.stdout)) < 8
+    assert midway.returncode == 0 and 0 < len(json.loads(midway.stdout)) < 8
     assert "ncomplete" in midway.stderr
 
 
