@@ -18,6 +18,7 @@ collect_ignore = [] if os.environ.get("SIMTUNE_TEST_ISOLATED") else ["cluster"]
 
 # A shell ignores Ctrl-C in its background jobs, and processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and so does nohup with a hang-up
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from lab import qualities, run_here, sweep_of
+from lab import cli, qualities, run_here, start, sweep_of, write_sweep
+from simtune.engine.execution import Execution
+from simtune.store.attempts import Failure
 from simtune.store.store import Store
 
 WEIGHTS = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2, 3]}}}
@@ -130,3 +132,38 @@ def test_one_trial_at_a_time_gives_the_same_search_however_it_is_interrupted(tmp
     assert runs > 5
     assert history(record) == history(whole)
     assert any(trial.state == "pruned" for trial in whole.trials) == ("pruner" in search)
+
+
+def test_a_damaged_checkpoint_is_named_and_an_unfinished_one_is_not(tmp_path):
+    path = write_sweep(tmp_path, config={"train.keep_last": 2})
+    run_here(path, tmp_path, stop_after=3)
+    latest = attempts(tmp_path)[0].checkpoints()[0]
+    (latest.files / "state.json").write_text("{")
+    latest.folder.with_name("000000000003").mkdir()
+    outcome = cli("run", path, "--home", tmp_path, "--no-ray")
+    assert re.findall("warning: .*", outcome.err) == [
+        f"warning: default seed 1: the checkpoint {latest.folder} is cut short or altered, so it "
+        "resumes from step 1"
+    ]
+    assert "105.00" in outcome.out
+
+
+def test_a_stage_without_enough_memory_is_told_what_to_lower(tmp_path):
+    record = run_here(sweep_of(variants={"a": {}, "b": {"fault": {"kind": "memory"}}}), tmp_path)
+    assert qualities(record) == {"a": 105}
+    assert "it ran out of memory (MemoryError); lower its batch" in record.cells[1].message
+
+
+@pytest.mark.parametrize(("reports", "losses", "state"), [(0, 6, "failed"), (1, 10, "done")])
+def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, reports, losses, state):
+    driver = start(sweep_of(config={"train.steps": 20}), tmp_path)
+    next(driver.steps_here())
+    for _ in range(losses):
+        job = driver.next_job()
+        execution = Execution(job, capture=True)
+        for _ in range(reports):
+            driver.report(job.key, execution.step())
+        execution.close()
+        driver.lose(job.key, Failure(cause="lost", message="pre-empted"))
+    list(driver.steps_here())
+    assert driver.write_record(running=False).state == state

@@ -84,3 +84,11 @@ def test_a_pruner_that_sees_no_curve_says_so(tmp_path):
     record = run_here(pruned_sweep(), tmp_path, ["search.objectives={cost: min}"])
     assert states(record) == ["done"] * 5
     assert "nothing can be pruned" in record.warnings[0]
+
+
+def test_a_search_at_one_latency_says_that_pruning_is_not(tmp_path):
+    search = {"trials": 1, "pruner": "median", "space": {"boost.weight": {"values": [1, 2]}}}
+    sweep = sweep_of(search=search, evaluate={"latency": [0, 3]})
+    assert run_here(sweep, tmp_path).warnings == []
+    [warning] = run_here(sweep, tmp_path, ["search.latency=3"]).warnings
+    assert "scored at latency 3, but pruned by the curve" in warning

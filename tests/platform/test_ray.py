@@ -141,16 +141,17 @@ def hanging(folder):
     return len(list(folder.glob("home/stages/training/*/*/hanging")))
 
 
-def test_ctrl_c_and_sigterm_give_130_and_the_same_command_finishes(folder):
-    path = write_sweep(folder, config={"fault": {"kind": "hang", "times": 2}})
+def test_ctrl_c_sigterm_and_sighup_give_130_and_the_same_command_finishes(folder):
+    path = write_sweep(folder, config={"fault": {"kind": "hang", "times": 3}})
     command = ("-m", "simtune", "run", path)
-    for hung, (send, number) in enumerate([(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]):
+    stops = [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGHUP)]
+    for hung, (send, number) in enumerate(stops):
         process = launch(folder, *command)
         wait_until(lambda p=process, n=hung: p.poll() is not None or hanging(folder) > n)
         assert len(marked(folder)) > 3
         send(process.pid, number)
         status, _, err = finish(process, folder)
-        assert status == 130 and "Traceback" not in err, err
+        assert status == 130 and "resumes the sweep" in err and "Traceback" not in err, err
         assert Store(folder / "home").read_sweep("lab").state == "interrupted"
     status, out, err = finish(launch(folder, *command), folder)
     assert status == 0 and "105.00" in out, err

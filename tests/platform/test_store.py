@@ -1,5 +1,6 @@
 """Keys, attempts, manifests, downloads, and one driver a sweep."""
 
+import contextlib
 import hashlib
 import json
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from lab import FOLDER, cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune import InputError
+from simtune.engine.driver import Driver
 from simtune.engine.execution import Execution
 from simtune.recipe import Download, Graph, Row, Stage
 from simtune.store import heartbeat
@@ -222,6 +224,22 @@ def test_a_driver_takes_over_from_one_that_has_died(tmp_path, monkeypatch):
     with heartbeat.sole_driver(folder):
         assert "gone" not in (folder.path / "heartbeat.json").read_text()
     assert not heartbeat.has_driver(folder)
+
+
+def test_a_driver_that_was_taken_over_stops_and_writes_no_more(tmp_path, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_SILENCE", 0)
+    monkeypatch.setattr(heartbeat, "_INTERVAL", 1000)  # as if both were suspended
+    folder = Store(tmp_path).sweep("lab")
+    with contextlib.ExitStack() as first, contextlib.ExitStack() as second:
+        guard = first.enter_context(heartbeat.sole_driver(folder))
+        driver = Driver(start(sweep_of(), tmp_path).campaign, guard=guard)
+        assert driver.next_job()
+        before = folder.record()
+        second.enter_context(heartbeat.sole_driver(folder))
+        with pytest.raises(InputError, match="was taken over"):
+            driver.write_record(running=False)
+        first.close()
+        assert folder.record() == before and (folder.path / "heartbeat.json").exists()
 
 
 @pytest.fixture

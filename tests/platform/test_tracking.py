@@ -1,16 +1,20 @@
 """MLflow, for real, as a view of the store."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
-from lab import run_here, start, sweep_of
+from lab import cli, run_here, start, sweep_of, write_sweep
+from simtune import stored
 from simtune.store.store import Store
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
@@ -141,7 +145,46 @@ def test_an_unreachable_server_is_a_warning_without_its_password(store):
     assert "MLflow is not up to date" in warning and "secret" not in warning
 
 
+def test_a_silent_server_stalls_no_training_and_sync_fills_mlflow_in_later(client, store, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        path = write_sweep(tmp_path, "late", config={"train.rate": 7}, tracking={"uri": uri})
+        command = [sys.executable, "-m", "simtune", "run", path, "--home", store.home, "--no-ray"]
+        # With this, one request to the silent server would outlast the test.
+        patient = os.environ | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "100000"}
+        run = subprocess.Popen(command, env=patient, stderr=subprocess.PIPE, text=True)
+        while run.poll() is None and getattr(store.sweep("late").record(), "state", "") != "done":
+            time.sleep(0.2)
+    assert "`simtune sync` fills MLflow in" in run.communicate()[1] and run.returncode == 0
+    assert cli("sync", "late", "--home", store.home, "--uri", embedded_uri(store)).status == 0
+    assert runs(client, "late", "result")["default seed 1 latency 0"].data.metrics["quality"] == 129
+
+
+def test_attachments_go_to_the_mlflow_that_the_sweep_used(client, store, tmp_path):
+    run_here(sweep_of("elsewhere", tracking={"uri": embedded_uri(store)}), tmp_path / "home")
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report" / "table.txt").write_text("105")
+    assert stored.attach("elsewhere", tmp_path / "report", tmp_path / "home") is None
+    [sweep] = runs(client, "elsewhere", "sweep").values()
+    assert "table.txt" in [file.path for file in client.list_artifacts(sweep.info.run_id)]
+
+
+def test_a_killed_writer_is_replaced_and_a_doubled_run_is_dropped(client, store):
+    [sweep] = runs(client, "lab", "sweep").values()
+    client.create_run(sweep.info.experiment_id, tags=sweep.data.tags, run_name="lab")
+    tracker = Tracker(store, "lab", None)
+    [writer] = [p for p in psutil.Process().children() if "simtune.tracking.follow" in p.cmdline()]
+    writer.kill()
+    assert tracker.close() is None
+    [kept] = runs(client, "lab", "sweep").values()
+    assert kept.info.status == "FINISHED"
+    parents = {run.data.tags["mlflow.parentRunId"] for run in runs(client, "lab", "model").values()}
+    assert parents == {kept.info.run_id}
+
+
 def test_ui_serves_the_store_and_stops_with_its_server(store):
+    for name in ("uvicorn", "mlflow", "fastapi", "sitecustomize"):
+        (store.home / f"{name}.py").write_text("raise SystemExit('code in the store has run')")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]

@@ -10,8 +10,8 @@ from typing import Any
 from simtune.credentials import redact
 from simtune.errors import InputError
 
-_PRIVATE = ("runtime_env.env_vars", "tracking.")
-"""Keys whose values may be credentials, which no message shows."""
+_PRIVATE = ("runtime_env", "tracking")
+"""Sections whose values may be credentials, which no message shows."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ class Node:
     def message(self, problem: str) -> str:
         if not self.place.key:
             return f"{self.place.origin}: {problem}"
-        if self.place.key.startswith(_PRIVATE) or self.place.key in ("runtime_env", "tracking"):
+        section, *below = self.place.key.split(".")
+        if section in _PRIVATE and below != ["py_modules"]:
             return f"{self.place.origin}: {self.place.key}: {problem}"
         shown = redact(json.dumps(self.plain(), ensure_ascii=False, default=str))
         shown = shown if len(shown) <= 70 else f"{shown[:67]}..."

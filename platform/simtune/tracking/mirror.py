@@ -93,7 +93,11 @@ class Mirror:
         parent = {_PARENT: self._known[run.parent].run_id} if run.parent else {}
         tags = run.tags | parent
         content = digest([run.status, tags, run.metrics, run.curve_of, run.documents])
-        if known and known.tags.get(_CONTENT) == content and run.status != "RUNNING":
+        if (
+            known
+            and known.tags.get(_CONTENT) == content
+            and known.status == run.status != "RUNNING"
+        ):
             return
         curve = self._store.attempt(run.curve_of).curve() if run.curve_of else []
         # A resumed training keeps its first point, so another one means that it was rebuilt.

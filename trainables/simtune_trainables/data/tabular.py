@@ -35,7 +35,7 @@ def tsv_rows(
                 f"{path}:{start}: this looks like a header; add header: true, or else header: false"
             )
         lines = itertools.chain([first], lines)  # type: ignore[assignment]
-    blank = 0
+    blank, doubled_at, bare = 0, None, False
     for number, line in lines:
         if not line.strip():
             blank += 1
@@ -47,11 +47,15 @@ def tsv_rows(
                 "replace any tab or line break inside a sentence with a space"
             )
         row = [cells[index] for index in wanted]
-        if quoted is None and any('""' in c[1:-1] and _QUOTED.fullmatch(c) for c in row):
-            raise _maybe_quoted(path, number)
+        for cell in (cell for cell in row if '"' in cell) if quoted is None else ():
+            bare = bare or not _QUOTED.fullmatch(cell)
+            doubled_at = doubled_at or (number if '""' in cell[1:-1] else None)
         yield from [[""] * len(row)] * blank
         blank = 0
         yield row
+    # A spreadsheet encloses every cell that holds a quote, and doubles those within.
+    if doubled_at and not bare:
+        raise _maybe_quoted(path, doubled_at)
 
 
 def _cells(path: Path, number: int, line: str, quoted: bool | None) -> list[str]:

@@ -1,0 +1,113 @@
+"""What is too large is refused before it is expanded, and no credential is kept or shown."""
+
+import pytest
+
+from lab import TRAINABLE, cli, run_here, start, sweep_of, write_sweep
+from simtune import InputError
+from simtune.engine.execution import Execution
+from simtune.store.store import Store
+
+HEAD = f"trainable: {TRAINABLE}\nconfig: {{}}\n"
+SECRET = "hunter2-hunter2"
+
+
+def aliases(first, each):
+    """Thirty levels of ten aliases each."""
+    levels = (f"a{n}: &a{n} {each.format(', '.join([f'*a{n - 1}'] * 10))}" for n in range(1, 30))
+    return "\n".join([f"a0: &a0 {first}", *levels])
+
+
+def searching(space):
+    return f"search: {{sampler: grid, space: {{{space}}}}}"
+
+
+TOO_MUCH = {
+    "size": ("# " + "x" * 2**18, "256 KiB at most"),
+    "lists": (aliases("[x]", "[{}]"), "over 100,000 values"),
+    "merges": (aliases("{x: 1}", "{{<<: [{}]}}").replace("a29: &a29", "z:"), "over 100,000 values"),
+    "loop": ("a: &a [*a]", "an alias holds itself"),
+    "depth": ("a: " + "[" * 1000 + "]" * 1000, "nested over 40 deep"),
+    "dots": ("a" + ".a" * 400 + ": 1", "nested over 40 deep"),
+    "cells": (f"grid: {{{', '.join(f'k{n}: [1, 2]' for n in range(40))}}}", "may have 10,000"),
+    "seeds": (f"seeds: {list(range(1001))}", "at most 1000"),
+    "points": (searching("train.steps: {low: 1, high: 1000000000000}"), "100,000 points at most"),
+}
+
+
+@pytest.mark.parametrize("what", TOO_MUCH)
+def test_beyond_a_limit_a_sweep_is_refused(tmp_path, what):
+    text, message = TOO_MUCH[what]
+    (path := tmp_path / "sweep.yaml").write_text(f"{HEAD}{text}\n")
+    outcome = cli("plan", path)
+    assert outcome.status == 2 and outcome.err.startswith(f"error: {path}")
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    "home",
+    [
+        f"s3://key:{SECRET}@bucket/store",
+        f"s3://key:a/{SECRET}@bucket",
+        f"s3://bucket?secret_key={SECRET}",
+        f"ftp://me:{SECRET}@host/store",
+    ],
+)
+def test_a_home_with_credentials_is_refused_without_showing_them(home):
+    outcome = cli("status", "--home", home)
+    assert outcome.status == 2 and "AWS_SECRET_ACCESS_KEY" in outcome.err
+    assert SECRET not in outcome.err
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"config": {"note": f"https://me:{SECRET}@host/file"}},
+        {"runtime_env": {"env_vars": {"HF_TOKEN": SECRET, "THREADS": 1}}},
+        {"runtime_env": {"env_var": {"HF_TOKEN": SECRET}}},
+        {"tracking": {"url": f"postgresql://host/db?password={SECRET}"}},
+        {"tracking": f"http://me:{SECRET}@host"},
+    ],
+)
+def test_an_error_shows_no_credential(tmp_path, sections):
+    outcome = cli("plan", write_sweep(tmp_path, **sections))
+    assert outcome.status == 2 and SECRET not in outcome.err
+
+
+CHATTY = """
+import os
+from dataclasses import replace
+from lab.recipe import Lab
+
+class Chatty(Lab):
+    def graph(self, *arguments):
+        graph = super().graph(*arguments)
+        model = replace(graph.model, kind="chat", build="talker:build")
+        return replace(graph, model=model, rows=())
+
+def build(settings, workspace):
+    print("logging in with", os.environ["HF_TOKEN"])
+    raise OSError(f"{os.environ['MY_INDEX']} refused {os.environ['HF_TOKEN']}")
+"""
+
+
+def test_no_credential_reaches_the_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", f"hf-{SECRET}")
+    monkeypatch.setenv("MY_INDEX", f"https://me:{SECRET}@host/simple")
+    (tmp_path / "talker.py").write_text(CHATTY)
+    uri = f"postgresql://me:{SECRET}@host/db?password={SECRET}"
+    sections = {"tracking": {"uri": uri}, "runtime_env": {"env_vars": {"OTHER": SECRET}}}
+    driver = start(write_sweep(tmp_path, trainable="talker:Chatty", **sections), tmp_path / "home")
+    while job := driver.next_job():
+        driver.report(job.key, Execution(job, capture=True).step())
+    record = driver.write_record(running=False)
+    assert record.tracking == "postgresql://host/db"
+    assert record.cells[0].message.endswith("https://host/simple refused ***")
+    stored = "".join(p.read_text() for p in (tmp_path / "home").rglob("*") if p.is_file())
+    assert "logging in with ***" in stored and SECRET not in stored
+
+
+def test_a_home_is_a_folder_a_file_uri_or_s3(tmp_path):
+    run_here(sweep_of(), (tmp_path / "a b").as_uri())
+    assert Store(tmp_path / "a b").sweep_names() == ["lab"]
+    with pytest.raises(InputError, match="give a folder, or s3://"):
+        Store("https://host/store")

@@ -1,0 +1,350 @@
+"""Corpora in the forms that people have them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tempfile
+import unicodedata
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from simtune.recipe import InputError
+from simtune.sweep.load import Sweep
+from simtune_trainables.data.combined import Reading
+from simtune_trainables.data.overlap import overlap_stages
+from simtune_trainables.data.parallel import ParallelText, text_stage
+from simtune_trainables.data.settings import Data
+from simtune_trainables.data.text import normalise, read_lines
+from translation.stages import TOY, Builder, real_corpus
+
+PAIRS = [("Ein Bär läuft.", "A bear runs."), ('"Na", sagt B&Q.', '"Well, says B&Q <3'), ("NA", "")]
+
+
+def load(folder, split, source="de", target="en", **more):
+    """The rows and the notes of a test set, checked as a sweep checks it."""
+    data = {"source": source, "target": target, "test": split, **more}
+    other = folder / "other.txt"
+    other.write_text("x\n")
+    data |= {name: {"source": str(other), "target": str(other)} for name in ("train", "valid")}
+    sweep = Sweep({"trainable": "kd_simt", "config": {"data": data}})
+    # As `show --sweep` gives them back, with every default written out.
+    settings = Data.model_validate(sweep.model(sweep.cells[0].config).settings["data"])
+    builder = Builder(folder)
+    text = ParallelText.open(out := builder.build(text_stage(settings.tests["test"], settings)))
+    rows = list(zip(*map(text.lines, range(text.references + 1)), strict=True))
+    assert len(rows) == text.length
+    return rows, builder.progress[out][-1].notes
+
+
+def write(folder, name, content):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return str(folder / name)
+
+
+def tsv(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def jsonl(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def segments(texts, escape=escape):
+    return "".join(f'<seg id="{n}">{escape(text)}</seg>\n' for n, text in enumerate(texts, 1))
+
+
+def sgm(*versions, kind="refset", escape=str):
+    documents = (
+        f'<doc sysid="r{n}" docid="d">\n<p>\n{segments(texts, escape)}</p>\n</doc>\n'
+        for n, texts in enumerate(versions)
+    )
+    return f'<{kind} setid="s">\n{"".join(documents)}</{kind}>\n'
+
+
+def xml(sources, **references):
+    parts = [f'<src lang="de"><p>{segments(sources)}</p></src>']
+    parts += [f'<hyp lang="en" system="S"><p>{segments(["wrong"] * len(sources))}</p></hyp>']
+    parts += [
+        f'<ref lang="en" translator="{name}"><p>{segments(texts)}</p></ref>'
+        for name, texts in references.items()
+    ]
+    suite = f'<doc id="s" testsuite="t"><src lang="de">{segments(["suite"])}</src></doc>'
+    head = "<?xml version='1.0' encoding='utf-8'?>"
+    return f'{head}\n<dataset><doc id="d">{"".join(parts)}</doc>{suite}</dataset>\n'
+
+
+def spreadsheet(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", **options).writerows(rows)
+    return text.getvalue()
+
+
+DE, EN = zip(*PAIRS, strict=True)
+HUGGING_FACE = [{"id": 7, "translation": {"en": en, "de": de}} for de, en in PAIRS]
+FORMS = {
+    "numbered": ("a.txt", tsv((en, "x", de) for de, en in PAIRS), {"columns": [3, 1]}),
+    "named": ("a.tsv", tsv([("German", "English"), *PAIRS]), {"columns": ["german", "English"]}),
+    "languages": ("a.tsv", tsv([("de", "en"), *PAIRS]), {}),
+    "header": ("a.tsv", tsv([("A", "B"), *PAIRS]), {"columns": [1, 2], "header": True}),
+    "quoted": (
+        "a.tsv",
+        spreadsheet(PAIRS, lineterminator="\n"),
+        {"columns": [1, 2], "quoted": True},
+    ),
+    "nested": ("a.jsonl", jsonl(HUGGING_FACE), {}),
+    "flat": ("a.json", jsonl({"s": s, "t": t or None} for s, t in PAIRS), {"columns": ["s", "t"]}),
+    "xml": ("a.xml", xml(DE, A=EN), {}),
+}
+HABITS = {
+    "clean": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "no last newline": lambda text: text.removesuffix("\n"),
+    "blank lines": lambda text: text + "\n \n",
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
+    "odd spaces": lambda t: (
+        t.replace("Ein B", "Ein\xa0B").replace("r l", "r\u2028l").replace("A b", "A\rb")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_pairs_however_it_was_saved(tmp_path, form):
+    name, content, options = FORMS[form]
+    for number, habit in enumerate(HABITS.values()):
+        file = write(tmp_path, f"{number}{name}", habit(content))
+        assert load(tmp_path, {"file": file, **options})[0] == PAIRS
+
+
+@pytest.mark.parametrize("quoting", [str, escape])
+def test_sgm_with_several_references_in_one_file(tmp_path, quoting):
+    for number, habit in enumerate(HABITS.values()):
+        source = write(tmp_path, f"{number}.de.sgm", habit(sgm(DE, kind="srcset", escape=quoting)))
+        target = write(tmp_path, f"{number}.en.SGM", habit(sgm(EN, "xyz", escape=quoting)))
+        rows, _ = load(tmp_path, {"source": source, "target": target})
+        assert rows == list(zip(DE, EN, "xyz", strict=True))
+    with pytest.raises(InputError, match="holds 2 versions"):
+        read_lines(Path(target))
+
+
+def test_parquet(tmp_path):
+    pq.write_table(pa.Table.from_pylist(HUGGING_FACE), file := tmp_path / "a.parquet")
+    assert load(tmp_path, {"file": str(file)})[0] == PAIRS
+    assert load(tmp_path, {"file": str(file)}, "en", "de")[0] == [pair[::-1] for pair in PAIRS]
+
+
+def test_xml_gives_all_translators_or_those_asked_for(tmp_path):
+    file = write(tmp_path, "a.xml", xml(DE, B="xyz", A=EN))
+    assert load(tmp_path, {"file": file})[0] == list(zip(DE, EN, "xyz", strict=True))
+    assert load(tmp_path, {"file": file, "translators": "B"})[0] == list(
+        zip(DE, "xyz", strict=True)
+    )
+
+
+COMPRESSORS = {
+    "gz": lambda content: gzip.compress(content, mtime=0),
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
+    content = COMPRESSORS[suffix](jsonl(HUGGING_FACE).encode())
+    assert load(tmp_path, {"file": write(tmp_path, f"a.jsonl.{suffix}", content)})[0] == PAIRS
+    for number, damaged in enumerate([content[:-6], b"plain text\n" * 9]):
+        with pytest.raises(InputError, match="cannot be read"):
+            list(read_lines(Path(write(tmp_path, f"{number}.{suffix}", damaged))))
+
+
+NUMBERS = {"columns": [1, 2]}
+REFUSED = {
+    "stray tab": ("a.tsv", "a\tb\nc\td\te\n", NUMBERS, r"a.tsv:2: 3 columns, where line 1 has 2"),
+    "title": ("a.tsv", "My corpus\na\tb\n", NUMBERS, "a.tsv:1: no tab"),
+    "header": ("a.tsv", "Source\ten\na\tb\n", NUMBERS, "a.tsv:1: this looks like a header"),
+    "no header": ("a.tsv", "a\tb\n", {}, "no column is named de, among a, b"),
+    "twice": ("a.tsv", "de\tde\ten\na\tb\tc\n", {}, "more than one column is named de"),
+    "far column": ("a.tsv", "a\tb\n", {"columns": [1, 3]}, "no column 3"),
+    "column 0": ("a.tsv", "a\tb\n", {"columns": [0, 1]}, "numbers from 1"),
+    "same column": ("a.tsv", "a\tb\n", {"columns": [1, 1]}, "once each"),
+    "quotes": ("a.tsv", spreadsheet(PAIRS), NUMBERS, "a.tsv:2: these quotes look like"),
+    "all quoted": ("a.tsv", '"a"\t"b"\n', NUMBERS, "a.tsv:1: these quotes look like"),
+    "open quote": ("a.tsv", 'a\t"b\nc"\n', NUMBERS | {"quoted": True}, "a.tsv:1: a quoted cell"),
+    "only a header": ("a.tsv", "de\ten\n", {}, "is empty"),
+    "latin-1": ("a.tsv", "a\tb\nä\tb\n".encode("latin-1"), NUMBERS, "a.tsv:2: not UTF-8.*iconv"),
+    "long line": ("a.tsv", "a\tb\n" + "x" * 2**21, NUMBERS, "a.tsv:2: a line may have 1 MiB"),
+    "csv": ("a.csv", "a,b\n", NUMBERS, "save a table as TSV"),
+    "archive": ("a.tar.gz", "x", NUMBERS, "unpack it"),
+    "array": ("a.json", '[\n{"de": "a"}\n]', {}, "a.json:1: not JSON"),
+    "list": ("a.jsonl", '["a", "b"]', {}, "a.jsonl:1: not an object"),
+    "field": ("a.jsonl", '{"de": "", "en": ""}\n{"de": ""}', {}, "a.jsonl:2: no field en"),
+    "number": ("a.jsonl", '{"de": 1, "en": "b"}', {}, "de is not valid text"),
+    "surrogate": ("a.jsonl", '{"de": "\\ud800", "en": "b"}', {}, "de is not valid text"),
+    "option": ("a.jsonl", "{}", {"header": True}, "only a `file` in tsv has this"),
+    "parquet": ("a.parquet", "text", {}, "cannot be read as Parquet"),
+    "cut xml": ("a.xml", xml(DE, A=EN)[:-20], {}, "not valid XML"),
+    "direction": ("a.xml", xml(DE, A=EN).replace('"de"', '"fr"'), {}, "it has fr to en"),
+    "gap": ("a.xml", xml(DE, A=EN, B="xy"), {}, "translator B has not exactly the segments"),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSED)
+def test_a_file_that_could_be_misread_is_refused_with_its_place(tmp_path, fault):
+    name, content, options, message = REFUSED[fault]
+    with pytest.raises(InputError, match=f"config.data.test.*{message}"):
+        load(tmp_path, {"file": write(tmp_path, name, content), **options})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("b.sgm", sgm(EN).replace('id="2"', 'id="9"'), "differ at segment 2 of document d"),
+        ("b.sgm", sgm(EN).replace("runs.</seg>", ""), "b.sgm:4: this <seg> is never closed"),
+        ("b.sgm", sgm(EN).removesuffix("</refset>\n"), "ends before its set is closed"),
+        ("b.sgm", "plain\n", "has no <seg>"),
+        ("b.xml", xml(DE, A=EN), "holds both sides, as {file: FILE}"),
+        ("b.jsonl", jsonl(HUGGING_FACE), "holds both sides; give it once"),
+    ],
+    ids=range(6),
+)
+def test_sides_that_could_be_misread_are_refused(tmp_path, name, content, message):
+    sides = {"source": write(tmp_path, "a.sgm", sgm(DE)), "target": write(tmp_path, name, content)}
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, sides)
+
+
+SENTENCE = st.text(
+    st.characters(codec="utf-8", exclude_categories=["Cc", "Cn"], exclude_characters="\ufeff")
+)
+
+
+@given(st.lists(st.tuples(SENTENCE, SENTENCE), max_size=4))
+def test_any_sentences_come_back_from_any_form(pairs):
+    pairs = [("a", "b"), *pairs, ("y", "z")]
+    de, en = zip(*pairs, strict=True)
+    expected, languages = [list(map(normalise, pair)) for pair in pairs], ("de", "en")
+    forms = {
+        Reading("tsv", languages, (1, 2), quoted=False): tsv(pairs),
+        Reading("tsv", languages, (1, 2), quoted=True): spreadsheet(pairs),
+        Reading("jsonl", languages): jsonl({"de": s, "en": t} for s, t in pairs),
+        Reading("xml", languages): xml(de, A=en),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for reading, content in forms.items():
+            assert list(reading.rows(Path(write(Path(folder), "a", content)))) == expected
+        file = Path(write(Path(folder), "a.sgm", sgm(de, escape=escape)))
+        assert list(read_lines(file)) == [row[0] for row in expected]
+
+
+PIECES = ["\t", "\n", '"', "de", "en", "{", "}", ":", ",", "[", "<", ">", "&", "<doc>", "</doc>"]
+PIECES += ["<seg>", "</seg>", "<seg/>", "<refset>", "</refset>", '<src lang="de">', "</src>"]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["tsv", "jsonl", "xml", "sgm"])
+)
+def test_any_content_is_read_or_refused_by_name(content, kind):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(write(Path(folder), f"odd.{kind}", content))
+        try:
+            rows = read_lines(path) if kind == "sgm" else Reading(kind, ("de", "en")).rows(path)
+            assert all(isinstance(row, str) or len(row) == 2 for row in rows)
+        except InputError as error:
+            assert str(error).startswith(str(path))
+
+
+def test_text_that_is_already_split_is_kept_and_noted(tmp_path):
+    file = write(tmp_path, "a.tsv", "Ein B@@ är .\tA be@@ ar .\n")
+    rows, notes = load(tmp_path, {"file": file} | NUMBERS)
+    assert "split with @@" in notes["warning"] and "tokenised" in notes["text"]
+    given, notes = load(tmp_path, {"file": file} | NUMBERS, subwords="given")
+    assert rows == given == [("Ein B@@ är .", "A be@@ ar .")] and list(notes) == ["text"]
+
+
+def test_test_sentences_that_were_trained_on_are_reported(tmp_path):
+    train = {"file": write(tmp_path, "train.tsv", tsv([*PAIRS, ("", "x")]))} | NUMBERS
+    rows = [("Neu", "New"), ("Ein  Ba\u0308r läuft.", "A bear walks."), ("", "y"), PAIRS[1]]
+    test = {"file": write(tmp_path, "test.tsv", tsv(rows))} | NUMBERS
+    data, builder = Data.model_validate(TOY | {"train": train, "test": test}), Builder(tmp_path)
+
+    def notes(name, split):
+        [stage] = overlap_stages(name, split, data)
+        return builder.progress[builder.build(stage)][-1].notes
+
+    assert notes("valid", data.validation) == {}
+    assert notes("news", data.tests["test"])["overlap"].startswith(
+        "2 of the 4 sources of news also occur in the training data (lines 2, 4), 1 of them with"
+    )
+
+
+def sides(stem, *endings):
+    return {"source": f"{stem}.{endings[0]}.gz", "target": [f"{stem}.{e}.gz" for e in endings[1:]]}
+
+
+# The counts are those that each corpus's publishers give.
+REAL = [
+    ("multi30k", sides("train", "de", "en"), 29_000),
+    ("multi30k", sides("val", "de", "en"), 1014),
+    ("multi30k", sides("test_2016_flickr", "de", "en"), 1000),
+    ("wmt", sides("newstest2013", "de", "en"), 3000),
+    ("wmt", sides("newstest2015", "de", "en"), 2169),
+    ("wmt", sides("newstest2021.de-en", "src.de", "ref.A.en", "ref.B.en"), 1000),
+    ("wmt", sides("generaltest2022.zh-en", "src.zh", "ref.A.en", "ref.B.en"), 1875),
+    (
+        "wmt",
+        {
+            "source": "newstest2016-fien-src.fi.sgm.gz",
+            "target": ["newstest2016-fien-ref.en.sgm.gz"],
+        },
+        3000,
+    ),
+    ("wmt", {"file": "newstest2021.is-en.all.xml.gz"}, 1000),
+    ("zh-en", sides("newstest2017.zh-en", "zh", "en"), 2001),
+    ("zh-en", sides("newstest2018.zh-en", "zh", "en"), 3981),
+    ("zh-en", sides("newstest2019.zh-en", "zh", "en"), 2000),
+    ("zh-en", sides("newstest2020.zh-en", "zh", "en"), 2000),
+    ("ro-en", sides("newstest2016", "ro", "en"), 1999),
+    ("ro-en", sides("tatoeba-v2021-03-30", "ro", "en"), 10_019),
+    ("tatoeba", {"file": "cmn.txt.gz", "columns": [2, 1]}, 29_155),
+]
+
+
+@pytest.mark.parametrize(("corpus", "split", "length"), REAL, ids=range(len(REAL)))
+def test_real_corpora_load_as_they_are(tmp_path, monkeypatch, corpus, split, length):
+    monkeypatch.chdir(real_corpus(corpus))
+    rows, notes = load(tmp_path, split, source="is")
+    assert (len(rows), len(rows[0]), notes) == (length, 1 + len(split.get("target", [1])), {})
+    assert all(map(all, rows))
+
+
+def named(folder, corpus, source):
+    data, builder = Data(corpus=corpus, source=source, target="en"), Builder(folder)
+    splits = data.training, data.validation, data.tests["test"]
+    return [ParallelText.open(builder.build(text_stage(split, data))) for split in splits]
+
+
+def test_mlqe_pe_by_name(tmp_path):
+    real_corpus("mlqe-pe")
+    assert [text.length for text in named(tmp_path, "mlqe-pe", "ro")] == [7000, 1000, 1000]
+
+
+def test_tatoeba_by_name_has_no_sentence_in_two_splits(tmp_path, monkeypatch):
+    real_corpus("tatoeba")
+    texts = named(tmp_path, "tatoeba", "zh")
+    assert sum(text.length for text in texts) == 29_155
+    assert all(800 < text.length < 1200 and text.unit(0) == "character" for text in texts[1:])
+    for side in (0, 1):
+        distinct = [set(text.lines(side)) for text in texts]
+        assert len(set.union(*distinct)) == sum(map(len, distinct))
+    monkeypatch.delenv("SIMTUNE_DATA")
+    with pytest.raises(InputError, match="set SIMTUNE_DATA"):
+        load(tmp_path, {"corpus": "tatoeba"}, "zh")
