@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 from lab import FOLDER, write_sweep
 from rig import wait_until
-from rig.machines import DASHBOARD, MLFLOW, answers
+from rig.machines import DASHBOARD, HEAD, MLFLOW, answers
 from rig.project import write_project
 from simtune import stored
 from simtune.store.store import Store
@@ -47,10 +47,10 @@ class AttentionMatch(AttentionMatch):
 
 @pytest.fixture(scope="module")
 def bucket(machines):
-    machines.start_s3()
-    machines.start_mlflow()
     machines.start_head()
     machines.start_worker("worker", 1)
+    machines.start_s3()
+    machines.start_mlflow()
     machines.wait_for(
         "mlflow", lambda: answers(5000) and urllib.request.urlopen(f"{MLFLOW}/health")
     )
@@ -104,7 +104,7 @@ def test_a_store_that_the_nodes_do_not_share_is_refused_before_training(machines
 
 def test_a_stage_must_fit_on_one_node(machines, simtune):
     lab_project(machines.disk("head") / "lab", "large", resources={"cpu": 2})
-    arguments = ("run", "lab/large.yaml", "--address", "127.0.0.1:6379", "--home", HOME)
+    arguments = ("run", "lab/large.yaml", "--address", f"{HEAD}:6379", "--home", HOME)
     done = simtune(*arguments, on="head", status=2)
     assert "resources.cpu = 2: Ray finds only nodes with 1 CPUs" in done.stderr
 

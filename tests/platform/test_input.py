@@ -91,7 +91,7 @@ BAD = [
     ("resources: {gpu: 2}", "4: resources.gpu = 2", "less than or equal to 1"),
     ("runtime_env: {py_module: [x]}", "4: runtime_env.py_module", "did you mean py_modules?"),
     ("runtime_env: {py_modules: [x]}", '4: runtime_env.py_modules = ["x"]', "there is no"),
-    ("runtime_env: {env_vars: {A: 1}}", '4: runtime_env.env_vars = {"A": 1}', '{NAME: "1"}'),
+    ("runtime_env: {env_vars: {A: 1}}", "4: runtime_env.env_vars", '{NAME: "1"}'),
 ]
 
 

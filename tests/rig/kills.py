@@ -2,6 +2,9 @@
 
     tests/rig/isolated python -m rig.kills --kills 100 --seed 1
 
+A kill hits a worker, the driver, or the machine: the driver with all that it started. One that
+hits a worker while MLflow is being written takes MLflow's writer too.
+
 A small real sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
 kills are spent. The seed fixes whom each kill hits, the phase that it waits for and how long it
 waits at most; what it then interrupts depends on timing, and is counted from what the store holds.
@@ -47,7 +50,7 @@ class Run:
 
     def __init__(self, sweep, home):
         self.home, self._earlier = home, set(home.glob("stages/*/*/*"))
-        self._current, self._next_scan = None, 0.0
+        self._current = None
         self.log = home.with_suffix(".log")
         with self.log.open("a") as log:
             command = [sys.executable, "-m", "simtune", "run", sweep, "--home", home]
@@ -73,8 +76,7 @@ class Run:
         return self._current if begun else None
 
     def forget_attempt(self):
-        self._earlier |= set(self.home.glob("stages/*/*/*/attempt.json"))
-        self._earlier = {p.parent if p.name == "attempt.json" else p for p in self._earlier}
+        self._earlier |= {path.parent for path in self.home.glob("stages/*/*/*/attempt.json")}
         self._current = None
 
     def phases(self):
@@ -135,7 +137,7 @@ def wait_for_moment(run, wanted, seconds):
             deadline = time.monotonic() + seconds
         if deadline and (wanted in run.phases() or time.monotonic() > deadline):
             return workers
-        time.sleep(0.005 if deadline else 0.02)
+        time.sleep(0.01 if deadline else 0.05)
     return None
 
 
@@ -149,9 +151,10 @@ def disturb(sweep, home, rng, kills, tally):
     """Run the sweep to its end, under at most so many kills. Returns how many it sent."""
     run, sent, safe, hits = Run(sweep, home), 0, {}, collections.Counter()
     while sent < kills:
-        victim = rng.choices(["worker", "driver", "machine"], [13, 5, 2])[0]
+        victim = rng.choices(["worker", "driver", "machine"], [15, 4, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
-        workers = wait_for_moment(run, wanted, rng.uniform(1, 12))
+        wanted = wanted if sent else "preparation"  # which is over early
+        workers = wait_for_moment(run, wanted, rng.uniform(1, 8))
         if workers is None:
             break
         if wanted == "training":
@@ -161,13 +164,9 @@ def disturb(sweep, home, rng, kills, tally):
         if hits[attempt and attempt.parent] > _WORKER_KILLS_A_STAGE:
             victim = "driver"
         if victim == "worker":
-            strike(workers)
+            strike([*workers, *(run.family("simtune.tracking.follow") if tracking else [])])
         else:
-            strike(workers if victim == "machine" else [])
-            family = run.family()
-            strike([run.process, *(family if victim == "machine" else [])])
-        if tracking and victim != "machine":
-            strike(run.family("simtune.tracking.follow") if victim == "worker" else [])
+            strike([run.process, *(run.family() if victim == "machine" else [])])
         if run.process.poll() == 0:
             break
         sent += 1

@@ -18,6 +18,10 @@ from rig import PATIENCE, require_isolation, wait_until
 
 BIN = Path(sys.executable).parent
 DASHBOARD, MLFLOW, S3 = "http://127.0.0.1:8265", "http://127.0.0.1:5000", "http://127.0.0.1:8333"
+# Given 127.0.0.1, a joining node would look for a route to the internet, to learn its own address.
+HEAD = "127.0.0.10"
+# Ray Client is of no use here, and its server gives up on a slow start, and ends the node.
+HEAD_OPTIONS = ("--disable-usage-stats", "--ray-client-server-port=0")
 _ENTER = (
     'hostname "$1" && mount --bind "$2/machines/$1" "$2/own" && mount -t tmpfs none "$2/machines"'
     ' && cd "$HOME" && shift 2 && "$@"; exit'
@@ -162,7 +166,9 @@ class Machines:
         self.start("mlflow", "mlflow", "server", *options, **dict.fromkeys(unused, "false"))
 
     def start_head(self):
-        self.start("head", *_NODE, "--head", "--port=6379", "--disable-usage-stats")
+        self.start(
+            "head", *_NODE, "--head", "--port=6379", *HEAD_OPTIONS, f"--node-ip-address={HEAD}"
+        )
         self.wait_for("head", lambda: answers(8265) and self._started("head"))
 
     def start_worker(self, name, number):
@@ -172,7 +178,7 @@ class Machines:
         self.start(
             name,
             *_NODE,
-            "--address=127.0.0.1:6379",
+            f"--address={HEAD}:6379",
             f"--node-ip-address=127.0.0.{number + 1}",
             *(f"--{what}-port={first + offset}" for what, offset in ports.items()),
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
