@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart test test-cluster lint
 
 install: $(VENV)/installed
 
@@ -16,6 +16,10 @@ quickstart: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# Needs root on Linux, and the programs that .ci/run installs.
+test-cluster: install
+	tests/rig/isolated $(abspath $(BIN))/python -m pytest tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -48,7 +48,7 @@ class AttentionMatch(AttentionMatch):
 @pytest.fixture(scope="module")
 def bucket(machines):
     machines.start_head()
-    machines.start_worker("worker", 1)
+    machines.start_worker()
     machines.start_s3()
     machines.start_mlflow()
     machines.wait_for(

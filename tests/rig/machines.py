@@ -71,7 +71,7 @@ class Machines:
     def start(self, name, *command, **variables):
         self.disk(name)
         spaces = ["unshare", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        with (self.root / f"{name}.log").open("a") as log:
+        with (self.root / f"{name}.log").open("w") as log:
             self._processes[name] = subprocess.Popen(
                 [*spaces, "bash", "-c", _ENTER, name, name, self.root, *command],
                 env=self.environment | variables,
@@ -166,27 +166,34 @@ class Machines:
         self.start("mlflow", "mlflow", "server", *options, **dict.fromkeys(unused, "false"))
 
     def start_head(self):
-        self.start(
-            "head", *_NODE, "--head", "--port=6379", *HEAD_OPTIONS, f"--node-ip-address={HEAD}"
+        self._start_node(
+            "head", "--head", "--port=6379", *HEAD_OPTIONS, f"--node-ip-address={HEAD}"
         )
-        self.wait_for("head", lambda: answers(8265) and self._started("head"))
+        self.wait_for("head", lambda: answers(8265))
 
-    def start_worker(self, name, number):
-        """Nodes differ in their address, and their ports must differ too."""
-        first = 20_000 + 2000 * number
-        ports = {"min-worker": 10, "max-worker": 999, "dashboard-agent-listen": 1}
-        self.start(
-            name,
-            *_NODE,
+    def start_worker(self):
+        """Its ports must differ from the head's."""
+        ports = {"min-worker": 22010, "max-worker": 22999, "dashboard-agent-listen": 22001}
+        self._start_node(
+            "worker",
             f"--address={HEAD}:6379",
-            f"--node-ip-address=127.0.0.{number + 1}",
-            *(f"--{what}-port={first + offset}" for what, offset in ports.items()),
+            "--node-ip-address=127.0.0.2",
+            *(f"--{what}-port={port}" for what, port in ports.items()),
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
         )
-        self.wait_for(name, lambda: self._started(name))
 
-    def _started(self, name):
-        return "Ray runtime started" in (self.root / f"{name}.log").read_text()
+    def _start_node(self, name, *options, **variables):
+        """Ray gives a node 30 seconds to come up, which a busy machine can exceed."""
+        log = self.root / f"{name}.log"
+        for _ in range(3):
+            self.start(name, *_NODE, *options, **variables)
+            process = self._processes[name]
+            wait_until(
+                lambda p=process: p.poll() is not None or "runtime started" in log.read_text()
+            )
+            if process.poll() is None:
+                return
+        raise AssertionError(log.read_text())
 
     def start_sshd(self, name):
         """Returns the user's private key. A login gets this rig's variables and a bare home."""
