@@ -18,7 +18,7 @@ def test_ray_submit_runs_a_sweep_file_and_then_the_edited_one(machines):
     # simtune is installed already, and no Ray is running that would have to be stopped.
     cluster |= {"file_mounts": {}, "setup_commands": [], "worker_start_ray_commands": []}
     start = cluster["head_start_ray_commands"][-1]
-    small = "--num-cpus=1 --object-store-memory=100000000 --ray-client-server-port=0"
+    small = "--num-cpus=1 --object-store-memory=100000000"
     cluster["head_start_ray_commands"] = [f"{start} {small}"]
     YAML().dump(cluster, machines.own / "cluster.yaml")
     shutil.copy(FOLDER / "recipe.py", machines.own / "beside.py")

@@ -20,8 +20,6 @@ BIN = Path(sys.executable).parent
 DASHBOARD, MLFLOW, S3 = "http://127.0.0.1:8265", "http://127.0.0.1:5000", "http://127.0.0.1:8333"
 # Given 127.0.0.1, a joining node would look for a route to the internet, to learn its own address.
 HEAD = "127.0.0.10"
-# Ray Client is of no use here, and its server gives up on a slow start, and ends the node.
-HEAD_OPTIONS = ("--disable-usage-stats", "--ray-client-server-port=0")
 _ENTER = (
     'hostname "$1" && mount --bind "$2/machines/$1" "$2/own" && mount -t tmpfs none "$2/machines"'
     ' && cd "$HOME" && shift 2 && "$@"; exit'
@@ -167,7 +165,7 @@ class Machines:
 
     def start_head(self):
         self._start_node(
-            "head", "--head", "--port=6379", *HEAD_OPTIONS, f"--node-ip-address={HEAD}"
+            "head", "--head", "--port=6379", "--disable-usage-stats", f"--node-ip-address={HEAD}"
         )
         self.wait_for("head", lambda: answers(8265))
 
@@ -217,4 +215,8 @@ class Machines:
         return key
 
 
-_NODE = ("ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000")
+# With --block, Ray would end the node when its Ray Client server gives up on a slow start.
+_NODE = (
+    *("bash", "-c", 'ray start "$@" && exec sleep infinity', "node"),
+    *("--num-cpus=1", "--object-store-memory=100000000"),
+)

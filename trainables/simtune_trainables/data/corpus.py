@@ -4,6 +4,7 @@ import array
 import collections
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.noise import KINDS, Pair, add_noise
 from simtune_trainables.data.parallel import ParallelText
-from simtune_trainables.data.text import spread
+from simtune_trainables.data.text import spread, thinned
 from simtune_trainables.data.vocabulary import Vocabularies, learn_pieces
 
 _SIDES = ("source", "target")
@@ -23,12 +24,24 @@ _UNRELATED = 100_000
 """How many targets noise draws from."""
 
 
+@dataclass(frozen=True)
+class _Sample:
+    """Lines to learn pieces from. They are read anew each time, and never held."""
+
+    text: ParallelText
+    sides: tuple[int, ...]
+    at_most: int
+
+    def __iter__(self) -> Iterator[str]:
+        for side in self.sides:
+            yield from thinned(self.text.lines(side), self.text.length, self.at_most)
+
+
 def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     text = ParallelText.open(workspace.inputs["text"])
     subwords = settings["subwords"]
     at_most = text.length if text.marker else _LINES_FOR_SENTENCEPIECE
-    samples = [spread(text.lines(side), text.length, at_most) for side in (0, 1)]
-    groups = [samples[0] + samples[1]] if subwords["joint"] else samples
+    groups = [_Sample(text, s, at_most) for s in ([(0, 1)] if subwords["joint"] else [(0,), (1,)])]
     units = [text.unit(0), text.unit(1)]
     sides = [subwords, {**subwords, "size": subwords.get("target_size", subwords.get("size"))}]
     pieces = [

@@ -127,7 +127,11 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 def spread(lines: Iterable[str], length: int, at_most: int) -> list[str]:
     """Evenly spaced lines out of `length`, so that a sample covers all of a concatenated corpus."""
-    return [line for index, line in enumerate(lines) if index * at_most % length < at_most]
+    return list(thinned(lines, length, at_most))
+
+
+def thinned(lines: Iterable[str], length: int, at_most: int) -> Iterator[str]:
+    return (line for index, line in enumerate(lines) if index * at_most % length < at_most)
 
 
 def parallel_length(paths: Sequence[Path]) -> int:

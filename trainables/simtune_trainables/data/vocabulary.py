@@ -148,8 +148,8 @@ def _escape(line: str) -> str:
     return line.replace(_WORD_START, "_")
 
 
-def learn_pieces(lines: Sequence[str], settings: Mapping[str, Any], by_character: bool) -> bytes:
-    """The content of a vocabulary file.
+def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any], by_character: bool) -> bytes:
+    """The content of a vocabulary file. `lines` may be gone through twice.
 
     With `by_character`, no piece holds two characters of a script without spaces. Otherwise the
     pieces read so far would depend on characters that have not arrived.
