@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 
 _LOGIN = re.compile(r"(?<=://)[^/?#\s\"']*@")
+# SQLAlchemy lets a password hold any character. Digits and a slash are a port.
+_LOOSE_LOGIN = re.compile(r"(?<=://)[^/:@]*:(?!\d+/).*@", re.DOTALL)
 _SECRET_NAME = re.compile(r"(^|_)(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # a shorter value, such as "1", also occurs in harmless text
 
@@ -17,7 +19,7 @@ def has_login(text: str) -> bool:
 
 def public_address(uri: str) -> str:
     """Without the login, and without the query, where database drivers take a password too."""
-    return _LOGIN.sub("", uri).partition("?")[0]
+    return _LOGIN.sub("", _LOOSE_LOGIN.sub("", uri)).partition("?")[0]
 
 
 def redact(text: str, secrets: list[str] | None = None) -> str:

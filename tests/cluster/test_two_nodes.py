@@ -236,6 +236,20 @@ def test_the_laptop_uses_a_model_of_the_bucket_before_and_after_gc(
     assert json.loads(simtune("plan", study[0], "--home", HOME, "--json").stdout)["stages"] == {}
 
 
+def test_ray_job_stop_ends_a_run_cleanly_and_submitting_again_finishes_it(machines, simtune, study):
+    config = {"fault": {"kind": "hang", "times": 1}}
+    sweep = lab_project(machines.own / "lab", "stopped", config=config, tracking={"uri": MLFLOW})
+    submit = ("submit", sweep, "--address", DASHBOARD, "--home", HOME)
+    job = json.loads(simtune(*submit, "--detach", "--json").stdout)["job"]
+    wait_until(lambda: list(machines.disk("head").glob("home/.cache/*/*/stages/*/*/*/hanging")))
+    assert machines.run("ray", "job", "stop", job, "--address", DASHBOARD).returncode == 0
+    assert stored.read_sweep("stopped", HOME).state == "interrupted"
+    client = MlflowClient(MLFLOW)
+    runs = client.search_runs([client.get_experiment_by_name("stopped").experiment_id])
+    assert {run.info.status for run in runs} == {"KILLED"}
+    assert "105.00" in simtune(*submit).stderr
+
+
 def test_no_credential_is_in_the_store_the_log_or_mlflow(machines, bucket, study):
     contents = [bucket.open_input_stream(path, None).read() for path in objects(bucket, "store")]
     files = [p for p in machines.disk("mlflow").rglob("*") if p.is_file() and ".ray" not in p.parts]

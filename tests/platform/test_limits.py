@@ -1,9 +1,14 @@
 """What is too large is refused before it is expanded, and no credential is kept or shown."""
 
+from urllib.parse import quote
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lab import TRAINABLE, cli, run_here, start, sweep_of, write_sweep
 from simtune import InputError
+from simtune.credentials import public_address
 from simtune.engine.execution import Execution
 from simtune.store.store import Store
 
@@ -104,6 +109,13 @@ def test_no_credential_reaches_the_store(tmp_path, monkeypatch):
     assert record.cells[0].message.endswith("https://host/simple refused ***")
     stored = "".join(p.read_text() for p in (tmp_path / "home").rglob("*") if p.is_file())
     assert "logging in with ***" in stored and SECRET not in stored
+
+
+@given(st.text(min_size=1).map("p{}".format), st.sampled_from(["host", "host:5432/db"]))
+def test_no_part_of_a_password_stays_in_a_recorded_address(password, rest):
+    assert public_address(f"postgresql://me:{password}@{rest}") == f"postgresql://{rest}"
+    assert public_address(f"mysql://{rest}?password={quote(password)}") == f"mysql://{rest}"
+    assert public_address("sqlite:////a:b@c/mlflow.db") == "sqlite:////a:b@c/mlflow.db"
 
 
 def test_a_home_is_a_folder_a_file_uri_or_s3(tmp_path):

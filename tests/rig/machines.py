@@ -18,7 +18,6 @@ from rig import PATIENCE, require_isolation, wait_until
 
 BIN = Path(sys.executable).parent
 DASHBOARD, MLFLOW, S3 = "http://127.0.0.1:8265", "http://127.0.0.1:5000", "http://127.0.0.1:8333"
-# Given 127.0.0.1, a joining node would look for a route to the internet, to learn its own address.
 HEAD = "127.0.0.10"
 _ENTER = (
     'hostname "$1" && mount --bind "$2/machines/$1" "$2/own" && mount -t tmpfs none "$2/machines"'
@@ -170,7 +169,11 @@ class Machines:
         self.wait_for("head", lambda: answers(8265))
 
     def start_worker(self):
-        """Its ports must differ from the head's."""
+        """Its ports must differ from the head's.
+
+        A joining node always asks the kernel for a route to the internet, to learn its own address.
+        In these namespaces there is none, and nothing is sent.
+        """
         ports = {"min-worker": 22010, "max-worker": 22999, "dashboard-agent-listen": 22001}
         self._start_node(
             "worker",

@@ -1,4 +1,4 @@
-"""A store on a real file system of one megabyte."""
+"""A real file system that fills up, and Ray's real guard on memory."""
 
 import shutil
 import subprocess
@@ -40,3 +40,12 @@ def test_a_full_disk_stops_the_sweep_and_costs_nothing_finished(machines, option
         assert [f"working on step {n}" in outcome.err for n in (2, 3)] == [False, True]
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_stage_that_ray_kills_for_memory_is_told_what_to_lower(machines):
+    path = write_sweep(
+        machines.own, "hungry", config={"fault": {"kind": "hang", "stage": "pretraining"}}
+    )
+    done = machines.run("simtune", "run", path, RAY_memory_usage_threshold="0.001")
+    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    assert "its node ran out of memory; lower its batch" in done.stderr, done.stderr
