@@ -15,6 +15,7 @@ import collections
 import contextlib
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -40,7 +41,14 @@ search:
     kd.opd_weight: {low: 0.1, high: 2, log: true}
 resources: {parallel: 1}
 """
-PHASES = ("preparation", "training", "checkpointing", "evaluation", "tracking")
+PHASES = (
+    "preparation",
+    "training",
+    "checkpointing",
+    "evaluation",
+    "tracking",
+    "start of a training",
+)
 _PREPARING = ("text", "corpus", "aligner")
 _WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
 
@@ -98,6 +106,9 @@ def phase_of(attempt):
         return "between stages"
     if kind != "training":
         return "preparation" if kind in _PREPARING else "evaluation"
+    log = attempt / "log.txt"
+    if not (log.exists() and re.search(r"^\d+/\d+ .*\n\Z", log.read_text(), re.MULTILINE)):
+        return "start of a training"
     folders = list(attempt.glob("checkpoints/*"))
     whole = len(folders) < 2 and all((f / "checkpoint.json").exists() for f in folders)
     return "training" if whole else "checkpointing"
@@ -135,9 +146,12 @@ def wait_for_moment(run, wanted, seconds):
         assert time.monotonic() < patience, run.log.read_text()
         if deadline is None and run.attempt() and (workers := run.family("ray::StageTrainable")):
             deadline = time.monotonic() + seconds
-        if deadline and (wanted in run.phases() or time.monotonic() > deadline):
+        phases = run.phases() if deadline else set()
+        if "start of a training" in phases and wanted not in phases:
+            deadline = time.monotonic() + seconds  # or most kills would hit an import
+        if deadline and (wanted in phases or time.monotonic() > deadline):
             return workers
-        time.sleep(0.01 if deadline else 0.05)
+        time.sleep(0.01 if phases - {"start of a training"} else 0.03)
     return None
 
 
@@ -154,11 +168,11 @@ def disturb(sweep, home, rng, kills, tally):
         victim = rng.choices(["worker", "driver", "machine"], [15, 4, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
         wanted = wanted if sent else "preparation"  # which is over early
-        workers = wait_for_moment(run, wanted, rng.uniform(1, 8))
+        workers = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
         if workers is None:
             break
         if wanted == "training":
-            time.sleep(pause * 10)
+            time.sleep(pause)
         attempt, tracking = run.attempt(), "tracking" in run.phases()
         hits[attempt and attempt.parent] += 1
         if hits[attempt and attempt.parent] > _WORKER_KILLS_A_STAGE:

@@ -86,7 +86,7 @@ def run_and_report(
     if as_json:
         print_json(result_rows(record))
     else:
-        importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record)
+        importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record, home)
     _print_ending(record, home, as_json)
     raise typer.Exit(0 if record.state == "done" else 1)
 
