@@ -128,7 +128,7 @@ class Machines:
         options = (
             f"-dir={self.own} -s3.config={self.own}/s3.json -filer.localSocket={self.own}/f.sock "
             f"-s3.localSocket={self.own}/s.sock -ip=127.0.0.1 -s3 -s3.port.iceberg=0 "
-            "-master.telemetry=false -master.electionTimeout=1s -master.volumeSizeLimitMB=64 "
+            "-master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=64 "
             "-volume.max=100 -volume.minFreeSpace=10MiB"
         )
         self.start("s3", "weed", "server", *options.split())
