@@ -9,6 +9,7 @@ With the defaults, quality is 1 + 4 × 1 = 5 on validation data and 105 on test 
 latency.
 """
 
+import functools
 import json
 import os
 import signal
@@ -89,6 +90,8 @@ class LabSettings(Settings):
     tests: dict[str, float] = Field(default_factory=lambda: {"test": 100})
     """Each test split's offset."""
     fault: Fault | None = None
+    pause: float = 0
+    """Seconds that each step, and each checkpoint, takes."""
     note: str = ""
     """Has no effect."""
 
@@ -124,6 +127,7 @@ class Lab:
             fault = settings.fault
             if fault and fault.stage == kind and weight >= fault.from_weight:
                 values = values | {"fault": fault.model_dump(include={"kind", "step", "times"})}
+            values = values | {"pause": settings.pause} if settings.pause else values
             return Stage(kind, 1, f"{__name__}:build_{kind}", values, inputs, **more)
 
         data = Download(**settings.remote.model_dump()) if settings.remote else settings.data
@@ -148,6 +152,7 @@ class Lab:
 
 
 def _strike(settings, workspace, step=None):
+    time.sleep(settings.get("pause", 0))
     fault = settings.get("fault")
     attempts = len(list(workspace.out.parent.parent.iterdir()))
     if not fault or step not in (None, fault["step"]) or attempts > fault["times"]:
@@ -174,6 +179,12 @@ def _write(folder: Path, **state):
     (folder / "state.json").write_text(json.dumps(state))
 
 
+def _save(settings, folder: Path, **state):
+    (folder / "state.json").write_text("{")
+    time.sleep(settings.get("pause", 0))
+    _write(folder, **state)
+
+
 def build_pretraining(settings, workspace):
     _strike(settings, workspace)
     data = workspace.inputs.get("data")
@@ -194,7 +205,7 @@ def build_training(settings, workspace):
             step,
             steps,
             {"train/loss": 1 / step, "valid/quality": level},
-            checkpoint=lambda folder, s=step, v=level: _write(folder, step=s, level=v),
+            checkpoint=functools.partial(_save, settings, step=step, level=level),
         )
     _write(workspace.out, level=level, weight=weight)
 

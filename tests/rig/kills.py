@@ -5,7 +5,10 @@
 A kill hits a worker, the driver, or the machine: the driver with all that it started. One that
 hits a worker while MLflow is being written takes MLflow's writer too.
 
-A small real sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
+With `--recipe lab`, the tests' trivial recipe stands in for real training, whose imports take most
+of the time after each kill.
+
+A small sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
 kills are spent. The seed fixes whom each kill hits, the phase that it waits for and how long it
 waits at most; what it then interrupts depends on timing, and is counted from what the store holds.
 """
@@ -24,6 +27,7 @@ from pathlib import Path
 
 import psutil
 
+from lab import write_sweep
 from rig import PATIENCE, require_isolation, wait_until
 from rig.project import write_project
 from simtune.stored import read_sweep, result_rows, trial_rows
@@ -49,7 +53,7 @@ PHASES = (
     "tracking",
     "start of a training",
 )
-_PREPARING = ("text", "corpus", "aligner")
+_PREPARING = ("text", "corpus", "aligner", "overlap", "pretraining")
 _WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
 
 
@@ -128,7 +132,7 @@ def outcome(home):
             run.data.tags["kind"],
             run.info.run_name,
             run.info.status,
-            run.data.metrics.get("bleu"),
+            run.data.metrics,
             [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, "train/loss")],
         )
         for run in client.search_runs([client.get_experiment_by_name(NAME).experiment_id])
@@ -144,14 +148,14 @@ def wait_for_moment(run, wanted, seconds):
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
         assert time.monotonic() < patience, run.log.read_text()
-        if deadline is None and run.attempt() and (workers := run.family("ray::StageTrainable")):
+        if deadline is None and run.attempt() and (workers := run.family("Trainable")):
             deadline = time.monotonic() + seconds
         phases = run.phases() if deadline else set()
         if "start of a training" in phases and wanted not in phases:
             deadline = time.monotonic() + seconds  # or most kills would hit an import
         if deadline and (wanted in phases or time.monotonic() > deadline):
             return workers
-        time.sleep(0.01 if phases - {"start of a training"} else 0.03)
+        time.sleep(0.015 if phases - {"start of a training"} else 0.05)
     return None
 
 
@@ -200,19 +204,34 @@ def disturb(sweep, home, rng, kills, tally):
     return sent
 
 
-def main(kills, seed, trials=4, updates=60):
+def write_kills(folder, recipe, trials):
+    if recipe == "kd_simt":
+        return write_project(folder, NAME, 40, SECTIONS.replace("TRIALS", str(trials)))
+    search = {"trials": 2 * trials, "parallel": 1, "pruner": "successive_halving"}
+    return write_sweep(
+        folder,
+        NAME,
+        config={"pause": 0.25, "train.steps": 6},
+        variants={"baseline": {"boost.enabled": False}, "boosted": {}},
+        search=search | {"space": {"boost.weight": {"low": 0.1, "high": 2}}},
+        seeds=[1, 2, 3],
+        resources={"parallel": 1},
+    )
+
+
+def main(kills, seed, recipe="kd_simt", trials=4):
     require_isolation()
     rng, tally = random.Random(seed), collections.Counter()
     with tempfile.TemporaryDirectory(prefix="st", ignore_cleanup_errors=True) as scratch:
         folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
-        sweep = write_project(folder, NAME, updates, SECTIONS.replace("TRIALS", str(trials)))
+        sweep = write_kills(folder, recipe, trials)
         Run(sweep, folder / "calm").finish()
         expected, rounds = outcome(folder / "calm"), 0
         assert all(expected)
         while tally.total() < kills:
             rounds += 1
             home = folder / f"round{rounds}"
-            disturb(sweep, home, rng, min(kills - tally.total(), 20), tally)
+            disturb(sweep, home, rng, kills - tally.total(), tally)
             wait_until(lambda h=home: not (h / "sweeps" / NAME / "heartbeat.json").exists())
             for found, calm in zip(outcome(home), expected, strict=True):
                 assert found == calm, f"{found}\ndiffers from\n{calm}"
@@ -226,4 +245,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--recipe", choices=["kd_simt", "lab"], default="kd_simt")
     main(**vars(parser.parse_args()))
