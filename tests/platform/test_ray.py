@@ -116,7 +116,7 @@ def test_a_killed_worker_is_replaced_and_its_training_resumes(searched):
     attempt = Store(path.parent / "home").attempt(record.finals[0].attempt)
     assert qualities(record, by=("cell", "seed"))["killed", 1] == 105
     assert re.findall(r"working on step (\d)", attempt.log.read_text()) == ["3", "4"]
-    assert "killed seed 1 failed, and is tried again: its Ray worker was lost: it was killed" in err
+    assert re.search("killed seed 1 failed, and is tried again: .* lost: .*it was killed", err)
 
 
 def test_actors_are_reused(searched):

@@ -137,6 +137,8 @@ def _explain_loss(said: str) -> Failure:
         return Failure(cause="crash", message=message, traceback=said)
     if "node has died" in said or "node was terminated" in said or "ActorUnschedulable" in said:
         cause = "its node has died or left the cluster"
+    elif "ActorUnavailable" in said:
+        cause = "it stopped answering, as when it was killed or its node has died"
     elif "OOM killer" in said:
         cause = "it was killed or crashed, often for lack of memory"
     else:
