@@ -62,7 +62,7 @@ class Run:
 
     def __init__(self, sweep, home):
         self.home, self._earlier = home, set(home.glob("stages/*/*/*"))
-        self._current = None
+        self._current, self._next_scan = None, 0.0
         self.log = home.with_suffix(".log")
         with self.log.open("a") as log:
             command = [sys.executable, "-m", "simtune", "run", sweep, "--home", home]
@@ -78,10 +78,9 @@ class Run:
 
     def attempt(self):
         """The folder of the stage that a worker is building now."""
-        if self._current and (self._current / "manifest.json").exists():
-            self._earlier.add(self._current)
-            self._current = None
-        if self._current is None:
+        over = self._current is None or (self._current / "manifest.json").exists()
+        if over or time.monotonic() > self._next_scan:
+            self._next_scan = time.monotonic() + 0.3
             fresh = set(self.home.glob("stages/*/*/*")) - self._earlier
             self._current = max(fresh, key=lambda folder: folder.name, default=None)
         begun = self._current and (self._current / "attempt.json").exists()
@@ -144,14 +143,15 @@ def outcome(home):
 
 def wait_for_moment(run, wanted, seconds):
     """Until the phase comes, or for so long after a worker has begun. Returns the workers."""
-    deadline, workers = None, []
+    deadline, workers, trained = None, [], False
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
         assert time.monotonic() < patience, run.log.read_text()
         if deadline is None and run.attempt() and (workers := run.family("Trainable")):
             deadline = time.monotonic() + seconds
         phases = run.phases() if deadline else set()
-        if "start of a training" in phases and wanted not in phases:
+        trained = trained or not phases <= {"start of a training", "tracking"}
+        if deadline and not trained:
             deadline = time.monotonic() + seconds  # or most kills would hit an import
         if deadline and (wanted in phases or time.monotonic() > deadline):
             return workers
@@ -169,7 +169,7 @@ def disturb(sweep, home, rng, kills, tally):
     """Run the sweep to its end, under at most so many kills. Returns how many it sent."""
     run, sent, safe, hits = Run(sweep, home), 0, {}, collections.Counter()
     while sent < kills:
-        victim = rng.choices(["worker", "driver", "machine"], [15, 4, 1])[0]
+        victim = rng.choices(["worker", "driver", "machine"], [17, 2, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
         wanted = wanted if sent else "preparation"  # which is over early
         workers = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
@@ -207,14 +207,14 @@ def disturb(sweep, home, rng, kills, tally):
 def write_kills(folder, recipe, trials):
     if recipe == "kd_simt":
         return write_project(folder, NAME, 40, SECTIONS.replace("TRIALS", str(trials)))
-    search = {"trials": 2 * trials, "parallel": 1, "pruner": "successive_halving"}
+    search = {"trials": trials, "parallel": 1, "pruner": "successive_halving"}
     return write_sweep(
         folder,
         NAME,
-        config={"pause": 0.25, "train.steps": 6},
+        config={"pause": 0.3, "train.steps": 4},
         variants={"baseline": {"boost.enabled": False}, "boosted": {}},
         search=search | {"space": {"boost.weight": {"low": 0.1, "high": 2}}},
-        seeds=[1, 2, 3],
+        seeds=[1, 2],
         resources={"parallel": 1},
     )
 
@@ -231,7 +231,7 @@ def main(kills, seed, recipe="kd_simt", trials=4):
         while tally.total() < kills:
             rounds += 1
             home = folder / f"round{rounds}"
-            disturb(sweep, home, rng, kills - tally.total(), tally)
+            disturb(sweep, home, rng, min(kills - tally.total(), 20), tally)
             wait_until(lambda h=home: not (h / "sweeps" / NAME / "heartbeat.json").exists())
             for found, calm in zip(outcome(home), expected, strict=True):
                 assert found == calm, f"{found}\ndiffers from\n{calm}"

@@ -86,7 +86,8 @@ def raw_lines(path: Path) -> Iterator[str]:
     if content_suffix(path) in _ARCHIVES:
         raise InputError(f"{path} is an archive; unpack it, and name the file that it holds")
     try:
-        with _OPENERS.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path) as file:
+        opener = _OPENERS.get(path.suffix.lower())
+        with opener(path) if opener else path.open("rb") as file:
             yield from _decoded(iter(lambda: file.readline(MOST_LINE_BYTES + 1), b""), path)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: cannot be read ({error}); check the file") from None

@@ -26,17 +26,17 @@ def xml_rows(
         ours = {ref.get("translator", ""): ref for ref in references if ref.get("lang") == target}
         if original.get("lang") == source and (ours or not references):
             documents.append((document.get("id"), original, ours))
-    known = sorted({name for *_, references in documents for name in references})
+    known = sorted({name for *_, ours in documents for name in ours})
     if not known:
         found = f"it has {', '.join(sorted(pairs))}" if pairs else "it has no <src> with a <ref>"
         raise InputError(
             f"{path} has no references from {source} to {target}: {found}; check data.source and "
             "data.target, and give a file of one side as `source` or `target`"
         )
-    for name, original, references in documents:
+    for name, original, ours in documents:
         sides = [_segments(original)]
         for translator in translators or known:
-            side = _segments(references[translator]) if translator in references else []
+            side = _segments(ours[translator]) if translator in ours else []
             if [number for number, _ in side] != [number for number, _ in sides[0]]:
                 raise InputError(
                     f"{path}: translator {translator} has not exactly the segments of document "
