@@ -144,7 +144,7 @@ def test_a_file_that_is_no_sweep_is_refused(refused, content, message):
         ("--set", "config.train.steps", "write it as KEY=VALUE"),
         ("--set", "seeds=[1,", "--set: not valid YAML"),
         ("--rerun", "trainig", "did you mean training?"),
-        ("--home", "s3://bucket/x", "must be a folder"),
+        ("--home", "gs://bucket/x", "give a folder, or s3://"),
         ("--home", "sweep.yaml", "cannot write"),
     ],
 )
