@@ -172,8 +172,9 @@ def test_attachments_go_to_the_mlflow_that_the_sweep_used(client, store, tmp_pat
 def test_a_killed_writer_is_replaced_and_a_doubled_run_is_dropped(client, store):
     [sweep] = runs(client, "lab", "sweep").values()
     client.create_run(sweep.info.experiment_id, tags=sweep.data.tags, run_name="lab")
+    others = psutil.Process().children()
     tracker = Tracker(store, "lab", None)
-    [writer] = [p for p in psutil.Process().children() if "simtune.tracking.follow" in p.cmdline()]
+    [writer] = [child for child in psutil.Process().children() if child not in others]
     writer.kill()
     assert tracker.close() is None
     [kept] = runs(client, "lab", "sweep").values()

@@ -229,7 +229,7 @@ SENTENCE = st.text(
 
 @given(st.lists(st.tuples(SENTENCE, SENTENCE), max_size=4))
 def test_any_sentences_come_back_from_any_form(pairs):
-    pairs = [("a", "b"), *pairs, ("y", "z")]
+    pairs = [("a", "b"), *(pair for pair in pairs if "".join(pair).strip())]
     de, en = zip(*pairs, strict=True)
     expected, languages = [list(map(normalise, pair)) for pair in pairs], ("de", "en")
     forms = {

@@ -70,7 +70,7 @@ def signals_held() -> Iterator[None]:
 @contextlib.contextmanager
 def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, utils
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -83,6 +83,12 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTER = False
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+
+        # With the packages for Ray Jobs installed, the node's agent loads them all. Nothing here
+        # needs them, and on a busy machine they take longer than Ray lets a node take to start.
+        check = "get_dashboard_dependency_error"
+        stack.callback(setattr, utils, check, getattr(utils, check))
+        setattr(utils, check, lambda: ImportError("not wanted"))
 
         # A head node asks the cloud metadata addresses where it is, unless its home has this file.
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="simtune-"))

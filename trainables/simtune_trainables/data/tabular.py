@@ -19,8 +19,8 @@ _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 def tsv_rows(
     path: Path, columns: Columns, header: bool | None, quoted: bool | None, languages: Sequence[str]
 ) -> Iterator[list[str]]:
-    """Only a tab ends a cell. Quotes are text, as in most corpora, unless `quoted`."""
-    lines = itertools.dropwhile(lambda line: not line[1].strip(), enumerate(raw_lines(path), 1))
+    """A blank row is no pair. Quotes are text, as in most corpora, unless `quoted`."""
+    lines = (line for line in enumerate(raw_lines(path), 1) if line[1].strip())
     first = next(lines, None)
     if first is None:
         return
@@ -35,11 +35,8 @@ def tsv_rows(
                 f"{path}:{start}: this looks like a header; add header: true, or else header: false"
             )
         lines = itertools.chain([first], lines)  # type: ignore[assignment]
-    blank, doubled_at, bare = 0, None, False
+    doubled_at, bare = None, False
     for number, line in lines:
-        if not line.strip():
-            blank += 1
-            continue
         cells = _cells(path, number, line, quoted)
         if len(cells) != len(names):
             raise InputError(
@@ -50,8 +47,6 @@ def tsv_rows(
         for cell in (cell for cell in row if '"' in cell) if quoted is None else ():
             bare = bare or not _QUOTED.fullmatch(cell)
             doubled_at = doubled_at or (number if '""' in cell[1:-1] else None)
-        yield from [[""] * len(row)] * blank
-        blank = 0
         yield row
     # A spreadsheet encloses every cell that holds a quote, and doubles those within.
     if doubled_at and not bare:
