@@ -106,6 +106,19 @@ def test_a_live_then_interrupted_then_resumed_training_is_one_run(client, store)
         assert history(client, done, "valid_quality") == [(0, 13)]
 
 
+def test_a_step_that_was_sent_unrecorded_and_then_trained_again_is_one_point(client, store):
+    sweep = sweep_of("repeated", config={"train.rate": 11, "train.keep_last": 2})
+    record = run_here(sweep, store.home, stop_after=3)
+    mirror(client, store, record)
+    [model] = runs(client, "repeated", "model").values()
+    # As if the writer had been killed before it noted step 2, and the worker before it saved it.
+    tag = "mlflow.simtune.curve"
+    client.set_tag(model.info.run_id, tag, model.data.tags[tag].replace("@2", "@1"))
+    store.attempt(record.finals[0].attempt).checkpoints()[0].record_file.unlink()
+    mirror(client, store, run_here(sweep, store.home))
+    assert history(client, model, "valid/quality") == [(1, 12), (2, 23), (3, 34), (4, 45)]
+
+
 def test_a_new_winner_and_a_dropped_variant_leave_no_stale_result(client, store):
     def results(**sections):
         mirror(client, store, run_here(sweep_of("edited", **sections), store.home))

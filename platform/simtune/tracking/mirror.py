@@ -27,6 +27,8 @@ class _Known:
     status: str
     tags: dict[str, str]
     metrics: dict[str, float] = field(default_factory=dict)
+    unchecked: set[str] = field(default_factory=set)
+    """Metrics of which an earlier writer may have sent more points than its tag says."""
 
 
 class Mirror:
@@ -51,7 +53,9 @@ class Mirror:
             for run in page:
                 if identity := run.data.tags.get(IDENTITY):
                     info, data = run.info, run.data
-                    known = _Known(info.run_id, info.status, data.tags, data.metrics)
+                    known = _Known(
+                        info.run_id, info.status, data.tags, data.metrics, set(data.metrics)
+                    )
                     if self._known.setdefault(identity, known) is not known:
                         doubles.append(known)
         # A request to create a run is sent again when its answer is lost.
@@ -115,6 +119,13 @@ class Mirror:
             for point in fresh
             for name, value in point.metrics.items()
         ]
+        # A step that was trained again has another time, so MLflow would keep both points.
+        doubtful = known.unchecked & {metric.key for metric in metrics}
+        history = (
+            m for key in doubtful for m in self._client.get_metric_history(known.run_id, key)
+        )
+        sent = {(metric.key, metric.step) for metric in history}
+        metrics = [metric for metric in metrics if (metric.key, metric.step) not in sent]
         now = int(time.time() * 1000)
         metrics += [
             Metric(k, v, now, 0) for k, v in run.metrics.items() if known.metrics.get(k) != v
