@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lab import cli, qualities, run_here, write_sweep
 from simtune import InputError
 from simtune.sweep.load import Sweep
-from simtune.sweep.reader import apply_override, read_sweep_file
+from simtune.sweep.reader import apply_override, parse_sweep, read_sweep_text
 from simtune.sweep.tree import Node, Place, nest
 
 HEAD = "trainable: lab.recipe:Lab\nconfig:\n  note: x\n"
@@ -91,7 +91,7 @@ BAD = [
     ("resources: {gpu: 2}", "4: resources.gpu = 2", "less than or equal to 1"),
     ("runtime_env: {py_module: [x]}", "4: runtime_env.py_module", "did you mean py_modules?"),
     ("runtime_env: {py_modules: [x]}", '4: runtime_env.py_modules = ["x"]', "there is no"),
-    ("runtime_env: {env_vars: {A: 1}}", '4: runtime_env.env_vars = {"A": 1}', '{NAME: "1"}'),
+    ("runtime_env: {env_vars: {A: 1}}", "4: runtime_env.env_vars", '{NAME: "1"}'),
 ]
 
 
@@ -144,7 +144,7 @@ def test_a_file_that_is_no_sweep_is_refused(refused, content, message):
         ("--set", "config.train.steps", "write it as KEY=VALUE"),
         ("--set", "seeds=[1,", "--set: not valid YAML"),
         ("--rerun", "trainig", "did you mean training?"),
-        ("--home", "s3://bucket/x", "must be a folder"),
+        ("--home", "gs://bucket/x", "give a folder, or s3://"),
         ("--home", "sweep.yaml", "cannot write"),
     ],
 )
@@ -168,7 +168,7 @@ def read(tmp_path_factory):
 
     def plain(text):
         path.write_bytes(text.encode())
-        return read_sweep_file(path).plain()
+        return parse_sweep(path, read_sweep_text(path)).plain()
 
     return plain
 

@@ -30,7 +30,7 @@ def test_a_hopeless_trial_stops_early_and_keeps_only_its_last_checkpoint(tmp_pat
     assert (states(record), qualities(record)) == (ONE_PRUNED, {"default": 101 + 4 * 6})
     attempt = Store(tmp_path).attempt(record.trials[3].attempt)
     assert ([point.step for point in attempt.curve()], attempt.manifest) == ([1], None)
-    assert [int(folder.name) for folder in attempt.checkpoint_folders()] == [1]
+    assert [int(saved.folder.name) for saved in attempt.checkpoints()] == [1]
     assert record.trials[3].valid["quality"] is None
 
 
@@ -84,3 +84,11 @@ def test_a_pruner_that_sees_no_curve_says_so(tmp_path):
     record = run_here(pruned_sweep(), tmp_path, ["search.objectives={cost: min}"])
     assert states(record) == ["done"] * 5
     assert "nothing can be pruned" in record.warnings[0]
+
+
+def test_a_search_at_one_latency_says_that_pruning_is_not(tmp_path):
+    search = {"trials": 1, "pruner": "median", "space": {"boost.weight": {"values": [1, 2]}}}
+    sweep = sweep_of(search=search, evaluate={"latency": [0, 3]})
+    assert run_here(sweep, tmp_path).warnings == []
+    [warning] = run_here(sweep, tmp_path, ["search.latency=3"]).warnings
+    assert "scored at latency 3, but pruned by the curve" in warning

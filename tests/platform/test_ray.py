@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from lab import qualities, run_here, write_sweep
-from simtune.engine.local_ray import _signals_held
+from simtune.engine.local_ray import signals_held
 from simtune.store.store import Store
 from simtune.stored import result_rows
 
@@ -116,7 +116,7 @@ def test_a_killed_worker_is_replaced_and_its_training_resumes(searched):
     attempt = Store(path.parent / "home").attempt(record.finals[0].attempt)
     assert qualities(record, by=("cell", "seed"))["killed", 1] == 105
     assert re.findall(r"working on step (\d)", attempt.log.read_text()) == ["3", "4"]
-    assert "killed seed 1 failed, and is tried again: its Ray worker was lost: it was killed" in err
+    assert re.search("killed seed 1 failed, and is tried again: .* lost: .*it was killed", err)
 
 
 def test_actors_are_reused(searched):
@@ -141,16 +141,17 @@ def hanging(folder):
     return len(list(folder.glob("home/stages/training/*/*/hanging")))
 
 
-def test_ctrl_c_and_sigterm_give_130_and_the_same_command_finishes(folder):
-    path = write_sweep(folder, config={"fault": {"kind": "hang", "times": 2}})
+def test_ctrl_c_sigterm_and_sighup_give_130_and_the_same_command_finishes(folder):
+    path = write_sweep(folder, config={"fault": {"kind": "hang", "times": 3}})
     command = ("-m", "simtune", "run", path)
-    for hung, (send, number) in enumerate([(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]):
+    stops = [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGHUP)]
+    for hung, (send, number) in enumerate(stops):
         process = launch(folder, *command)
         wait_until(lambda p=process, n=hung: p.poll() is not None or hanging(folder) > n)
         assert len(marked(folder)) > 3
         send(process.pid, number)
         status, _, err = finish(process, folder)
-        assert status == 130 and "Traceback" not in err, err
+        assert status == 130 and "resumes the sweep" in err and "Traceback" not in err, err
         assert Store(folder / "home").read_sweep("lab").state == "interrupted"
     status, out, err = finish(launch(folder, *command), folder)
     assert status == 0 and "105.00" in out, err
@@ -159,7 +160,7 @@ def test_ctrl_c_and_sigterm_give_130_and_the_same_command_finishes(folder):
 
 def test_a_first_ctrl_c_waits_until_ray_has_started():
     started = False
-    with pytest.raises(KeyboardInterrupt), _signals_held():
+    with pytest.raises(KeyboardInterrupt), signals_held():
         signal.raise_signal(signal.SIGINT)
         started = True
     assert started

@@ -1,16 +1,20 @@
 """MLflow, for real, as a view of the store."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
-from lab import run_here, start, sweep_of
+from lab import cli, run_here, start, sweep_of, write_sweep
+from simtune import stored
 from simtune.store.store import Store
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
@@ -102,6 +106,19 @@ def test_a_live_then_interrupted_then_resumed_training_is_one_run(client, store)
         assert history(client, done, "valid_quality") == [(0, 13)]
 
 
+def test_a_step_that_was_sent_unrecorded_and_then_trained_again_is_one_point(client, store):
+    sweep = sweep_of("repeated", config={"train.rate": 11, "train.keep_last": 2})
+    record = run_here(sweep, store.home, stop_after=3)
+    mirror(client, store, record)
+    [model] = runs(client, "repeated", "model").values()
+    # As if the writer had been killed before it noted step 2, and the worker before it saved it.
+    tag = "mlflow.simtune.curve"
+    client.set_tag(model.info.run_id, tag, model.data.tags[tag].replace("@2", "@1"))
+    store.attempt(record.finals[0].attempt).checkpoints()[0].record_file.unlink()
+    mirror(client, store, run_here(sweep, store.home))
+    assert history(client, model, "valid/quality") == [(1, 12), (2, 23), (3, 34), (4, 45)]
+
+
 def test_a_new_winner_and_a_dropped_variant_leave_no_stale_result(client, store):
     def results(**sections):
         mirror(client, store, run_here(sweep_of("edited", **sections), store.home))
@@ -141,7 +158,47 @@ def test_an_unreachable_server_is_a_warning_without_its_password(store):
     assert "MLflow is not up to date" in warning and "secret" not in warning
 
 
+def test_a_silent_server_stalls_no_training_and_sync_fills_mlflow_in_later(client, store, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        path = write_sweep(tmp_path, "late", config={"train.rate": 7}, tracking={"uri": uri})
+        command = [sys.executable, "-m", "simtune", "run", path, "--home", store.home, "--no-ray"]
+        # With this, one request to the silent server would outlast the test.
+        patient = os.environ | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "100000"}
+        run = subprocess.Popen(command, env=patient, stderr=subprocess.PIPE, text=True)
+        while run.poll() is None and getattr(store.sweep("late").record(), "state", "") != "done":
+            time.sleep(0.2)
+    assert "`simtune sync` fills MLflow in" in run.communicate()[1] and run.returncode == 0
+    assert cli("sync", "late", "--home", store.home, "--uri", embedded_uri(store)).status == 0
+    assert runs(client, "late", "result")["default seed 1 latency 0"].data.metrics["quality"] == 129
+
+
+def test_attachments_go_to_the_mlflow_that_the_sweep_used(client, store, tmp_path):
+    run_here(sweep_of("elsewhere", tracking={"uri": embedded_uri(store)}), tmp_path / "home")
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report" / "table.txt").write_text("105")
+    assert stored.attach("elsewhere", tmp_path / "report", tmp_path / "home") is None
+    [sweep] = runs(client, "elsewhere", "sweep").values()
+    assert "table.txt" in [file.path for file in client.list_artifacts(sweep.info.run_id)]
+
+
+def test_a_killed_writer_is_replaced_and_a_doubled_run_is_dropped(client, store):
+    [sweep] = runs(client, "lab", "sweep").values()
+    client.create_run(sweep.info.experiment_id, tags=sweep.data.tags, run_name="lab")
+    others = psutil.Process().children()
+    tracker = Tracker(store, "lab", None)
+    [writer] = [child for child in psutil.Process().children() if child not in others]
+    writer.kill()
+    assert tracker.close() is None
+    [kept] = runs(client, "lab", "sweep").values()
+    assert kept.info.status == "FINISHED"
+    parents = {run.data.tags["mlflow.parentRunId"] for run in runs(client, "lab", "model").values()}
+    assert parents == {kept.info.run_id}
+
+
 def test_ui_serves_the_store_and_stops_with_its_server(store):
+    for name in ("uvicorn", "mlflow", "fastapi", "sitecustomize"):
+        (store.home / f"{name}.py").write_text("raise SystemExit('code in the store has run')")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
