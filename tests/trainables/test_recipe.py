@@ -91,7 +91,7 @@ def test_train_once_decode_once_score_many_times(tmp_path):
 
     files = small_corpus(tmp_path, [("a", "b")])["test"]
     assert new_kinds(evaluate={"latency": {"multipath": [3, 7]}}) == {"decoding", "scoring"}
-    assert new_kinds(data={"test": files}) == {"text", "decoding", "scoring"}
+    assert new_kinds(data={"test": files}) == {"text", "decoding", "scoring", "overlap"}
     assert new_kinds(evaluate={"bleu": {"lowercase": True}}) == {"scoring"}
     assert new_kinds(evaluate={"aligner": {"train": files}}) == {"text", "aligner", "scoring"}
     assert new_kinds(evaluate={"metrics": ["chrf", "s_faith", "dal", "phs"]}) == set()

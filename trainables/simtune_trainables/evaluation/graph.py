@@ -7,6 +7,7 @@ from typing import Any
 
 from simtune.recipe import Metric, Row, Stage
 from simtune_trainables.analysis import catalogue
+from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import text_stage
 from simtune_trainables.data.settings import Data, Split
 from simtune_trainables.evaluation.settings import EvaluateTranslation, Ibm2
@@ -31,7 +32,10 @@ def scored_rows(
         Row(
             name,
             latency,
-            tuple(ModelScoring(data, split, evaluate, name != "valid", system, latency).stages()),
+            (
+                *ModelScoring(data, split, evaluate, name != "valid", system, latency).stages(),
+                *overlap_stages(name, split, data),
+            ),
         )
         for name, split in splits.items()
         for latency in evaluate.latencies(system.policy)
