@@ -19,6 +19,7 @@ __all__ = [
     "Scoring",
     "SweepRecord",
     "attach",
+    "model_settings",
     "read_sweep",
     "result_rows",
     "scored_inputs",
@@ -79,6 +80,14 @@ def trial_rows(record: SweepRecord) -> list[dict[str, Any]]:
 def stage_output(stage_id: str, home: Home = None) -> Path:
     """The checked result folder of a finished stage, such as a model."""
     return _checked(_finished(Store(home), stage_id))
+
+
+def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:
+    """The config that some sweep of the store has for a model, if any still has it."""
+    store = Store(home)
+    records = map(store.read_sweep, store.sweep_names())
+    models = (model for record in records for model in (*record.finals, *record.trials))
+    return next((m.settings for m in models if model_id in (m.id, m.id.partition("-")[0])), None)
 
 
 def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:

@@ -219,6 +219,18 @@ def test_a_stored_or_exported_base_fine_tunes_to_the_same_bits_as_an_inline_one(
     assert [model.id for model in run_here(pinned, home).finals] == [final.id]
 
 
+def test_a_model_of_the_wrong_direction_is_refused_by_id_and_once_exported(world, tmp_path):
+    home, sweep = world["home"], world["sweep"]
+    assert cli("export", world["back"], tmp_path, "--home", home).status == 0
+    for model in (world["back"], str(tmp_path)):
+        with pytest.raises(InputError, match="translates en to de, and here"):
+            run_here(sweep | {"config": sweep["config"] | {"base": {"model": model}}}, home)
+    with pytest.raises(InputError, match="translates de to en, and here"):
+        run_here(
+            sweep | {"evaluate": {"round_trip": {"model": world["rows"]["base"]["model"]}}}, home
+        )
+
+
 def test_lambda_zero_is_plain_fine_tuning_and_measuring_changes_nothing(world, tmp_path):
     """The stage measures attributions at each validation, and this loop never does."""
     builder, config = (

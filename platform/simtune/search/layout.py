@@ -82,7 +82,7 @@ class Layout:
         goals = {name: sweep.metrics[name] for name in (*sweep.objectives, *search.constraints)}
         if all(metric.pitfall for metric in goals.values()):
             self.warnings += [
-                f"{name} alone is a poor goal: {metric.pitfall}; add bleu or hr to the objectives "
+                f"{name} alone is a poor goal: {metric.pitfall}; add a measure of quality to the objectives "
                 "or the constraints"
                 for name, metric in goals.items()
             ]

@@ -47,7 +47,7 @@ class Cell:
         parts = (
             f"{key.removesuffix('.type')}={value if isinstance(value, str) else json.dumps(value)}"
             for key, value in self.point.items()
-            if not any(f"{key}.".startswith(f"{name}.") for name in without)
+            if key not in without
         )
         return ",".join(parts)
 

@@ -19,7 +19,7 @@ from simtune.tracking.process import database, embedded_uri, mlflow_environment
 from simtune.tracking.views import VIEW_TAG, VIEWS
 
 _HOST = "127.0.0.1"
-_MOST_COMPARED = 20  # a link holds 40 characters for each run
+_MOST_COMPARED = 200  # a link holds 40 characters for each run
 
 
 def serve(store: Store, port: int) -> None:

@@ -10,7 +10,7 @@ from simtune_trainables.data.settings import Data
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import KDSettings, over
 from simtune_trainables.losses.settings import AttributionTerm
-from simtune_trainables.models.folder import marker_of, read_description
+from simtune_trainables.models.folder import marker_of
 from simtune_trainables.models.reference import ModelReference
 from simtune_trainables.policies.settings import PolicySettings
 from simtune_trainables.training.settings import Train
@@ -85,11 +85,7 @@ class AttributionSettings(Settings):
                 [base.kd_simt.data.source, base.kd_simt.data.target],
             )
         elif base.folder:
-            description = read_description(base.folder)
-            marker, languages = (
-                marker_of(base.folder),
-                description.get("huggingface", {}).get("languages"),
-            )
+            marker = marker_of(base.folder)
         elif base.model:
             return self
         if languages and languages != [data.source, data.target]:

@@ -37,7 +37,7 @@ def _export_model(model: str, folder: Path, average: int, home: str | None) -> N
     from simtune.recipe import InputError
     from simtune.stored import stage_checkpoints
     from simtune_trainables.models.export import export_model
-    from simtune_trainables.models.folder import locate_model
+    from simtune_trainables.models.folder import languages_of, locate_model
 
     source = locate_model(model, home)
     checkpoints = stage_checkpoints(model, home)[:average] if average else []
@@ -46,7 +46,7 @@ def _export_model(model: str, folder: Path, average: int, home: str | None) -> N
             f"--average {average}: this model kept only {len(checkpoints)} of its checkpoints; "
             f"set train.keep_last to {average}, and run its sweep with --rerun training"
         )
-    export_model(source, folder, checkpoints, model)
+    export_model(source, folder, checkpoints, model, languages_of(model, home))
     print(f"Wrote {folder}")
 
 

@@ -12,7 +12,13 @@ from simtune_trainables.models.any import open_model
 from simtune_trainables.models.folder import FORMAT, MODEL_FILE, WEIGHTS_FILE, read_description
 
 
-def export_model(model: Path, folder: Path, checkpoints: Sequence[Path], model_id: str) -> None:
+def export_model(
+    model: Path,
+    folder: Path,
+    checkpoints: Sequence[Path],
+    model_id: str,
+    languages: Sequence[str] | None = None,
+) -> None:
     """With `checkpoints`, the weights are the mean of the student's in those."""
     if checkpoints:
         opened = open_model(model, torch.device("cpu"))
@@ -28,4 +34,5 @@ def export_model(model: Path, folder: Path, checkpoints: Sequence[Path], model_i
     else:
         shutil.copytree(model, folder, dirs_exist_ok=True)
     origin = {"format": FORMAT, "id": model_id, "averaged_checkpoints": len(checkpoints)}
-    (folder / MODEL_FILE).write_text(json.dumps(read_description(model) | origin, indent=2))
+    about = read_description(model) | ({"languages": languages} if languages else {})
+    (folder / MODEL_FILE).write_text(json.dumps(about | origin, indent=2))

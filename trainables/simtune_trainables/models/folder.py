@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simtune.recipe import InputError
-from simtune.stored import Home, stage_output
+from simtune.stored import Home, model_settings, stage_output
 
 FORMAT = 1
 MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
@@ -35,3 +35,12 @@ def marker_of(folder: Path) -> str | None:
     file = folder / "vocabulary" / "vocabulary.json"
     marker: str | None = json.loads(file.read_text())["marker"] if file.is_file() else None
     return marker
+
+
+def languages_of(model: str, home: Home) -> list[str] | None:
+    """What a model translates from and into, as its folder or its sweep says."""
+    description = read_description(locate_model(model, home))
+    languages: list[str] | None = description.get("huggingface", description).get("languages")
+    if languages is None and not Path(model).is_dir() and (settings := model_settings(model, home)):
+        return [settings["data"]["source"], settings["data"]["target"]]
+    return languages

@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from simtune.recipe import Context, InputError, Progress, SettingError, Settings, Stage, Workspace
-from simtune_trainables.models.folder import locate_model, read_description
+from simtune_trainables.models.folder import languages_of, locate_model, read_description
 from simtune_trainables.policies.settings import OfflineSettings, PolicySettings, policy_kinds
 
 _HUGGINGFACE_KEYS = ("revision", "prefix", "source_code", "target_code")
@@ -54,6 +54,7 @@ class ModelReference(Settings):
     """The model's own names for the two languages, such as `deu_Latn`."""
 
     _folder: Path | None = PrivateAttr(None)
+    _languages: list[str] | None = PrivateAttr(None)
 
     @field_validator("model", "huggingface")
     @classmethod
@@ -76,7 +77,7 @@ class ModelReference(Settings):
         if self.model is not None and context.read_files and self._folder is None:
             try:
                 self._folder = locate_model(self.model, context.home)
-                read_description(self._folder)
+                self._languages = languages_of(self.model, context.home)
             except InputError as error:
                 raise SettingError("model", str(error)) from None
         return self
@@ -95,6 +96,11 @@ class ModelReference(Settings):
 
     def stage(self, source: str, target: str) -> Stage:
         """`source` and `target` are the languages that it is to translate between."""
+        if self._languages not in (None, [source, target]):
+            raise InputError(
+                f"the model {self.model} translates {' to '.join(self._languages or ())}, and here "
+                f"it would have to translate {source} to {target}; name a model of that direction"
+            )
         if self.huggingface is None:
             folder = self._folder
             files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder else []
