@@ -82,8 +82,8 @@ class Layout:
         goals = {name: sweep.metrics[name] for name in (*sweep.objectives, *search.constraints)}
         if all(metric.pitfall for metric in goals.values()):
             self.warnings += [
-                f"{name} alone is a poor goal: {metric.pitfall}; add a measure of quality to the objectives "
-                "or the constraints"
+                f"{name} alone is a poor goal: {metric.pitfall}; add a measure of quality to the "
+                "objectives or the constraints"
                 for name, metric in goals.items()
             ]
         at = nest(section.section("at"))
