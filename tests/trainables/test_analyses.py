@@ -176,7 +176,7 @@ def test_a_plug_in_metric_scores_each_sentence(builder, tmp_path, monkeypatch):
     scores = (
         graph(SMALL | {"data": small_corpus(tmp_path, pairs)}, evaluate=evaluate).rows[-1].scores
     )
-    [progress] = builder.progress[builder.build(scores[-1].stage)]
+    [progress] = builder.progress[builder.build(scores[1].stage)]
     assert progress.metrics == {
         "words": approx(np.mean([len(t.split()) for s, t in pairs if len(s) < 30]))
     }

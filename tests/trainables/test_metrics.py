@@ -168,7 +168,7 @@ def test_ibm2_equals_em_written_as_loops():
 
 
 def test_the_aligner_links_translations_and_names_but_not_inventions(tmp_path):
-    train_aligner(*map(list, zip(*toy_pairs("train"), strict=True))).save(tmp_path)
+    train_aligner(*map(list, zip(*toy_pairs("train"), strict=True)), 6000).save(tmp_path)
     aligner = Aligner.open(tmp_path)
     source = ["der", "hund", "hat", "den", "Ball", "Zorro", "gesehen."]
     output = ["The", "dog", "has", "seen", "the", "lamp,", "Zorro", "-", "unicorn."]
@@ -185,7 +185,7 @@ def test_hr_tells_true_sources_from_wrong_ones_on_multi30k():
         [list(read_lines(multi30k_file(split, side))) for side in ("de", "en")]
         for split in ("train", "valid")
     )
-    aligner, outputs = train_aligner(*train), list(map(Translation, valid[1]))
+    aligner, outputs = train_aligner(*train, len(train[0])), list(map(Translation, valid[1]))
     true, wrong = (
         corpus_scores(aligner_statistics(SystemOutput(sources, outputs, []), aligner), METRICS)[
             "hr"

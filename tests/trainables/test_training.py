@@ -173,7 +173,7 @@ def scores_of(builder, data):
     out = [builder.build(task.stage) for task in row.scores]
     decoding = builder.build(row.scores[0].stage.inputs["decoding"])
     scores = {k: v for folder in out for k, v in builder.progress[folder][-1].metrics.items()}
-    return scores, read_translations(decoding / "translations.jsonl")
+    return scores, read_translations(decoding)
 
 
 def test_a_users_own_pieces_are_joined_for_scoring_and_blank_lines_stay(builder, tmp_path):

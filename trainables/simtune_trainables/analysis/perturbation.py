@@ -73,7 +73,7 @@ def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Ite
         rows = np.array(bleu_statistics(outputs, references, settings["lowercase"], tokenize)[0])
         statistics[metric] = np.zeros((text.length, rows.shape[1]))
         np.add.at(statistics[metric], owners, rows)
-        curves[line] = [(n, bleu(rows[positions == n].sum(axis=0)) or 0.0) for n in shown]
+        curves[line] = [(n, bleu(rows[positions == n].sum(axis=0))) for n in shown]
     write_curves(workspace.out, {"perturbation": curves})
     scores = write_scores(workspace.out, statistics, ANALYSES["perturbation"])
     note = f"{len(chosen)} sentences; the frequent word is {frequent!r}"

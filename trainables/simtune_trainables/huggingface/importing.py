@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
+from transformers.utils import cached_file
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.huggingface.loading import load, load_weights
@@ -48,7 +49,9 @@ def build_import(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
         frame = _frame(config, tokenizer, settings)
         model.generation_config = _generation(model.generation_config, config, frame)
         PretrainedModel.of(model, tokenizer, frame).save(workspace.out)
-    commit = getattr(config, "_commit_hash", None)
+    commit = None
+    if "name" in settings:  # the hub's cache keeps each commit in a folder of its name
+        commit = Path(cached_file(origin, "config.json", **revision)).parent.name
     about = [
         settings.get("name", f"a {config.model_type} model"),
         f"at {commit[:10]}" if commit else "",

@@ -43,9 +43,13 @@ def _statistics(
     return metric._extract_corpus_statistics(outputs, references), str(metric.get_signature())
 
 
-def bleu(summed: Sequence[float]) -> float | None:
-    """Undefined without a word on either side, as on an empty subset."""
-    return _score("BLEU", summed) if any(summed) else None
+def bleu(summed: Sequence[float]) -> float:
+    return _score("BLEU", summed)
+
+
+def subset_bleu(summed: Sequence[float]) -> float | None:
+    """Undefined, and not 0, where the subset is empty."""
+    return bleu(summed) if any(summed) else None
 
 
 def sentence_bleu(statistics: Sequence[float]) -> float:
