@@ -17,7 +17,7 @@ quickstart: install
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-# Needs root on Linux, and the programs that .ci/run installs.
+# Needs root on Linux, iproute2, OpenSSH, rsync, and SeaweedFS 4.18 as `weed`. CI does not run it.
 test-cluster: install
 	tests/rig/isolated $(abspath $(BIN))/python -m pytest tests/cluster
 
