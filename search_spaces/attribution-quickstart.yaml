@@ -1,4 +1,4 @@
-# Does the attribution loss make a model hallucinate less? A few minutes on two cores.
+# Does the attribution loss make a model hallucinate less? About a minute on two cores.
 # The corpus is synthetic, so the numbers show the tool at work and say nothing about real text.
 
 name: attribution-quickstart
