@@ -146,6 +146,8 @@ class Cost:
     cpus: float
     gpus: float
     failure: str | None
+    cpu_seconds: float | None
+    """Used, where `cpus` were only reserved. It is known once the stage has finished."""
 
 
 def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
@@ -170,7 +172,9 @@ def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
                 times = [manifest.finished] if manifest else [p.time for p in attempt.curve()]
                 cpus, gpus = (float(about.environment[name]) for name in ("cpus", "gpus"))
                 seconds = max([about.started, *times]) - about.started
-                costs.append(Cost(kind, seconds, cpus, gpus, failure.message if failure else None))
+                message = failure.message if failure else None
+                used = manifest.cpu_seconds if manifest else None
+                costs.append(Cost(kind, seconds, cpus, gpus, message, used))
         seen.add(key)
     return costs
 

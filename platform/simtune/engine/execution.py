@@ -112,6 +112,7 @@ class Execution:
         self._store = open_store(self._job.home)
         self._storage, self._attempt = self._store.storage, self._store.attempt(self._job.ref)
         self._attempt.out.mkdir(parents=True)
+        self._cpu_before = time.process_time()
         finished = False
         try:
             with (
@@ -174,6 +175,7 @@ class Execution:
             metrics={name: v for point in self._curve for name, v in point.metrics.items()},
             notes=self._notes,
             finished=time.time(),
+            cpu_seconds=time.process_time() - self._cpu_before,
         )
         self._storage.write_record(attempt.folder / "manifest.json", manifest, durable=True)
         with contextlib.suppress(OSError, StoreError):

@@ -54,6 +54,8 @@ class Manifest(Record):
     """The last value of each."""
     notes: dict[str, str]
     finished: float
+    cpu_seconds: float | None = None
+    """What its process used, which other work on the machine hardly changes."""
 
 
 class Failure(Record):
