@@ -6,24 +6,16 @@ affects it, builds it once as a Ray Tune trial, and keeps it in the store.
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
-from simtune.errors import Diverged, InputError, suggest
-from simtune.plugins import load_object, plugin_source
-from simtune.settings import Context, DataFile, SettingError, Settings, UnknownSetting, choose
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from simtune.errors import Diverged, InputError
+from simtune.scores import read_statistics, write_curves, write_details, write_scores
+from simtune.settings import DataFile, SettingError, Settings
 
 __all__ = [
-    "CURVES_FILE",
-    "Build",
-    "Context",
     "DataFile",
     "Diverged",
     "Download",
@@ -37,23 +29,15 @@ __all__ = [
     "SettingError",
     "Settings",
     "Stage",
-    "UnknownSetting",
     "Workspace",
-    "choose",
-    "corpus_scores",
-    "load_object",
-    "plugin_source",
     "ratio",
-    "read_details",
     "read_statistics",
-    "suggest",
     "write_curves",
     "write_details",
     "write_scores",
 ]
 
 Latency = int | float | None
-SENTENCES_FILE, DETAILS_FILE, CURVES_FILE = "sentences.parquet", "details.parquet", "curves.json"
 
 
 @dataclass(frozen=True)
@@ -74,7 +58,7 @@ class Stage:
     version: int
     """Raised whenever this kind's results change."""
     build: str
-    """A `Build`, as "module:function". It is never read back from the store."""
+    """As "module:function", from settings and a `Workspace` to an iterator of `Progress`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """JSON values that affect the result, the seed among them, and no others."""
     inputs: Mapping[str, Stage | Path | Download] = field(default_factory=dict)
@@ -110,9 +94,6 @@ class Progress:
     """Fills an empty folder with all that is needed to go on from this step."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """Facts that a reader of the results should know, by topic. A `warning` names its cell."""
-
-
-Build = Callable[[Mapping[str, Any], Workspace], Iterator[Progress]]
 
 
 def ratio(summed: Sequence[float]) -> float | None:
@@ -190,62 +171,3 @@ class Recipe(Protocol[S, E]):
     def graph(self, settings: S, seed: int, evaluate: E, final: bool) -> Graph:
         """The stages of one model. Test rows belong only in a `final` graph."""
         ...
-
-
-def corpus_scores(
-    statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
-) -> dict[str, float]:
-    """Score statistics of shape [sentences, n]. A metric that is undefined is left out."""
-    scores = {name: metrics[name].score(s.sum(axis=0).tolist()) for name, s in statistics.items()}
-    return {name: score for name, score in scores.items() if score is not None}
-
-
-def write_scores(
-    out: Path, statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
-) -> dict[str, float]:
-    """Keep each sentence's statistics, and return the scores for the stage's last `Progress`."""
-    _write_columns(out / SENTENCES_FILE, {name: s.tolist() for name, s in statistics.items()})
-    return corpus_scores(statistics, metrics)
-
-
-def read_statistics(out: Path) -> dict[str, NDArray[np.float64]]:
-    """What `write_scores` kept, if anything."""
-    import numpy as np
-    import pyarrow.parquet as pq
-
-    if not (out / SENTENCES_FILE).is_file():
-        return {}
-    table = pq.read_table(out / SENTENCES_FILE)
-    return {
-        name: np.asarray(column.combine_chunks().flatten(), np.float64).reshape(len(table), -1)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-
-
-def write_details(out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
-    """Keep what a reader may want to see of each sentence, such as its text."""
-    _write_columns(out / DETAILS_FILE, columns)
-
-
-def read_details(out: Path, sentences: Sequence[int] | None = None) -> dict[str, list[Any]]:
-    """What `write_details` kept, if anything, of all sentences or of those with these indices."""
-    import pyarrow.parquet as pq
-
-    if not (out / DETAILS_FILE).is_file():
-        return {}
-    if sentences is not None and not sentences:
-        return {name: [] for name in pq.read_schema(out / DETAILS_FILE).names}
-    table = pq.read_table(out / DETAILS_FILE)
-    return dict((table if sentences is None else table.take(list(sentences))).to_pydict())
-
-
-def write_curves(out: Path, curves: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]) -> None:
-    """Keep lines for the report: by figure and then by line, a list of (x, y)."""
-    (out / CURVES_FILE).write_text(json.dumps(curves))
-
-
-def _write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    pq.write_table(pa.table(dict(columns)), path, compression="zstd")

@@ -1,0 +1,75 @@
+"""What a scoring stage keeps beside its scores: statistics and details by sentence, and curves."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from simtune.recipe import Metric
+
+SENTENCES_FILE, DETAILS_FILE, CURVES_FILE = "sentences.parquet", "details.parquet", "curves.json"
+
+
+def corpus_scores(
+    statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
+) -> dict[str, float]:
+    """Score statistics of shape [sentences, n]. A metric that is undefined is left out."""
+    scores = {name: metrics[name].score(s.sum(axis=0).tolist()) for name, s in statistics.items()}
+    return {name: score for name, score in scores.items() if score is not None}
+
+
+def write_scores(
+    out: Path, statistics: Mapping[str, NDArray[np.float64]], metrics: Mapping[str, Metric]
+) -> dict[str, float]:
+    """Keep each sentence's statistics, and return the scores for the stage's last `Progress`."""
+    _write_columns(out / SENTENCES_FILE, {name: s.tolist() for name, s in statistics.items()})
+    return corpus_scores(statistics, metrics)
+
+
+def read_statistics(out: Path) -> dict[str, NDArray[np.float64]]:
+    """What `write_scores` kept, if anything."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    if not (out / SENTENCES_FILE).is_file():
+        return {}
+    table = pq.read_table(out / SENTENCES_FILE)
+    return {
+        name: np.asarray(column.combine_chunks().flatten(), np.float64).reshape(len(table), -1)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+
+
+def write_details(out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Keep what a reader may want to see of each sentence, such as its text."""
+    _write_columns(out / DETAILS_FILE, columns)
+
+
+def read_details(out: Path, sentences: Sequence[int] | None = None) -> dict[str, list[Any]]:
+    """What `write_details` kept, if anything, of all sentences or of those with these indices."""
+    import pyarrow.parquet as pq
+
+    if not (out / DETAILS_FILE).is_file():
+        return {}
+    if sentences is not None and not sentences:
+        return {name: [] for name in pq.read_schema(out / DETAILS_FILE).names}
+    table = pq.read_table(out / DETAILS_FILE)
+    return dict((table if sentences is None else table.take(list(sentences))).to_pydict())
+
+
+def write_curves(out: Path, curves: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]) -> None:
+    """Keep lines for the report: by figure and then by line, a list of (x, y)."""
+    (out / CURVES_FILE).write_text(json.dumps(curves))
+
+
+def _write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table(dict(columns)), path, compression="zstd")
