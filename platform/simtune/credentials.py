@@ -5,10 +5,11 @@ import os
 import re
 from pathlib import Path
 
-_LOGIN = re.compile(r"(?<=://)[^/?#\s\"']*@")
-# SQLAlchemy lets a password hold any character. Digits and a slash are a port.
-_LOOSE_LOGIN = re.compile(r"(?<=://)[^/:@]*:(?!\d+/).*@", re.DOTALL)
-_SECRET_NAME = re.compile(r"(^|_)(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+# SQLAlchemy lets a password hold any character. On the web, digits and a slash are a port.
+_USER = r"(?<=://)(?:(?<!http://)(?<!https://)[^/:@\s]*:|[^/:@\s]*:(?!\d+/))"
+_LOGIN = re.compile(rf"{_USER}[^\s\"']*@|(?<=://)[^/?#\s\"']*@")
+_LOOSE_LOGIN = re.compile(rf"{_USER}.*@", re.DOTALL)
+_SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # a shorter value, such as "1", also occurs in harmless text
 
 

@@ -66,9 +66,14 @@ class Context:
         return info.context if isinstance(info.context, Context) else Context()
 
 
+def located(path: Path) -> Path:
+    """Absolute, and still under its own name: that of a link's target may lack the suffix."""
+    return path.parent.resolve() / path.name
+
+
 def _locate(path: Path, info: ValidationInfo) -> Path:
     context = Context.of(info)
-    found = (context.folder / path.expanduser()).resolve()
+    found = located(context.folder / os.path.expanduser(path))
     if context.read_files and not found.is_file():
         raise ValueError(f"there is no file {found}; paths are relative to the sweep file")
     return found

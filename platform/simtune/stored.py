@@ -84,10 +84,8 @@ def stage_output(stage_id: str, home: Home = None) -> Path:
 
 def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:
     """The config that some sweep of the store has for a model, if any still has it."""
-    store = Store(home)
-    records = map(store.read_sweep, store.sweep_names())
-    models = (model for record in records for model in (*record.finals, *record.trials))
-    return next((m.settings for m in models if model_id in (m.id, m.id.partition("-")[0])), None)
+    found = Store(home).find_model(model_id)
+    return found[1].settings if found else None
 
 
 def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:
@@ -101,19 +99,24 @@ def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:
 def scored_inputs(
     model_id: str, home: Home = None
 ) -> dict[tuple[str, int | float | None], dict[str, Path]]:
-    """For each split and latency that any sweep has scored a model at, what the scoring read."""
+    """For each split and latency that any sweep has scored a model at, what the scoring read.
+
+    Where an earlier sweep meant other data by a split's name, its own is called SWEEP/SPLIT.
+    """
     store = Store(home)
     ref = _finished(store, model_id).ref
-    records = sorted(map(store.read_sweep, store.sweep_names()), key=lambda record: record.updated)
-    models = [m for record in records for m in (*record.trials, *record.finals) if m.attempt == ref]
-    rows = {(row.split, row.latency): row for m in models for row in m.rows if row.attempts}
-    if not rows:
+    records = sorted(map(store.read_sweep, store.sweep_names()), key=lambda record: -record.updated)
+    found: dict[tuple[str, int | float | None], dict[str, Path]] = {}
+    for record in records:
+        models = (m for m in (*record.finals, *record.trials) if m.attempt == ref)
+        for row in (row for model in models for row in model.rows if row.attempts):
+            about = store.attempt(row.attempts[0]).about
+            assert about
+            inputs = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
+            if found.setdefault((row.split, row.latency), inputs) != inputs:
+                found[f"{record.name}/{row.split}", row.latency] = inputs
+    if not found:
         raise InputError(f"no sweep in {store.address} has evaluated {model_id}; run one first")
-    found = {}
-    for place, row in rows.items():
-        about = store.attempt(row.attempts[0]).about
-        assert about
-        found[place] = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
     return found
 
 
@@ -153,16 +156,7 @@ class Cost:
 def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
     """Every attempt at a stage that the sweep's models need, whichever sweep made it."""
     store, seen, costs = Store(home), set(), []
-    pending = [
-        ref
-        for model in (*record.trials, *record.finals)
-        for ref in (
-            model.attempt,
-            model.failed_attempt,
-            *(a for r in model.rows for a in r.attempts),
-        )
-        if ref
-    ]
+    pending = [ref for model in (*record.trials, *record.finals) for ref in model.refs]
     while pending:
         kind, key, _ = pending.pop().split("/")
         for attempt in store.attempts(kind, key) if key not in seen else ():
@@ -185,12 +179,16 @@ def attach(name: str, folder: Path, home: Home = None) -> str | None:
     Returns what went wrong with MLflow, if anything did.
     """
     from simtune.store.heartbeat import has_driver
-    from simtune.tracking.process import Tracker, recorded_uri
+    from simtune.tracking.process import Tracker, recorded_uri, would_lend_login
 
     store = Store(home)
     sweep = store.sweep(name)
-    uri = recorded_uri(store.read_sweep(name))
+    uri = recorded_uri(store, store.read_sweep(name))
     sweep.attach(folder)
+    if would_lend_login(store, uri):
+        return (
+            f"your MLflow login was not sent to {uri}, which the store names; `simtune sync` does"
+        )
     # The writer of a running sweep sends them itself.
     return None if has_driver(sweep) else Tracker(store, name, uri).close()
 

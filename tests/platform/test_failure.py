@@ -6,6 +6,7 @@ import pytest
 
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune.engine.execution import Execution
+from simtune.engine.tuner import _explain_loss
 from simtune.store.attempts import Failure
 from simtune.store.store import Store
 
@@ -167,3 +168,8 @@ def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, report
         driver.lose(job.key, Failure(cause="lost", message="pre-empted"))
     list(driver.steps_here())
     assert driver.write_record(running=False).state == state
+
+
+def test_each_of_rays_accounts_of_a_lost_node_is_explained():
+    for said in ("its node has died", "The actor d4 is unavailable: RpcError: Socket closed"):
+        assert "its node has died" in _explain_loss(said).message

@@ -107,3 +107,14 @@ def test_nothing_goes_while_a_sweep_runs_or_its_record_is_damaged(tmp_path):
     before, outcome = files(tmp_path), cli("gc", "--home", tmp_path, *EVERYTHING)
     assert (outcome.status, files(tmp_path)) == (1, before) and "damaged" in outcome.err
     assert len(list(tmp_path.glob("stages/training/*/*/checkpoints/*"))) == 1
+
+
+def test_files_of_the_folders_owner_are_never_garbage(tmp_path):
+    own = [tmp_path / "files/corpus/train.de", tmp_path / "stages/a/b/c/notes.txt"]
+    for path in own:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    assert gc(tmp_path, *EVERYTHING)["bytes"] == 0
+    run_here(sweep_of(), tmp_path)
+    gc(tmp_path, *EVERYTHING)
+    assert all(path.exists() for path in own)

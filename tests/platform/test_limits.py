@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lab import TRAINABLE, cli, run_here, start, sweep_of, write_sweep
+from lab import FOLDER, TRAINABLE, cli, run_here, start, sweep_of, write_sweep
 from simtune import InputError
-from simtune.credentials import public_address
+from simtune.credentials import has_login, public_address, redact
 from simtune.engine.execution import Execution
 from simtune.store.store import Store
 
@@ -123,3 +123,24 @@ def test_a_home_is_a_folder_a_file_uri_or_s3(tmp_path):
     assert Store(tmp_path / "a b").sweep_names() == ["lab"]
     with pytest.raises(InputError, match="give a folder, or s3://"):
         Store("https://host/store")
+
+
+@pytest.mark.parametrize(
+    "login", ["postgresql://u:ab/cd@", "postgresql://u:12/cd@", "https://u:a#b?c@", "https://tok@"]
+)
+def test_a_password_may_hold_any_character(login):
+    bare = f"{login.partition('//')[0]}//host/db"
+    assert has_login(f"{login}host/db") and public_address(f"{login}host/db") == bare
+    assert redact(f"at {login}host/db, a@b") == f"at {bare}, a@b"
+    assert not has_login("https://host:80/model@main")
+
+
+def test_a_secret_is_masked_by_the_end_of_its_name(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "long-enough")
+    assert redact("it is long-enough") == "it is ***"
+
+
+def test_a_runtime_env_that_ray_refuses_is_not_shown(tmp_path):
+    env = {"pip": ["secret-package"], "uv": ["y"], "py_modules": [str(FOLDER)]}
+    said = cli("run", write_sweep(tmp_path, runtime_env=env), "--home", tmp_path)
+    assert said.status == 2 and "only one of" in said.err and "secret" not in said.err

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from lab import qualities, run_here, write_sweep
-from simtune.engine.local_ray import signals_held
+from simtune.engine.process import signals_held
 from simtune.store.store import Store
 from simtune.stored import result_rows
 

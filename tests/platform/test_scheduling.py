@@ -70,3 +70,11 @@ def test_any_order_of_events_ends_with_right_numbers_and_no_stage_built_twice(tm
     again = run_here(SWEEP, tmp_path)
     assert (again.built, again.finals) == ({}, record.finals)
     assert [(t.id, t.state) for t in again.trials] == [(t.id, t.state) for t in record.trials]
+
+
+def test_a_trial_goes_before_final_models_since_more_waits_for_it(tmp_path):
+    driver = start(SWEEP, tmp_path)
+    jobs = (key for key, _ in driver.steps_here())
+    models = {f.training.task.key for cell in driver.campaign.cells for f in cell.finals}
+    trials = {study.trials[0].candidate.training.task.key for study in driver.campaign.studies}
+    assert models - trials and next(key for key in jobs if key in models | trials) in trials

@@ -109,3 +109,18 @@ def test_on_a_cluster_a_stage_reads_the_stores_copy_with_the_drivers_code(tmp_pa
     record = driver.write_record(running=False)
     assert qualities(record) == {"default": 116}
     assert "install the same on every node" in record.cells[0].message
+
+
+def test_a_script_is_private_whatever_it_replaces_and_holds_no_rerun(tmp_path, laptop):
+    script = tmp_path / "job.py"
+    script.touch(0o644)
+    packed(laptop, script)
+    assert stat.S_IMODE(script.stat().st_mode) == 0o600
+    said = cli("submit", laptop, "--script", script, "--rerun", "training")
+    assert said.status == 2 and "start afresh every time" in said.err
+
+
+def test_without_data_the_driver_reads_it_at_the_same_paths(tmp_path, laptop):
+    parcel = packed(laptop, tmp_path / "job.py", "--no-data")
+    there = run_there(parcel, tmp_path / "home", tmp_path / "scratch")
+    assert not parcel.files and qualities(there) == qualities(run_here(laptop, tmp_path / "local"))

@@ -16,9 +16,10 @@ from mlflow import MlflowClient
 from lab import cli, run_here, start, sweep_of, write_sweep
 from simtune import stored
 from simtune.store.store import Store
+from simtune.tracking.embedded import embedded_uri
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
-from simtune.tracking.process import Tracker, embedded_uri
+from simtune.tracking.process import Tracker, recorded_uri
 
 SEARCH = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2]}}}
 VARIANTS = {"plain": {"boost.enabled": False}, "50% [λ]": {}}
@@ -215,3 +216,34 @@ def test_ui_serves_the_store_and_stops_with_its_server(store):
     assert ui.returncode == 0
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+def test_two_stores_keep_their_own_runs_on_one_server(store, client, tmp_path):
+    for seed in (1, 2):
+        run_here(sweep_of("shared", seeds=[seed]), tmp_path / str(seed))
+        assert Tracker(Store(tmp_path / str(seed)), "shared", embedded_uri(store)).close() is None
+    assert sorted(runs(client, "shared", "model")) == ["default seed 1", "default seed 2"]
+
+
+def test_a_finished_sweep_opens_mlflow_only_if_something_has_changed(tmp_path, monkeypatch):
+    store, writers, begin = Store(tmp_path), [], Tracker._start
+    monkeypatch.setattr(Tracker, "_start", lambda self: writers.append(1) or begin(self))
+    command = ("run", write_sweep(tmp_path), "--no-ray", "--home", tmp_path)
+    assert (cli(*command).status, cli(*command).status, len(writers)) == (0, 0, 1)
+    client = MlflowClient(embedded_uri(store))
+    client.delete_run(runs(client, "lab", "model")["default seed 1"].info.run_id)
+    assert cli(*command).status == 0 and len(writers) == 2
+    assert list(runs(client, "lab", "model")) == ["default seed 1"]
+
+
+def test_a_login_does_not_follow_the_address_in_a_store(tmp_path, monkeypatch):
+    run_here(sweep_of(tracking={"uri": f"sqlite:///{tmp_path}/theirs.db"}), tmp_path / "home")
+    (tmp_path / "report").mkdir()
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "mine")
+    assert "was not sent" in stored.attach("lab", tmp_path / "report", tmp_path / "home")
+    assert not (tmp_path / "theirs.db").exists()
+
+
+def test_a_sweep_that_used_the_embedded_database_keeps_to_it(store, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///another.db")
+    assert recorded_uri(store, store.read_sweep("lab")) == embedded_uri(store)

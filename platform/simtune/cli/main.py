@@ -70,3 +70,7 @@ def _call(app: typer.Typer, name: str | None) -> None:
         for line in redact(str(error)).splitlines():
             print(f"error: {line}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        said = f"{error.filename}: {error.strerror}; check that path" if error.filename else error
+        print(f"error: {redact(str(said))}", file=sys.stderr)
+        sys.exit(1)

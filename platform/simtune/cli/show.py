@@ -10,8 +10,6 @@ from simtune.errors import InputError
 
 if TYPE_CHECKING:
     from simtune.store.attempts import Attempt
-    from simtune.store.records import ModelRecord, SweepRecord
-    from simtune.store.store import Store
 
 _LOG_LINES = 15
 
@@ -28,7 +26,7 @@ def show(
     from simtune.store.store import Store
 
     store = Store(home)
-    found, attempt = _find_model(store, stage_id), store.find(stage_id)
+    found, attempt = store.find_model(stage_id), store.find(stage_id)
     if not found and (as_sweep or not attempt):
         raise InputError(
             f"no sweep in {store.address} has a model {stage_id}; "
@@ -48,16 +46,6 @@ def show(
     if attempt:
         shown["stage"] = _describe(attempt, with_settings=not found)
     _print(shown, as_json)
-
-
-def _find_model(store: "Store", stage_id: str) -> "tuple[SweepRecord, ModelRecord] | None":
-    """From the sweep that ran last, and a final before a trial."""
-    records = filter(None, (store.sweep(name).record() for name in store.sweep_names()))
-    for record in sorted(records, key=lambda record: -record.updated):
-        for model in (*record.finals, *record.trials):
-            if stage_id in (model.id, model.id.partition("-")[0]):
-                return record, model
-    return None
 
 
 def _describe(attempt: "Attempt", with_settings: bool) -> dict[str, Any]:

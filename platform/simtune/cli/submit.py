@@ -55,6 +55,11 @@ def submit(
 
     if script and (address or detach):
         raise InputError("--script only writes a file; leave out --address and --detach")
+    if script and rerun:
+        raise InputError(
+            "a script with --rerun would start afresh every time; give it to that one run: "
+            f"ray submit CLUSTER.yaml {script} -- --rerun {rerun[0]}"
+        )
     if script:
         _check_replaceable(script)
     elif not (address := address or os.environ.get("RAY_ADDRESS")):
@@ -106,7 +111,8 @@ def _check_replaceable(script: Path) -> None:
 
 def _write(script: Path, text: str) -> None:
     try:
-        script.touch(0o600)  # the sweep's runtime_env and tracking may hold credentials
+        script.touch()
+        script.chmod(0o600)  # the sweep's runtime_env and tracking may hold credentials
         script.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write {script} ({error.strerror}); name another file") from None

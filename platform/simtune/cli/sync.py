@@ -22,11 +22,11 @@ def sync(
     from simtune.credentials import public_address
     from simtune.store.heartbeat import has_driver
     from simtune.store.store import Store
-    from simtune.tracking.process import Tracker, recorded_uri, tracking_uri
+    from simtune.tracking.process import Tracker, recorded_uri
 
     store, outcomes = Store(home), []
     for record in [store.read_sweep(name) for name in names or store.sweep_names()]:
-        target = tracking_uri(store, uri or recorded_uri(record))
+        target = uri or recorded_uri(store, record)
         if has_driver(store.sweep(record.name)):
             problem: str | None = "it is running, and its driver writes to MLflow; sync it later"
         else:

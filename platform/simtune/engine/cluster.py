@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from simtune.credentials import redact
-from simtune.engine.local_ray import environment, signals_held
+from simtune.engine.process import environment, signals_held
 from simtune.errors import InputError, StoreError
 from simtune.store.provenance import code_version
 from simtune.store.store import Store
@@ -47,6 +47,22 @@ def check_address(address: str) -> None:
             raise InputError(
                 f"--address {address}: no Ray head answers ({error}); give the HOST:PORT that "
                 "`ray start --head` printed"
+            ) from None
+
+
+def check_runtime(runtime_env: Mapping[str, Any]) -> None:
+    """Ray's own message would show the values, which may be credentials."""
+    from ray.runtime_env import RuntimeEnv
+
+    taken: dict[str, Any] = {}
+    for key in runtime_env.keys() - {"py_modules"}:
+        taken[key] = runtime_env[key]
+        try:
+            RuntimeEnv(**taken)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"runtime_env.{key}: Ray refuses this; write it as Ray's documentation does, and "
+                "give only one of pip, uv and conda"
             ) from None
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from simtune.credentials import has_login, redact
-from simtune.engine.cluster import TOKEN_REMEDY
-from simtune.engine.local_ray import environment
+from simtune.engine.cluster import TOKEN_REMEDY, check_runtime
+from simtune.engine.process import environment
 from simtune.errors import InputError
 
 _SCRIPT = "simtune_job.py"
@@ -44,6 +44,7 @@ class Jobs:
 
     def submit(self, name: str, script: str, runtime_env: Mapping[str, Any]) -> str:
         """The driver gets the sweep's packages and variables. The script holds its modules."""
+        check_runtime(runtime_env)
         own = {key: value for key, value in runtime_env.items() if key != "py_modules"}
         own["env_vars"] = _PATIENT | own.get("env_vars", {})
         job = "-".join([*re.findall("[A-Za-z0-9]+", name), secrets.token_hex(3)])
@@ -57,14 +58,21 @@ class Jobs:
 
     def follow(self, job: str) -> int:
         """Copy its log to standard error until it ends, and return the status for `submit`."""
+        from aiohttp import ClientError
 
         async def copy() -> None:
             async for text in self._client.tail_job_logs(job):
                 print(text, end="", file=sys.stderr, flush=True)
 
-        asyncio.run(copy())
-        while not (info := self._client.get_job_info(job)).status.is_terminal():
-            time.sleep(1)
+        try:
+            asyncio.run(copy())
+            while not (info := self._client.get_job_info(job)).status.is_terminal():
+                time.sleep(1)
+        except (OSError, RuntimeError, ClientError) as error:
+            raise ConnectionError(
+                f"the connection to Ray was lost ({error}); job {job} goes on, and "
+                "`ray job logs --follow` follows it again"
+            ) from None
         if info.status == "FAILED" and info.driver_exit_code not in (1, 2, 130):
             cause = redact(info.message or "").partition("\n")[0]
             print(f"error: {cause} Submit the sweep again to resume it.", file=sys.stderr)

@@ -2,69 +2,22 @@
 
 import contextlib
 import logging
-import os
 import secrets
-import signal
 import site
 import tempfile
-import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from simtune.engine.process import environment, signals_held
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this is what binds Ray to loopback
 }
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, so Ray's holds next to nothing
-
-
-@contextlib.contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-@contextlib.contextmanager
-def signals_held() -> Iterator[None]:
-    """Put off a first signal to stop, since a Ray stopped half-started leaves agents behind.
-
-    This also undoes Ray's own SIGTERM handler, which exits with the signal's number.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-    held: list[int] = []
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def hold(number: int, frame: object) -> None:
-        held.append(number)
-        restore()
-
-    for number, handler in before.items():
-        if handler is not signal.SIG_IGN:
-            signal.signal(number, hold)
-    try:
-        yield
-    finally:
-        restore()
-    if held:
-        signal.raise_signal(held[0])
 
 
 @contextlib.contextmanager
@@ -98,12 +51,20 @@ def local_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
         elsewhere = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         stack.callback(ray.shutdown)
         with signals_held(), environment(elsewhere), warnings.catch_warnings(action="ignore"):
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                runtime_env={**runtime_env, "env_vars": variables},
-                log_to_driver=False,
-                logging_level=logging.CRITICAL,
-            )
+            try:
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    runtime_env={**runtime_env, "env_vars": variables},
+                    log_to_driver=False,
+                    logging_level=logging.CRITICAL,
+                )
+            except Exception as error:  # Ray raises this very class
+                if "timed out" not in str(error).lower():
+                    raise
+                raise TimeoutError(
+                    "Ray did not start in time, as happens on an overloaded machine; run the "
+                    "sweep again, or with --no-ray"
+                ) from error
         yield

@@ -19,6 +19,7 @@ from simtune.store.heartbeat import has_driver, sole_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
+from simtune.tracking.embedded import is_in_step
 from simtune.tracking.process import Tracker
 
 
@@ -52,8 +53,12 @@ def run_sweep(
             view = ProgressView(campaign, console)
             driver = Driver(campaign, view.refresh, guard=still_ours)
             driver.fetch_files()
+            if campaign.finished and not sweep.tracking_uri:
+                driver.write_record(running=False)
+                if is_in_step(store, record := store.read_sweep(sweep.name)):
+                    return record
             driver.write_record(running=True)
-            tracker = Tracker(store, sweep.name, sweep.file.tracking.uri)
+            tracker = Tracker(store, sweep.name, sweep.tracking_uri)
             try:
                 if not campaign.finished:
                     with view:
@@ -78,6 +83,7 @@ def _build(driver: Driver, use_ray: bool, address: str | None, warn: Callable[[s
                 pass
         return
     campaign, sweep = driver.campaign, driver.campaign.sweep
+    cluster.check_runtime(sweep.file.runtime_env)
     joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with contextlib.ExitStack() as stack:
         # Whatever it is told, Ray prints its nodes' errors on standard output.

@@ -19,7 +19,7 @@ from simtune.credentials import redact
 from simtune.engine.cluster import count_slots
 from simtune.engine.driver import Driver
 from simtune.engine.execution import MEMORY_REMEDY, Execution, Job, Report
-from simtune.engine.local_ray import environment
+from simtune.engine.process import environment
 from simtune.store.attempts import Failure
 
 _TUNE = {
@@ -137,7 +137,7 @@ def _explain_loss(said: str) -> Failure:
         return Failure(cause="crash", message=message, traceback=said)
     if "node has died" in said or "node was terminated" in said or "ActorUnschedulable" in said:
         cause = "its node has died or left the cluster"
-    elif "ActorUnavailable" in said:
+    elif "ActorUnavailable" in said or "is unavailable" in said:
         cause = "it stopped answering, as when it was killed or its node has died"
     elif "OOM killer" in said:
         cause = "it was killed or crashed, often for lack of memory"

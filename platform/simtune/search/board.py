@@ -30,6 +30,8 @@ class Entry:
     failures: collections.Counter[str] = field(default_factory=collections.Counter)
     """By cause, since the checkpoint at step `reached`."""
     reached: int = -1
+    urgent: bool = False
+    """Whether a search has wanted it. Those go first, since its final models wait for them."""
     curve: list[Point] | None = None
     dependents: list[Entry] = field(default_factory=list)
     wanted_by: dict[Hashable, None] = field(default_factory=dict)
@@ -51,7 +53,7 @@ class Board:
         self._store, self._ledger = store, ledger
         self._distrusted = set(ledger.distrusted)
         self._entries: dict[str, Entry] = {}
-        self._queue: collections.deque[Entry] = collections.deque()
+        self._queues = {urgent: collections.deque[Entry]() for urgent in (True, False)}
         self.running: dict[str, Entry] = {}
         self.built: list[Entry] = []
         self.mishaps: list[tuple[Entry, Attempt, bool]] = []
@@ -69,14 +71,15 @@ class Board:
             self._look_up(entry)
         return self._entries[task.key]
 
-    def want(self, owner: Hashable, entries: Iterable[Entry]) -> None:
+    def want(self, owner: Hashable, entries: Iterable[Entry], urgent: bool = False) -> None:
         for entry in entries:
-            first = not entry.wanted_by
+            first = not entry.wanted_by or (urgent and not entry.urgent)
+            entry.urgent |= urgent
             entry.wanted_by[owner] = None
             if first:
-                self.want(entry, entry.inputs.values())
+                self.want(entry, entry.inputs.values(), urgent)
                 if entry.state == "waiting" and entry.inputs_done:
-                    self._queue.append(entry)
+                    self._queues[entry.urgent].append(entry)
 
     def release(self, owner: Hashable, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -87,8 +90,8 @@ class Board:
 
     def start_next(self) -> Entry | None:
         """Give the next wanted stage whose inputs are done a new attempt."""
-        while self._queue:
-            entry = self._queue.popleft()
+        while queue := self._queues[True] or self._queues[False]:
+            entry = queue.popleft()
             if entry.wanted_by and entry.state == "waiting":
                 self._look_up(entry)  # another sweep may have built it since
                 if entry.state == "waiting":
@@ -162,7 +165,7 @@ class Board:
         self.mishaps.append((entry, attempt, again))
         if again:
             entry.state, entry.attempt = "waiting", None
-            self._queue.appendleft(entry)
+            self._queues[entry.urgent].appendleft(entry)
         else:
             self._settle(entry, attempt)
 
@@ -196,7 +199,7 @@ class Board:
                 self._look_up(dependent)
             if dependent.state == "waiting" and dependent.inputs_done and dependent.wanted_by:
                 # Finishing what was begun gives a search its scores as early as can be.
-                self._queue.appendleft(dependent)
+                self._queues[dependent.urgent].appendleft(dependent)
 
     def _tell_owners(self, entry: Entry) -> None:
         self.changed |= {owner: None for owner in entry.wanted_by if not isinstance(owner, Entry)}

@@ -36,9 +36,9 @@ class Forecast:
         self._stand_ins: dict[Study, list[Model]] = {}
         self._trials_then: dict[Study, int] = {}
 
-    def remaining(self, cells: Iterable[CellRun] | None = None) -> Work:
+    def remaining(self) -> Work:
         """Each stage counts once, however many models share it."""
-        cells = list(self._campaign.cells if cells is None else cells)
+        cells = self._campaign.cells
         studies = dict.fromkeys(cell.study for cell in cells if cell.study and cell.searching)
         models = [model for study in studies for model in self.trials(study)]
         return self.work(models + [model for cell in cells for model in self.finals(cell)])

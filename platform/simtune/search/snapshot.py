@@ -11,6 +11,7 @@ from simtune.store.provenance import code_version
 from simtune.store.records import CellRecord, MetricRecord, ModelRecord, SearchedRecord, SweepRecord
 from simtune.sweep.cells import DEFAULT_VARIANT
 from simtune.sweep.load import Sweep
+from simtune.sweep.tree import PRIVATE_SECTIONS
 
 
 class Snapshots:
@@ -29,11 +30,10 @@ class Snapshots:
         built = Work(campaign.board.built, evaluations=0)
         finals = [f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals]
         noted = (f"{m.cell}: {text}" for m in finals for text in m.notes.get("warning", []))
-        private = ("tracking", "runtime_env")
         return SweepRecord(
             name=sweep.name,
             file=str(sweep.path),
-            sweep={key: value for key, value in sweep.root.plain().items() if key not in private},
+            sweep={k: v for k, v in sweep.root.plain().items() if k not in PRIVATE_SECTIONS},
             pinned=_pinned(sweep),
             code=code_version(),
             state=state,

@@ -113,7 +113,7 @@ class Study:
         self.trials.append(trial)
         self.tried.add(model.graph.identity)
         self.running += 1
-        self._board.want(trial, candidate.entries)
+        self._board.want(trial, candidate.entries, urgent=True)
         self.advance(trial)
 
     def advance(self, trial: Trial) -> None:

@@ -21,7 +21,7 @@ _CHUNK_BYTES = 16 * 2**20
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "simtune")
-    return Path(os.environ.get("SIMTUNE_CACHE") or default).expanduser().resolve()
+    return Path(os.path.expanduser(os.environ.get("SIMTUNE_CACHE") or default)).resolve()
 
 
 class Bucket(Storage):

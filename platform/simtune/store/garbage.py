@@ -1,6 +1,7 @@
 """What a store can do without. Records, curves and logs of needed stages always stay."""
 
 import collections
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ REASONS = {
     "checkpoints": "checkpoints of finished and pruned trainings, which `export --average` reads",
     "unused": "stages and input files that no sweep's latest run needs",
 }
+_HASH = re.compile("[0-9a-f]{32}|[0-9a-f]{64}")
+"""A key or a checksum. A home may be a folder with files of its owner's too."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,12 @@ class Garbage:
 
 
 def find_garbage(store: Store) -> list[Garbage]:
+    if not store.exists:
+        return []
     # Attempts are listed first, so that one that starts meanwhile is not taken for unused.
-    attempts = {attempt.ref: attempt for attempt in store.attempts("*", "*")}
-    files = store.storage.children(store.home / "files")
+    listed = store.attempts("*", "*")
+    attempts = {a.ref: a for a in listed if _HASH.fullmatch(a.folder.parent.name)}
+    files = [f for f in store.storage.children(store.home / "files") if _HASH.fullmatch(f.name)]
     records = list(map(store.read_sweep, store.sweep_names()))
     needed, checksums = _needed(store, attempts, records)
     siblings = collections.defaultdict(list)
@@ -66,8 +72,7 @@ def _needed(
     checksums: set[str] = set()
     for record in records:
         for model in (*record.trials, *record.finals):
-            rows = [ref for row in model.rows for ref in row.attempts]
-            pending += [*filter(None, [model.attempt, model.failed_attempt]), *rows]
+            pending += model.refs
             checksums |= model.files.keys()
         if record.state != "done" or any(trial.state == "failed" for trial in record.trials):
             # Its record may lag behind, and says nothing of stages on the way to a model.

@@ -80,6 +80,12 @@ class ModelRecord(Record):
     files: dict[str, str]
     """The names of its input files, by checksum."""
 
+    @property
+    def refs(self) -> list[str]:
+        """The attempts that it names."""
+        scores = (ref for row in self.rows for ref in row.attempts)
+        return [*filter(None, [self.attempt, self.failed_attempt]), *scores]
+
 
 class SearchedRecord(ModelRecord):
     trial: int

@@ -120,7 +120,7 @@ class Storage:
 
 def open_storage(address: str) -> Storage:
     if "://" not in address:
-        return Storage(Path(address).expanduser().resolve())
+        return Storage(Path(os.path.expanduser(address)).resolve())
     parts = urllib.parse.urlsplit(address)
     if parts.scheme == "file":
         return open_storage(urllib.request.url2pathname(parts.path))

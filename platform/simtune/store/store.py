@@ -12,7 +12,7 @@ from simtune.recipe import Download
 from simtune.store.attempts import ID_LENGTH, Attempt
 from simtune.store.files import FileRecord, Record, checksum, describe_files, whole_file
 from simtune.store.keys import File
-from simtune.store.records import Ledger, SweepRecord, TrialRecord
+from simtune.store.records import Ledger, ModelRecord, SweepRecord, TrialRecord
 from simtune.store.storage import Storage, open_storage
 
 FORMAT = 1
@@ -22,6 +22,7 @@ _READERS = 16  # a bucket answers slowly, but many requests at once
 
 class _Format(Record):
     format: int
+    id: str = ""
 
 
 class _Attachments(Record):
@@ -42,16 +43,28 @@ class Store:
         self.home = self.storage.home
         """Its folder, or for a URI this machine's cache of it."""
         found = self.storage.read_record(self.home / "format.json", _Format)
+        self._format = found
         if found and found.format > FORMAT:
             raise InputError(
                 f"{self.address} has store format {found.format}, and this simtune reads up to "
                 f"{FORMAT}; upgrade simtune, or use another --home"
             )
 
+    @property
+    def exists(self) -> bool:
+        return self._format is not None
+
+    @property
+    def id(self) -> str:
+        """What tells its runs from another store's, on an MLflow server that they share."""
+        return self._format.id if self._format else ""
+
     def create(self) -> None:
+        found = self.storage.read_record(self.home / "format.json", _Format)
+        self._format = _Format(format=FORMAT, id=found.id if found else secrets.token_hex(8))
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            self.storage.write_record(self.home / "format.json", _Format(format=FORMAT))
+            self.storage.write_record(self.home / "format.json", self._format)
         except OSError as error:
             raise InputError(
                 f"cannot write to {self.home} ({error.strerror}); mend that, or use another --home"
@@ -81,6 +94,15 @@ class Store:
             return None
         found = [a for a in self.attempts("*", f"{start}*") if a.about]
         return next((a for a in found if not content or a.id == stage_id), None)
+
+    def find_model(self, model_id: str) -> tuple[SweepRecord, ModelRecord] | None:
+        """From the sweep that ran last, and a final before a trial."""
+        records = filter(None, (self.sweep(name).record() for name in self.sweep_names()))
+        for record in sorted(records, key=lambda record: -record.updated):
+            for model in (*record.finals, *record.trials):
+                if model_id in (model.id, model.id.partition("-")[0]):
+                    return record, model
+        return None
 
     def local_file(self, file: File) -> Path:
         """Where an input file can be read on this machine, after a download if it needs one."""

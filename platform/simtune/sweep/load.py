@@ -19,7 +19,7 @@ from simtune.sweep.cells import expand, read_axes, read_variants
 from simtune.sweep.reader import OVERRIDE, apply_override, find_sweep, parse_sweep, read_sweep_text
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.space import read_space
-from simtune.sweep.tree import Node, Place, flatten, nest
+from simtune.sweep.tree import PRIVATE_SECTIONS, Node, Place, flatten, nest
 from simtune.sweep.validate import validate
 
 
@@ -188,7 +188,7 @@ class Sweep:
 
 
 def _refuse_logins(root: Node) -> None:
-    for name in root.value.keys() - {"tracking", "runtime_env"}:
+    for name in root.value.keys() - set(PRIVATE_SECTIONS):
         for node in root.value[name].scalars():
             if isinstance(node.value, str) and has_login(node.value):
                 raise node.error(

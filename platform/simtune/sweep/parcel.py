@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from simtune.errors import InputError
+from simtune.settings import located
 from simtune.store.files import Record, checksum
 from simtune.store.keys import File
 from simtune.store.provenance import code_version
@@ -40,6 +41,8 @@ class Parcel(Record):
     overrides: list[str]
     home: str | None
     """None leaves it to the cluster. The files are then in `archive`."""
+    with_data: bool
+    """Otherwise the driver's machine has the data where the packing one would."""
     files: dict[str, PackedFile]
     """By their places in the tree that the driver lays out."""
     folders: dict[str, Path]
@@ -90,6 +93,7 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
         text=read_sweep_text(sweep.path),
         overrides=list(overrides),
         home=store.address if store else None,
+        with_data=with_data,
         files=packed,
         folders=folders,
         absolute=absolute,
@@ -124,7 +128,7 @@ def unpack(parcel: Parcel, store: Store, scratch: Path, overrides: Sequence[str]
     moved = Moved(
         path=parcel.file,
         text=parcel.text,
-        folder=tree / _place(parcel.folder),
+        folder=tree / _place(parcel.folder) if parcel.with_data else parcel.folder,
         paths={written: str(tree / place) for written, place in parcel.absolute.items()},
         modules=list(map(str, modules)),
         origins=origins | dict(zip(map(str, modules), map(str, parcel.modules), strict=True)),
@@ -143,11 +147,11 @@ def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[s
     files, folders, absolute = {}, {}, {}
     sections = ("config", "grid", "variants", "search", "evaluate")
     for text in {text for name in sections for text in _texts(sweep.root.section(name))}:
-        written = sweep.folder / os.path.expanduser(text)  # noqa: PTH111
+        written = sweep.folder / os.path.expanduser(text)
         place = _place(written)
         # Unlike Path's, these functions take any text that is no path for one that is not there.
         if os.path.isfile(written):  # noqa: PTH113
-            files[place] = written.resolve()
+            files[place] = located(written)
         elif os.path.isdir(written) and text:  # noqa: PTH112
             folder = written.resolve()
             inside = [path for path in inputs if path.is_relative_to(folder)]
@@ -160,10 +164,10 @@ def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[s
         if text.startswith(("/", "~")):
             absolute[text] = place
     if corpora := os.environ.get("SIMTUNE_DATA"):
-        root, used = Path(corpora).expanduser(), set(inputs.values())
+        root, used = Path(os.path.expanduser(corpora)), set(inputs.values())
         for path in (*root.glob("*/*"), *root.glob("*/*/*")):
             if path.resolve() in used:
-                files[f"{_CORPORA}/{path.relative_to(root).as_posix()}"] = path.resolve()
+                files[f"{_CORPORA}/{path.relative_to(root).as_posix()}"] = located(path)
     return files, folders, absolute
 
 

@@ -24,7 +24,7 @@ def shipped_sweeps() -> dict[str, Path]:
 
 
 def find_sweep(name: str | os.PathLike[str]) -> Path:
-    path, shipped = Path(name).expanduser(), shipped_sweeps()
+    path, shipped = Path(os.path.expanduser(name)), shipped_sweeps()
     if path.is_file():
         return path
     if str(name) not in shipped:

@@ -1,8 +1,8 @@
 """The sections of a sweep file. A recipe checks `config` and `evaluate` itself."""
 
+import os
 import re
 import sys
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -132,7 +132,7 @@ class SweepFile(Settings):
         modules = env["py_modules"]
         if not isinstance(modules, list) or not all(isinstance(m, str) for m in modules):
             raise SettingError("py_modules", "expected a list of paths; write it as [../mylab]")
-        paths = [(Context.of(info).folder / Path(m).expanduser()).resolve() for m in modules]
+        paths = [(Context.of(info).folder / os.path.expanduser(m)).resolve() for m in modules]
         for path in paths:
             if not path.exists():
                 raise SettingError(

@@ -10,7 +10,7 @@ from typing import Any
 from simtune.credentials import redact
 from simtune.errors import InputError
 
-_PRIVATE = ("runtime_env", "tracking")
+PRIVATE_SECTIONS = ("runtime_env", "tracking")
 """Sections whose values may be credentials, which no message shows."""
 
 
@@ -102,7 +102,7 @@ class Node:
         if not self.place.key:
             return f"{self.place.origin}: {problem}"
         section, *below = self.place.key.split(".")
-        if section in _PRIVATE and below != ["py_modules"]:
+        if section in PRIVATE_SECTIONS and below != ["py_modules"]:
             return f"{self.place.origin}: {self.place.key}: {problem}"
         shown = redact(json.dumps(self.plain(), ensure_ascii=False, default=str))
         shown = shown if len(shown) <= 70 else f"{shown[:67]}..."

@@ -14,9 +14,9 @@ from mlflow import MlflowClient
 
 from simtune.credentials import redact
 from simtune.store.store import Store
+from simtune.tracking.embedded import database, embedded_uri
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
-from simtune.tracking.process import database, embedded_uri
 from simtune.tracking.views import view_tags
 
 _SECONDS_BETWEEN_UPDATES = 3.0

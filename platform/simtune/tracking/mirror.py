@@ -16,6 +16,7 @@ IDENTITY = "mlflow.simtune.identity"  # the UI hides tags with this prefix
 _ATTACHED = "mlflow.simtune.attached"
 _CURVE = "mlflow.simtune.curve"
 _CONTENT = "mlflow.simtune.content"
+_STORE = "mlflow.simtune.store"
 _PARENT = "mlflow.parentRunId"
 
 
@@ -51,7 +52,8 @@ class Mirror:
         while page is None or page.token:
             page = client.search_runs([self._experiment], page_token=page.token if page else None)
             for run in page:
-                if identity := run.data.tags.get(IDENTITY):
+                identity = run.data.tags.get(IDENTITY)
+                if identity and run.data.tags.get(_STORE, "") == store.id:
                     info, data = run.info, run.data
                     known = _Known(
                         info.run_id, info.status, data.tags, data.metrics, set(data.metrics)
@@ -145,7 +147,7 @@ class Mirror:
         known.tags |= tags
 
     def _create(self, run: Run, started: float | None) -> _Known:
-        tags = {IDENTITY: run.identity, "mlflow.source.name": "simtune"}
+        tags = {IDENTITY: run.identity, _STORE: self._store.id, "mlflow.source.name": "simtune"}
         start = None if started is None else int(started * 1000)
         created = self._client.create_run(self._experiment, start, tags, run.name)
         return _Known(created.info.run_id, "RUNNING", tags)

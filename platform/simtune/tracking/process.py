@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 from simtune.credentials import public_address
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
+from simtune.tracking.embedded import embedded_uri, note_in_step
 
 PRIVATE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -20,27 +20,23 @@ _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEO
 _MOST_WRITERS = 20
 
 
-def database(store: Store) -> Path:
-    return store.home / "mlflow.db"
-
-
-def embedded_uri(store: Store) -> str:
-    return f"sqlite:///{database(store)}"
-
-
 def mlflow_environment() -> dict[str, str]:
     """What the user has set stands."""
     return PRIVATE | _IMPATIENT | dict(os.environ)
 
 
-def tracking_uri(store: Store, uri: str | None) -> str:
-    return uri or os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(store)
-
-
-def recorded_uri(record: SweepRecord) -> str | None:
+def recorded_uri(store: Store, record: SweepRecord) -> str:
     """The MLflow that a sweep last used. The environment may have its address with a login."""
     given = os.environ.get("MLFLOW_TRACKING_URI", "")
-    return given if given and public_address(given) == record.tracking else record.tracking
+    if given and public_address(given) == record.tracking:
+        return given
+    return record.tracking or embedded_uri(store)
+
+
+def would_lend_login(store: Store, uri: str) -> bool:
+    """Whether the environment's login would go to a server that the environment does not name."""
+    has_one = any(os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("PASSWORD", "TOKEN"))
+    return has_one and uri not in (embedded_uri(store), os.environ.get("MLFLOW_TRACKING_URI"))
 
 
 class Tracker:
@@ -49,7 +45,9 @@ class Tracker:
     def __init__(self, store: Store, name: str, uri: str | None) -> None:
         self._command = [sys.executable, "-P", "-m", "simtune.tracking.follow", store.address, name]
         # In the environment, since it may hold a password and arguments are public.
-        self._environment = mlflow_environment() | {"MLFLOW_TRACKING_URI": tracking_uri(store, uri)}
+        self._uri = uri or embedded_uri(store)
+        self._environment = mlflow_environment() | {"MLFLOW_TRACKING_URI": self._uri}
+        self._store, self._name = store, name
         self._closing, self._lock, self._output = False, threading.Lock(), ""
         self._process = self._start()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -84,6 +82,8 @@ class Tracker:
                 self._process.stdin.close()
         self._watcher.join()
         if self._process.returncode == 0:
+            if self._uri == embedded_uri(self._store):
+                note_in_step(self._store, self._name)
             return None
         cause = self._output.strip().rpartition("\n")[2] or "its writer has crashed"
         return (

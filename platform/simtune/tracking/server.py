@@ -15,7 +15,8 @@ from typing import Any
 
 from simtune.errors import InputError
 from simtune.store.store import Store
-from simtune.tracking.process import database, embedded_uri, mlflow_environment
+from simtune.tracking.embedded import database, embedded_uri
+from simtune.tracking.process import mlflow_environment
 from simtune.tracking.views import VIEW_TAG, VIEWS
 
 _HOST = "127.0.0.1"
