@@ -348,3 +348,42 @@ def test_tatoeba_by_name_has_no_sentence_in_two_splits(tmp_path, monkeypatch):
     monkeypatch.delenv("SIMTUNE_DATA")
     with pytest.raises(InputError, match="set SIMTUNE_DATA"):
         load(tmp_path, {"corpus": "tatoeba"}, "zh")
+
+
+SGM = '<refset><doc docid="d"><seg id="1">{}</seg></doc></refset>'
+
+
+def test_a_link_is_read_by_its_own_suffix(tmp_path):
+    """As in the caches of Hugging Face and DVC, whose files are named by their hashes."""
+    (tmp_path / "a.sgm").symlink_to(write(tmp_path, "0f3a", SGM.format("one")))
+    link = str(tmp_path / "a.sgm")
+    assert load(tmp_path, {"source": link, "target": link})[0] == [("one", "one")]
+
+
+def test_sgm_decodes_whole_references_once_and_leaves_bare_ampersands(tmp_path):
+    text = "it&#39;s &#xe4; &amp;lt; ?a&copy=1 <![CDATA[b &amp; c]]>"
+    path = Path(write(tmp_path, "a.sgm", SGM.format(text)))
+    assert list(read_lines(path)) == ["it's ä &lt; ?a&copy=1 b &amp; c"]
+
+
+def test_blank_lines_at_the_end_cannot_hide_a_missing_line(tmp_path):
+    sides = {
+        "source": write(tmp_path, "s", "a\nb\nc\n\n"),
+        "target": write(tmp_path, "t", "A\nC\n\n"),
+    }
+    with pytest.raises(InputError, match="unequal length"):
+        load(tmp_path, sides)
+
+
+def test_no_reference_is_taken_or_dropped_by_guessing(tmp_path):
+    with pytest.raises(InputError, match="both source and reference"):
+        load(tmp_path, {"file": write(tmp_path, "a.jsonl", '{"en": "x"}')}, source="en")
+    side = '<{0} lang="{1}"><seg id="1">x</seg></{0}>'.format
+    xml = f'<dataset><doc id="d">{side("src", "de")}{side("ref", "en") * 2}</doc></dataset>'
+    with pytest.raises(InputError, match="have one translator"):
+        load(tmp_path, {"file": write(tmp_path, "a.xml", xml)})
+
+
+def test_a_mistyped_tilde_is_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match="there is no file"):
+        load(tmp_path, {"file": "~nobody-at-all/x.tsv"})

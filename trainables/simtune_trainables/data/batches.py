@@ -34,7 +34,20 @@ class Batch:
     @cached_property
     def target_pieces(self) -> Tensor:
         """The real ones, in one row."""
-        return self.target[self.target_mask]
+        return self.real(self.target)
+
+    @cached_property
+    def real_rows(self) -> Tensor:
+        """Where they are in the flattened target."""
+        return self.target_mask.flatten().nonzero()[:, 0]
+
+    @cached_property
+    def longest_source(self) -> int:
+        return int(self.source_mask.sum(dim=1).max())
+
+    def real(self, values: Tensor) -> Tensor:
+        """`values[target_mask]`, without making the host wait for a GPU to count the mask."""
+        return values.flatten(0, 1).index_select(0, self.real_rows)
 
     @cached_property
     def positions(self) -> Tensor:
@@ -47,7 +60,19 @@ class Batch:
         return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=BOS)
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.source.to(device), self.target.to(device))
+        moved = Batch(send(self.source, device), send(self.target, device))
+        # These two are worked out here, since on a GPU the host would have to wait for them.
+        vars(moved).update(
+            real_rows=send(self.real_rows, device), longest_source=self.longest_source
+        )
+        return moved
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """From the host. A copy from pageable memory would wait for all that the GPU has queued."""
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
 
 
 def pad(sentences: Sequence[Sequence[int]]) -> Tensor:
@@ -64,6 +89,12 @@ def pack(order: NDArray[np.int64], sizes: NDArray[np.int64], limit: int) -> list
             count, largest = 0, size
         count += 1
     return np.split(order, cuts) if len(order) else []
+
+
+def by_length(sizes: Sequence[int], limit: int) -> list[list[int]]:
+    """The indices of `sizes`, in groups of like size that `pack` into `limit`."""
+    array = np.array(sizes, dtype=np.int64)
+    return [group.tolist() for group in pack(array.argsort(kind="stable"), array, limit)]
 
 
 class BatchStream:

@@ -40,6 +40,11 @@ class Reading:
         columns = self.columns or self.languages
         if self.format == "xml":
             return xml_rows(path, self.languages, self.translators)
+        if columns[0] in columns[1:]:
+            raise InputError(
+                f"{path}: column {columns[0]} would be both source and reference; name a column "
+                "for each under `columns`"
+            )
         if self.format == "tsv":
             return tsv_rows(path, columns, self.header, self.quoted, self.languages)
         return (jsonl_rows if self.format == "jsonl" else parquet_rows)(path, columns)

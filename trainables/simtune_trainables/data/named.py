@@ -77,8 +77,8 @@ def mlqe_files(split: str) -> list[Path | Download]:
 
 def tatoeba_file() -> Path:
     """Its exports keep growing, so none can be pinned for a download. The file may be absent."""
-    folder = Path(os.environ.get("SIMTUNE_DATA") or "SIMTUNE_DATA", "tatoeba").expanduser()
-    copies = [(folder / name).resolve() for name in ("cmn.txt", "cmn.txt.gz")]
+    folder = Path(os.path.expanduser(os.environ.get("SIMTUNE_DATA") or "SIMTUNE_DATA"), "tatoeba")
+    copies = [folder.resolve() / name for name in ("cmn.txt", "cmn.txt.gz")]
     return next((path for path in copies if path.is_file()), copies[0])
 
 
@@ -86,7 +86,7 @@ def _published(corpus: str, copies: Mapping[str, str], url: str) -> Path | Downl
     """`copies` gives checksums by path under `SIMTUNE_DATA`, that of the download first."""
     if folder := os.environ.get("SIMTUNE_DATA"):
         for name, sha256 in copies.items():
-            path = Path(folder, name).expanduser().resolve()
+            path = Path(os.path.expanduser(folder)).resolve() / name
             if path.is_file():
                 _verify(corpus, path, sha256, path.stat().st_mtime_ns)
                 return path

@@ -13,7 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from simtune.recipe import Context, DataFile, InputError, SettingError, Settings, choose, suggest
+from simtune._shared import Context, choose, suggest
+from simtune.recipe import DataFile, InputError, SettingError, Settings
 from simtune_trainables.data.combined import Reading, format_of
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, tatoeba_file

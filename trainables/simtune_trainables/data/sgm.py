@@ -1,8 +1,8 @@
 """The SGM files of WMT and NIST, which look like XML but hold bare ampersands."""
 
+import html
 import re
 from collections.abc import Iterable
-from xml.sax.saxutils import unescape
 
 from simtune.recipe import InputError
 
@@ -11,7 +11,8 @@ Segments = list[tuple[str, str, str]]
 
 _TAG = re.compile(r"<(/?)(srcset|refset|tstset|doc|seg)(\s[^<>]*)?>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""")
-_QUOTES = {"&quot;": '"', "&apos;": "'"}
+# Only whole references count, since a bare `&copy` in a URL is none.
+_ESCAPED = re.compile(r"&(?:lt|gt|amp|quot|apos|#\d+|#x[\da-fA-F]+);|<!\[CDATA\[(?s:(.*?))]]>")
 
 
 def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
@@ -43,7 +44,7 @@ def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
         elif closing and opened is None:
             raise fault(tag, "this </seg> was never opened")
         else:
-            content = unescape(text[opened.end() : tag.start()], _QUOTES) if opened else ""
+            content = _unescape(text[opened.end() : tag.start()]) if opened else ""
             translator = f"{of_set.get('refid')} {of_document.get('sysid')}"
             segment = (
                 of_document.get("docid", ""),
@@ -57,6 +58,10 @@ def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
     if not found:
         raise InputError(f"{name} has no <seg>; give an SGM file, or rename a text file to .txt")
     return list(found.values())
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPED.sub(lambda m: html.unescape(m[0]) if m[1] is None else m[1], text)
 
 
 def _attributes(tag: re.Match[str]) -> dict[str, str]:

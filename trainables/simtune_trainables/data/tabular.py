@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simtune.recipe import InputError, suggest
+from simtune._shared import suggest
+from simtune.recipe import InputError
 from simtune_trainables.data.text import MOST_LINE_BYTES, normalise, raw_lines
 
 Columns = Sequence[str | int]

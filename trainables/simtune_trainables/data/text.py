@@ -10,12 +10,13 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from simtune.recipe import InputError
 from simtune_trainables.data.sgm import Segments, read_segments
 
 MOST_LINE_BYTES = 2**20
+_T = TypeVar("_T")
 
 
 def _open_zstandard(path: Path) -> io.BufferedReader:
@@ -126,12 +127,12 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(f"{line}\n" for line in lines)
 
 
-def spread(lines: Iterable[str], length: int, at_most: int) -> list[str]:
+def spread(lines: Iterable[_T], length: int, at_most: int) -> list[_T]:
     """Evenly spaced lines out of `length`, so that a sample covers all of a concatenated corpus."""
     return list(thinned(lines, length, at_most))
 
 
-def thinned(lines: Iterable[str], length: int, at_most: int) -> Iterator[str]:
+def thinned(lines: Iterable[_T], length: int, at_most: int) -> Iterator[_T]:
     return (line for index, line in enumerate(lines) if index * at_most % length < at_most)
 
 
@@ -139,7 +140,7 @@ def parallel_length(paths: Sequence[Path]) -> int:
     """The number of sentences in files that go line for line, or an error if they do not.
 
     Blank lines after the last sentence do not count. A side's own last sentences may be blank,
-    but only if its lines then add up exactly: anything else could hide a missing line.
+    but only if all sides have as many lines: anything else could hide a missing line.
     """
     _check_order([path for path in paths if is_sgm(path)])
     counts = [_count_lines(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths]
@@ -148,7 +149,7 @@ def parallel_length(paths: Sequence[Path]) -> int:
     if length == 0:
         raise InputError(f"{longest} is empty; give a file with one sentence a line")
     for path, (filled, lines) in zip(paths, counts, strict=True):
-        if filled < length and lines not in (length, lines_of_longest):
+        if filled < length and lines != lines_of_longest:
             raise InputError(
                 f"sides of unequal length: {longest} has {length} lines but {path} has {filled}; "
                 "line n of each file must belong to the same sentence"

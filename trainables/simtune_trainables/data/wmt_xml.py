@@ -24,6 +24,11 @@ def xml_rows(
             continue
         pairs |= {f"{original.get('lang')} to {ref.get('lang')}" for ref in references}
         ours = {ref.get("translator", ""): ref for ref in references if ref.get("lang") == target}
+        if len(ours) < sum(ref.get("lang") == target for ref in references):
+            raise InputError(
+                f"{path}: two references of document {document.get('id')} have one translator; "
+                "give each <ref> a `translator` of its own"
+            )
         if original.get("lang") == source and (ours or not references):
             documents.append((document.get("id"), original, ours))
     known = sorted({name for *_, ours in documents for name in ours})
