@@ -126,3 +126,28 @@ def test_the_table_warns_of_a_policy_that_decides_nothing(study):
     table = cli("results", "extremes", "--home", folder / "home").out
     assert "default/policy=itst: the policy at latency 0 never chooses to wait" in table
     assert "default/policy=itst: the policy at latency 99 always waits" in table
+
+
+@pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "vocabulary/joint.pieces"])
+def test_a_model_that_was_copied_in_part_is_named(study, tmp_path, name):
+    export(study, "multipath", tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:20])
+    with pytest.raises(InputError, match="not a whole model"):
+        StreamingTranslator(tmp_path)
+
+
+def test_a_folder_that_cannot_be_made_is_named(study, tmp_path):
+    (tmp_path / "file").touch()
+    said = export(study, "multipath", tmp_path / "file" / "below")
+    assert said.status == 1 and f"{tmp_path}/file" in said.err
+
+
+def test_two_sweeps_test_sets_of_one_name_are_both_exported(study, tmp_path):
+    home = shutil.copytree(study[0] / "home", tmp_path / "home")
+    sweep = read_sweep("sweep", home).sweep | {"name": "other", "grid": {"policy": ["wait_k"]}}
+    sweep["config"]["data"]["test"] = {"source": str(study[0] / "source"), "target": []}
+    run_here(sweep, home)
+    model = study[1]["wait_k"]["model"]
+    assert cli("export", model, tmp_path / "logs", "--evaluations", "--home", home).status == 0
+    [newer], [older] = (list(tmp_path.glob(f"logs/{name}-*")) for name in ("test", "sweep_test"))
+    assert [instances(f)[0]["reference"] for f in (newer, older)] == ["", PAIRS[0][1]]

@@ -92,3 +92,16 @@ def log(*changes):
 def test_bad_input_says_where_and_what_to_do(score, changes, message):
     result = score(**changes)
     assert result.status == 2 and message in result.err
+
+
+def test_an_aligner_that_learnt_other_units_is_refused(score, tmp_path):
+    (tmp_path / "zh").write_text("我们 喜欢 这个 城市\n", "utf-8")
+    (tmp_path / "en").write_text("we like this city\n")
+    files = {
+        "source": "我们喜欢这个城市\n",
+        "hypothesis": "we\n",
+        "reference": None,
+        "delays": None,
+    }
+    said = score("--align-on", tmp_path / "zh", tmp_path / "en", **files)
+    assert said.status == 2 and "learnt the source in words" in said.err

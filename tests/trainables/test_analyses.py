@@ -10,7 +10,7 @@ import torch
 from pytest import approx
 
 from simtune import InputError
-from simtune.recipe import read_details
+from simtune._shared import read_details
 from simtune_trainables.analysis.detector import cross_validate
 from simtune_trainables.analysis.fluency import log_probabilities
 from simtune_trainables.analysis.probe import Probe

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from simtune.recipe import corpus_scores
+from simtune._shared import corpus_scores
 from simtune_trainables.data.named import multi30k_file
 from simtune_trainables.data.text import read_lines
 from simtune_trainables.data.toy import toy_pairs
@@ -22,7 +22,7 @@ from simtune_trainables.metrics.hallucination import (
     repeats_itself,
 )
 from simtune_trainables.metrics.ibm2 import Aligner
-from simtune_trainables.metrics.quality import default_tokenizer
+from simtune_trainables.metrics.quality import default_tokenizer, tokenizer_for
 from simtune_trainables.metrics.sentences import (
     SystemOutput,
     aligner_statistics,
@@ -116,8 +116,11 @@ def test_bleu_and_chrf_equal_sacrebleu(rows, lowercase, tokenize):
 
 
 def test_the_tokenizer_follows_the_target():
-    cases = [(False, "en"), (False, "zh"), (True, "zh-TW"), (True, "ja"), (True, ""), (False, "")]
-    assert [default_tokenizer(*c) for c in cases] == ["13a", "zh", "zh", "char", "zh", "13a"]
+    cases = [(False, "en"), (False, "zh"), (True, "zh-TW"), (True, "ja")]
+    assert [default_tokenizer(*c) for c in cases] == ["13a", "zh", "zh", "char"]
+    texts = ["他在2021年来了。", "これは日本語です。", "ภาษาไทย"]
+    assert [tokenizer_for("character", [text]) for text in texts] == ["zh", "char", "char"]
+    assert tokenizer_for("word", ["a b"]) == "13a"
 
 
 def test_hallucination_by_hand():

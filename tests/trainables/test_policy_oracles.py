@@ -38,9 +38,9 @@ PAIRS = models.batch([1, 7, 4], [3, 5, 8])
 @pytest.mark.parametrize("k", [1, 3])
 def test_wait_k_streams_as_it_trains(k):
     student = models.translator({"type": "wait_k", "k": k})
-    assert forced(student, PAIRS, k)[PAIRS.target_mask].tolist() == approx(
-        training_log_probs(student, PAIRS)
-    )
+    streamed = [p for h in greedy(student, PAIRS.source, k, PAIRS.target) for p in h.log_probs]
+    assert streamed == approx(training_log_probs(student, PAIRS))
+    assert streamed == approx(forced(student, PAIRS, k)[PAIRS.target_mask].tolist())
     assert forced_delays(student, 5, 6, k) == {1: [1, 2, 3, 4, 5, 5], 3: [3, 4, 5, 5, 5, 5]}[k]
 
 

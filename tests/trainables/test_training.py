@@ -12,6 +12,8 @@ from simtune_trainables.decoding.translation import read_translations
 from simtune_trainables.kd_simt.training import build_training, create_trainer
 from simtune_trainables.models.layers import Dropout
 from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.policies.base import Lesson
+from simtune_trainables.training.objective import Share
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
 from simtune_trainables.training.trainer import Trainer
@@ -148,6 +150,57 @@ def test_dropout_drops_its_share_evenly_and_keeps_the_mean():
     assert (dropped == 0).double().mean(0).tolist() == approx([0.3] * 4, abs=0.005)
     assert float(dropped.mean()) == approx(1, abs=0.005)
     assert torch.equal(Dropout(0.3).eval()(dropped), dropped)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("more", [{}, {"attribution__weight": 0.3}], ids=["kd", "attribution"])
+def test_an_update_never_asks_the_device_for_a_value(builder, training, policy, more):
+    """Meta tensors hold no values, so whatever would make the host wait for a GPU raises."""
+    trainer = trainer_of(builder, training(policy=policy, **more))
+    objective, meta = trainer.objective.to("meta"), torch.device("meta")
+    pairs = models.batch([3, 5], [4, 2]).to(meta)
+    terms = objective(pairs, Lesson(5, 6, 1, 0.1), Share(1, 0, 10, 8, 2))
+    sum(term.value for term in terms.values()).backward()
+    assert objective.finish_gradients(1.0)["gradient_norm"].is_meta
+    with pytest.raises((RuntimeError, NotImplementedError)):
+        pairs.target[pairs.target_mask]
+
+
+@cuda
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_cuda_update_never_waits(builder, training, policy):
+    trainer = trainer_of(builder, training(policy=policy), gpus=1)
+    trainer.update()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.update()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=cuda)])
+def test_compiled_layers_give_the_plain_losses_and_names(builder, training, gpus):
+    """On a CPU this traces forward and backward, but leaves out the slow C++ compiler."""
+    graphs, found = [], []
+
+    def backend(traced, inputs):
+        graphs.append(traced)
+        return torch._dynamo.lookup_backend("inductor" if gpus else "aot_eager")(traced, inputs)
+
+    for compiled in (False, True):
+        stage = training(model__dropout=0, train__compile=compiled, train__precision="float32")
+        assert ("compile" in stage.settings["train"]) == compiled
+        trainer = trainer_of(builder, stage, gpus=gpus)
+        with torch.compiler.set_stance(force_backend=backend):
+            losses = [point.metrics["train/loss"] for point in trainer.run()]
+        found.append((losses, list(trainer.objective.state_dict())))
+        assert bool(graphs) == compiled
+    assert found[1] == (approx(found[0][0], rel=1e-4), found[0][1])
+
+
+def test_compiling_is_refused_with_the_attribution_loss(training):
+    with pytest.raises(InputError, match="no second derivative"):
+        training(train__compile=True, attribution__weight=0.3)
 
 
 @cuda

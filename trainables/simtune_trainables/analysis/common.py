@@ -1,6 +1,6 @@
 """What several analyses read: their model, their text, and which sentences are hallucinated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from simtune.recipe import Workspace, read_statistics
@@ -16,11 +16,6 @@ def open_inputs(workspace: Workspace) -> tuple[AnyModel, ParallelText]:
     return open_model(workspace.inputs["model"], device), ParallelText.open(
         workspace.inputs["text"]
     )
-
-
-def evenly(indices: Sequence[int], at_most: int) -> list[int]:
-    """A sample that is spread over the whole, and the same for every model."""
-    return [index for n, index in enumerate(indices) if n * at_most % len(indices) < at_most]
 
 
 def hallucinated(inputs: Mapping[str, Path]) -> list[bool | None]:

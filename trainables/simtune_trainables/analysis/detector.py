@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
 from xgboost import XGBClassifier
 
-from simtune.recipe import Progress, Workspace, read_details, write_details
+from simtune._shared import read_details
+from simtune.recipe import Progress, Workspace, write_details
 
 FOLDS = 5
 _PAPER = {

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from simtune.recipe import Progress, Workspace, write_scores
 from simtune_trainables.analysis.catalogue import ENTROPY
-from simtune_trainables.analysis.common import evenly, open_inputs
+from simtune_trainables.analysis.common import open_inputs
 from simtune_trainables.data.batches import Batch, pack, pad
+from simtune_trainables.data.text import spread
 from simtune_trainables.losses.attribution import AttributedPass
 from simtune_trainables.losses.settings import Baseline
 from simtune_trainables.models.any import AnyModel
@@ -48,7 +49,7 @@ def build_entropy(settings: Mapping[str, Any], workspace: Workspace) -> Iterator
     statistics = np.zeros((text.length, 2))
     if text.references:
         pairs = list(zip(text.lines(0), text.lines(1), strict=True))
-        chosen = evenly(range(text.length), settings["sentences"])
+        chosen = spread(range(text.length), text.length, settings["sentences"])
         statistics[chosen] = entropy_statistics(
             model, [pairs[i] for i in chosen], settings["latency"], settings["baseline"]
         )

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from simtune.recipe import Progress, Workspace, write_details, write_scores
 from simtune_trainables.analysis.catalogue import ANALYSES, FEATURES, SUBSETS
-from simtune_trainables.analysis.common import evenly, hallucinated, open_inputs
+from simtune_trainables.analysis.common import hallucinated, open_inputs
 from simtune_trainables.analysis.integrated import LARGE_GAP, Explanation, integrated_gradients
 from simtune_trainables.data.labels import stored_labels
+from simtune_trainables.data.text import spread
 from simtune_trainables.decoding.text import output_pieces
 from simtune_trainables.losses.attribution import entropy, shares
 
@@ -40,7 +41,7 @@ def build_features(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
         for i, flag in enumerate(flags)
         if flag is not None and lines[i] and (not judged or judged[i])
     ]
-    chosen = evenly(usable, settings["sentences"])
+    chosen = spread(usable, len(usable), settings["sentences"])
     sources = [coder.body(lines[i], 0) for i in chosen]
     if judged:
         outputs = [coder.body(judged[i], 1) for i in chosen]

@@ -14,7 +14,7 @@ import torch
 
 from simtune.recipe import Progress, Workspace, write_scores
 from simtune_trainables.analysis.catalogue import FLUENCY
-from simtune_trainables.data.batches import Batch, BatchStream, pack, pad
+from simtune_trainables.data.batches import Batch, BatchStream, by_length, pad
 from simtune_trainables.data.corpus import Corpus, write_pairs
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.settings import SentencePiece
@@ -59,13 +59,13 @@ def build_language_model(settings: Mapping[str, Any], workspace: Workspace) -> I
 def log_probabilities(model: TrainedModel, sentences: Sequence[str]) -> list[float]:
     """Of each whole sentence, its end included."""
     targets = [model.vocabularies.encode(sentence, 1) for sentence in sentences]
-    lengths, totals = np.array(list(map(len, targets)), dtype=np.int64), np.zeros(len(targets))
-    for group in pack(np.argsort(lengths, kind="stable"), lengths, _BATCH_TOKENS):
+    lengths, totals = list(map(len, targets)), np.zeros(len(targets))
+    for group in by_length(lengths, _BATCH_TOKENS):
         batch = Batch(pad([[EOS]] * len(group)), pad([targets[i] for i in group]))
         batch = batch.to(model.translator.device)
         [result] = model.translator.train_pass(batch, Lesson()).passes
         pieces = result.log_probs.gather(1, batch.target_pieces[:, None])[:, 0]
-        totals[group] = [float(each.sum()) for each in pieces.split(lengths[group].tolist())]
+        totals[group] = [float(each.sum()) for each in pieces.split([lengths[i] for i in group])]
     return list(totals)
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from simtune.recipe import Progress, Workspace, write_curves, write_scores
 from simtune_trainables.analysis.catalogue import ANALYSES
-from simtune_trainables.analysis.common import evenly, open_inputs
+from simtune_trainables.analysis.common import open_inputs
 from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.parallel import join_pieces
+from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import split_units
 from simtune_trainables.decoding.text import output_pieces
 from simtune_trainables.metrics.quality import bleu, bleu_statistics, tokenizer_of
@@ -42,7 +43,7 @@ def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Ite
         for i, body in enumerate(bodies)
         if body and coder.unknown not in body and (not labels or labels[i].hallucinated is False)
     ]
-    chosen = evenly(clean, settings["sentences"])
+    chosen = spread(clean, len(clean), settings["sentences"])
     words = (
         w for i in clean for w in split_units(join_pieces(lines[i], text.marker), coder.units[0])
     )

@@ -17,7 +17,7 @@ from torch import Tensor
 from simtune.recipe import Progress, Workspace, write_details, write_scores
 from simtune_trainables.analysis.catalogue import PROBE
 from simtune_trainables.analysis.common import open_inputs
-from simtune_trainables.data.batches import BatchStream, pack, pad
+from simtune_trainables.data.batches import BatchStream, by_length, pad
 from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.corpus import Corpus, write_pairs
 from simtune_trainables.data.text import spread
@@ -79,8 +79,7 @@ class Probe(Translator):
 
     def rebuild(self, coder: Coder, lines: Sequence[str]) -> list[str]:
         sources, rebuilt = [coder.encode(line, 0) for line in lines], [""] * len(lines)
-        lengths = np.array([len(source) for source in sources], dtype=np.int64)
-        for group in pack(np.argsort(lengths, kind="stable"), lengths, _BATCH_TOKENS):
+        for group in by_length(list(map(len, sources)), _BATCH_TOKENS):
             batch = pad([sources[i] for i in group]).to(self.device)
             for i, hypothesis in zip(group, greedy(self.eval(), batch, None), strict=True):
                 rebuilt[i] = coder.text(hypothesis.pieces[:-1], 0) if lines[i] else ""

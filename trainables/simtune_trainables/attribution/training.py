@@ -7,7 +7,7 @@ import torch
 
 from simtune.recipe import Progress, Workspace
 from simtune_trainables.attribution.settings import FineTuning
-from simtune_trainables.data.batches import BatchStream, pack
+from simtune_trainables.data.batches import BatchStream, by_length
 from simtune_trainables.data.corpus import Corpus, encode_corpus
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.device import prepare_device
@@ -30,8 +30,7 @@ def create_trainer(settings: Mapping[str, Any], workspace: Workspace, model: Any
     corpus = Corpus(workspace.inputs["corpus"])
     batches = BatchStream(corpus, train.batch_tokens, seed + 2**32)
     if train.epochs:
-        sizes = corpus.lengths.max(axis=1)
-        epoch = len(pack(sizes.argsort(), sizes, train.batch_tokens))
+        epoch = len(by_length(corpus.lengths.max(axis=1).tolist(), train.batch_tokens))
         updates = min(train.updates, -(-train.epochs * epoch // train.accumulate))
         train = FineTuning(**train.model_copy(update={"updates": updates}).effective())
     validation = Validation(workspace, train.valid_sentences, entropy=True)

@@ -53,11 +53,12 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score any system's output with all the metrics that the given files allow."""
-    from simtune.recipe import InputError, corpus_scores
+    from simtune._shared import corpus_scores
+    from simtune.recipe import InputError
     from simtune_trainables.metrics.catalogue import METRICS
     from simtune_trainables.metrics.external import read_system
     from simtune_trainables.metrics.instances import read_instances
-    from simtune_trainables.metrics.quality import default_tokenizer
+    from simtune_trainables.metrics.quality import tokenizer_for
     from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
 
     if instances and not (source or hypothesis or references or delays):
@@ -66,7 +67,8 @@ def score(
         system = read_system(source, hypothesis, references or [], delays)
     else:
         raise InputError("give either --source and --hypothesis, or --instances alone")
-    tokenizer = tokenize.value if tokenize else default_tokenizer(system.target_unit == "character")
+    sample = system.references[0] if system.references else ()
+    tokenizer = tokenize.value if tokenize else tokenizer_for(system.target_unit, sample)
     statistics, signatures = output_statistics(system, lowercase, tokenizer)
     statistics |= _alignment_statistics(system, aligner, align_on)
     defined = corpus_scores(statistics, METRICS)
@@ -90,10 +92,7 @@ def _mbert() -> "AnyAligner":
     from simtune_trainables.evaluation.settings import MBERT
     from simtune_trainables.models.reference import need_extra
 
-    try:
-        need_extra("transformers", "huggingface")
-    except ValueError as error:
-        raise InputError(f"--aligner mbert: {error}") from None
+    need_extra("transformers", "huggingface", InputError)
     from simtune_trainables.metrics.mbert import EmbeddingAligner
 
     return EmbeddingAligner(MBERT, torch.device("cuda" if torch.cuda.is_available() else "cpu"))

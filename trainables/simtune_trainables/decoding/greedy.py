@@ -11,6 +11,7 @@ from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.vocabulary import BOS, EOS, PAD
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.policies.base import Written
+from simtune_trainables.policies.fixed import FixedPolicy
 from simtune_trainables.policies.settings import Latency
 
 MAX_PIECES = 200
@@ -31,12 +32,11 @@ class Hypothesis:
 
 def allowed_log_probs(written: Written, index: int) -> Tensor:
     """With −∞ for the pieces that may not stand at a target position, which counts from 0."""
-    allowed = written.log_probs.clone()
-    allowed[:, [PAD, BOS] if index else [PAD, BOS, EOS]] = -torch.inf
     # The cap follows what was read: one that followed the source's length would leak it.
     runaway = (index + 1 > 2 * written.delays + 10) | (index == MAX_PIECES)
-    allowed[runaway] = -torch.inf
-    allowed[runaway, EOS] = written.log_probs[runaway, EOS]
+    allowed = written.log_probs.masked_fill(runaway[:, None], -torch.inf)
+    allowed[:, PAD] = allowed[:, BOS] = -torch.inf
+    allowed[:, EOS] = written.log_probs[:, EOS] if index else -torch.inf
     return allowed
 
 
@@ -67,6 +67,7 @@ def greedy(
         delays[active, index] = written.delays
         log_probs[active, index] = written.log_probs.gather(1, previous[:, None])[:, 0]
         attention[active, index] = written.attention
+        # The one point in a step at which the host waits for a GPU.
         going_on = (previous != EOS).nonzero()[:, 0]
         if len(going_on) == 0:
             break
@@ -90,6 +91,11 @@ def greedy(
 @torch.no_grad()
 def forced(translator: Translator, batch: Batch, latency: Latency) -> Tensor:
     """The target's log-probabilities [batch, target] under the inference rule; 0 at padding."""
+    policy = translator.policy
+    if isinstance(policy, FixedPolicy) and type(policy).stream is FixedPolicy.stream:
+        log_probs = policy.whole_pass(translator.network, batch, latency, False).log_probs
+        real = log_probs.gather(1, batch.target_pieces[:, None])
+        return real.new_zeros(batch.target.shape).masked_scatter(batch.target_mask, real)
     encoded = translator.network.encode(batch.source)
     stream = translator.policy.stream(translator.network, encoded, latency)
     columns = [

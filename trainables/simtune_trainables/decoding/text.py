@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from simtune.recipe import InputError, Progress, Workspace
-from simtune_trainables.data.batches import Batch, pack, pad
+from simtune_trainables.data.batches import Batch, by_length, pad, send
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.decoding.beam import beam_search
@@ -69,13 +68,13 @@ def _batches(
     model: AnyModel, bodies: Sequence[list[int]], beam: int
 ) -> Iterator[tuple[list[int], Tensor]]:
     """The indices and the padded pieces of sources of like length, without the empty ones."""
-    sources = [model.vocabularies.framed(body, 0) for body in bodies]
-    lengths = np.array([len(source) for source in sources], dtype=np.int64)
-    order = np.array([i for i in np.argsort(lengths, kind="stable") if bodies[i]], dtype=np.int64)
+    indices = [i for i, body in enumerate(bodies) if body]
+    sources = [model.vocabularies.framed(bodies[i], 0) for i in indices]
     # A downloaded model's vocabulary can be sixty times the size of ours.
     limit = _BATCH_TOKENS // beam // (1 if isinstance(model, TrainedModel) else 4)
-    for group in pack(order, lengths, limit):
-        yield group.tolist(), pad([sources[i] for i in group]).to(model.translator.device)
+    for group in by_length(list(map(len, sources)), limit):
+        source = send(pad([sources[i] for i in group]), model.translator.device)
+        yield [indices[i] for i in group], source
 
 
 def _search(model: TrainedModel, source: Tensor, latency: Latency, beam: int) -> list[Hypothesis]:

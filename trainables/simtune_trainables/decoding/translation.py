@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,7 @@ def word_map(
 
 
 def write_decoding(folder: Path, translations: Iterable[Translation], units: Sequence[str]) -> None:
-    lines = (json.dumps(asdict(t), ensure_ascii=False) for t in translations)
+    lines = (json.dumps(vars(t), ensure_ascii=False) for t in translations)
     write_lines(folder / "translations.jsonl", lines)
     (folder / "units.txt").write_text(" ".join(units))
 

@@ -76,7 +76,9 @@ class OutputScoring:
     def alignment(self, decoding: Stage, links: Path | None = None) -> Stage:
         judge: dict[str, Stage | Path] = {"links": links} if links else {"aligner": self._aligner()}
         build = "metrics.stages:build_alignment_scores"
-        return _stage("scoring", 2, build, {}, decoding=decoding, text=self.text, **judge)
+        kind = self.evaluate.aligner.type
+        settings = {} if links or kind == "ibm2" else {"aligner": kind}
+        return _stage("scoring", 2, build, settings, decoding=decoding, text=self.text, **judge)
 
     def _aligner(self) -> Stage:
         aligner, data = self.evaluate.aligner, self.data
@@ -166,7 +168,7 @@ class ModelScoring(OutputScoring):
             yield _analysis("detector", "detector", {}, features=self._features(base))
         if self.wants(analyses["unknown"]):
             yield _analysis(
-                "unknown", "subsets", {}, scores=self.scores(self._decoding(model)), **inputs
+                "unknown", "unknown", {}, scores=self.scores(self._decoding(model)), **inputs
             )
         if self.wants(analyses["perturbation"]):
             settings = evaluate.perturbation.model_dump() | self._search | self.bleu

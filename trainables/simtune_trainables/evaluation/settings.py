@@ -1,20 +1,19 @@
 """The `evaluate` section of a translation sweep."""
 
 import re
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
-    PlainValidator,
     SerializeAsAny,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from simtune.recipe import Context, Evaluate, Metric, SettingError, Settings, choose, suggest
+from simtune._shared import Context, choose, suggest
+from simtune.recipe import Evaluate, Metric, SettingError, Settings
 from simtune_trainables.analysis.catalogue import ANALYSES, ROUND_TRIP, ROUND_TRIP_SUBSETS
 from simtune_trainables.data.settings import Split, as_list
 from simtune_trainables.losses.settings import Baseline
@@ -23,7 +22,7 @@ from simtune_trainables.metrics.comet import CometSettings
 from simtune_trainables.metrics.plugin import SentenceMetricSettings
 from simtune_trainables.models.reference import ModelReference, folder_or_name, need_extra
 from simtune_trainables.models.settings import PRESETS, Shape
-from simtune_trainables.plugins import plugin_settings
+from simtune_trainables.plugins import any_plugin
 from simtune_trainables.policies.settings import Latency, PolicySettings, policy_kinds
 from simtune_trainables.training.settings import Train
 
@@ -106,15 +105,7 @@ class Budget(Settings):
         }
 
 
-def _choose_metric(given: Any, info: ValidationInfo) -> SentenceMetricSettings:
-    values = {"type": given} if isinstance(given, str) else given
-    if not isinstance(values, Mapping) or not isinstance(values.get("type"), str):
-        raise ValueError("write the metric as {type: module:Class}")
-    kind = plugin_settings(values["type"], SentenceMetricSettings)
-    return kind.model_validate(values, context=info.context)
-
-
-AnyMetric = SerializeAsAny[Annotated[SentenceMetricSettings, PlainValidator(_choose_metric)]]
+AnyMetric = SerializeAsAny[Annotated[SentenceMetricSettings, any_plugin(SentenceMetricSettings)]]
 _ANALYSES = ANALYSES | {
     "components": {n: METRICS[n] for n in ("hr", "bleu_ae", "s_fluency", "csd", "s_faith")}
 }

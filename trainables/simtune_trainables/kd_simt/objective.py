@@ -7,7 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from simtune.recipe import InputError, load_object
+from simtune._shared import load_object
+from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.models.translator import Translator

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from simtune.recipe import Graph, Metric, Stage, plugin_source
+from simtune._shared import plugin_source
+from simtune.recipe import Graph, Metric, Stage
 from simtune_trainables.data.parallel import corpus_settings, text_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.evaluation.settings import EvaluateTranslation

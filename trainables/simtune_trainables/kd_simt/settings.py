@@ -11,7 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from simtune.recipe import SettingError, Settings, suggest
+from simtune._shared import suggest
+from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data, as_list
 from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
 from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
@@ -74,10 +75,18 @@ class LateAttribution(AttributionTerm):
         return dump(self) if self.weight else {"weight": 0.0}
 
 
+class Training(Train):
+    compile: bool = False
+
+    def effective(self) -> dict[str, Any]:
+        """Compiling changes the rounding, so it is part of a training's key."""
+        return {k: v for k, v in super().effective().items() if k != "compile" or v}
+
+
 class KDSettings(Settings):
     data: Data
     model: Model
-    train: Train
+    train: Training
     policy: AnyPolicy = MultipathSettings()
     kd: Distillation = Distillation()
     attribution: LateAttribution = LateAttribution()
@@ -114,6 +123,16 @@ class KDSettings(Settings):
                     f"the model's {side} has no layer {layers[-1]}; "
                     f"use 1 to {depth}, or lower, middle and top",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_compile(self) -> Self:
+        if self.train.compile and self.attribution.weight:
+            raise SettingError(
+                "train.compile",
+                "compiled layers have no second derivative, which the attribution loss needs; "
+                "leave out one of the two",
+            )
         return self
 
     def _distilled_layers(self) -> dict[str, tuple[str, list[int]]]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simtune.recipe import InputError
-from simtune_trainables.data.batches import Batch
+from simtune_trainables.data.batches import Batch, send
 from simtune_trainables.losses.settings import Baseline
 from simtune_trainables.models.layers import precise
 from simtune_trainables.models.network import Network
@@ -100,10 +100,11 @@ class AttributedPass:
         counted = self.network.counted_steps(self.batch)
         counts = counted.sum(dim=1)
         draws = torch.ones(counted.shape) if samples is None else 1 + torch.rand(counted.shape)
-        order = (draws.to(counted.device) * counted).argsort(dim=1, descending=True, stable=True)
+        order = (send(draws, counted.device) * counted).argsort(dim=1, descending=True, stable=True)
         taken = counts if samples is None else counts.clamp(max=samples)
+        most = counted.shape[1] - self.network.forced_steps
         sums = [
             entropy(self.attributions(order[:, index] * (index < taken))) * (index < taken)
-            for index in range(int(taken.max()))
+            for index in range(min(most, samples or most))
         ]
         return torch.stack(sums).sum(dim=0) * counts / taken

@@ -1,12 +1,11 @@
 """The settings of the attribution term, and of a user's own."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo
+from pydantic import Field, SerializeAsAny
 
-from simtune.recipe import Settings, UnknownSetting
-from simtune_trainables.plugins import plugin_settings
+from simtune.recipe import Settings
+from simtune_trainables.plugins import any_plugin
 
 Baseline = Literal["auto", "padding", "zero"]
 """x′. `auto` is the padding piece's vector, and zero for T5."""
@@ -28,13 +27,4 @@ class LossSettings(Settings):
     weight: float = Field(default=1.0, ge=0)
 
 
-def _choose(given: Any, info: ValidationInfo) -> LossSettings:
-    values = {"type": given} if isinstance(given, str) else given
-    if not isinstance(values, Mapping) or not isinstance(values.get("type"), str):
-        # Unknown rather than wrong: a search over one variant's term then passes the others by.
-        raise UnknownSetting("type", "missing; write the term as {type: module:Class, weight: 1}")
-    kind = plugin_settings(values["type"], LossSettings)
-    return kind.model_validate(values, context=info.context)
-
-
-AnyLoss = SerializeAsAny[Annotated[LossSettings, PlainValidator(_choose)]]
+AnyLoss = SerializeAsAny[Annotated[LossSettings, any_plugin(LossSettings)]]

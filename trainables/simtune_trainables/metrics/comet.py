@@ -4,6 +4,7 @@ Its package holds NumPy and transformers to old versions, so `python` can name a
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from pydantic import ValidationInfo, field_validator
 
-from simtune.recipe import Context, InputError
+from simtune._shared import Context
+from simtune.recipe import InputError
 from simtune_trainables.metrics.plugin import SentenceMetric, SentenceMetricSettings
 
 _PROGRAM = """
@@ -42,7 +44,7 @@ class CometSettings(SentenceMetricSettings):
         if given is None or (info.field_name == "model" and not given.endswith(".ckpt")):
             return given
         # Not resolved: an environment's python is a link, and works only under its own name.
-        return str(Context.of(info).folder / Path(given).expanduser())
+        return str(Context.of(info).folder / os.path.expanduser(given))
 
 
 class Comet(SentenceMetric):
@@ -66,7 +68,7 @@ class Comet(SentenceMetric):
             except (OSError, subprocess.CalledProcessError) as error:
                 cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[-1]
                 raise InputError(
-                    f"COMET failed ({cause}); install it with `pip install 'simtune[comet]'` or "
+                    f"COMET failed ({cause}); run `pip install '.[comet]'` in simtune's clone, or "
                     "set evaluate.comet.python, and check evaluate.comet.model"
                 ) from None
             return [100 * value for value in json.loads(file.read_text())]

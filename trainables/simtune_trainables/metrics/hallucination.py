@@ -1,9 +1,9 @@
 """Signs of hallucination in one sentence."""
 
 import collections
-import statistics
 from collections.abc import Sequence
 
+import numpy as np
 import regex
 
 Links = set[tuple[int, int]]
@@ -41,7 +41,7 @@ def unaligned(words: Sequence[str], links: Links) -> list[int]:
 def contribution_deviation(peak_attention: Sequence[float]) -> float | None:
     """CSD (KD-SiMT, equations 6 and 7), or None if no source piece got any attention."""
     total = sum(peak_attention)
-    return statistics.pstdev(peak / total for peak in peak_attention) if total else None
+    return float(np.std(peak_attention)) / total if total else None
 
 
 def repeats_itself(words: Sequence[str], source_words: Sequence[str]) -> bool:

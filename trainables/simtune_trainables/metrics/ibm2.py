@@ -51,6 +51,8 @@ class Aligner:
     """p(target | source) for each of `pairs`."""
     unigram: NDArray[np.float64]
     sentences: int
+    units: Sequence[str] = ()
+    """Those of its two sides, where they are known."""
 
     @staticmethod
     def train(sentences: Iterable[tuple[Words, Words]]) -> "Aligner":
@@ -104,14 +106,14 @@ class Aligner:
         return any(token in self.target_ids for token in tokens_of(word))
 
     def save(self, folder: Path) -> None:
-        about = [list(self.source_ids), list(self.target_ids), self.sentences]
+        about = [list(self.source_ids), list(self.target_ids), self.sentences, *self.units]
         (folder / "tokens.json").write_text(json.dumps(about))
         for name in ("pairs", "translation", "unigram"):
             np.save(folder / f"{name}.npy", getattr(self, name))
 
     @staticmethod
     def open(folder: Path) -> "Aligner":
-        source, target, sentences = json.loads((folder / "tokens.json").read_text())
+        source, target, sentences, *units = json.loads((folder / "tokens.json").read_text())
         return Aligner(
             dict(zip(source, itertools.count())),
             dict(zip(target, itertools.count())),
@@ -119,6 +121,7 @@ class Aligner:
             np.load(folder / "translation.npy"),
             np.load(folder / "unigram.npy"),
             sentences,
+            units,
         )
 
 

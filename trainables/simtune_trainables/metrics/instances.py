@@ -32,7 +32,7 @@ def write_instances(folder: Path, system: SystemOutput) -> None:
             "delays": translation.delays,
             "elapsed": [0] * len(system.words[index]),
             "prediction_length": len(system.words[index]),
-            "reference": system.references[0][index],
+            "reference": system.references[0][index] if system.references else "",
             "source": system.sources[index],
             "source_length": len(system.source_words[index]),
         }

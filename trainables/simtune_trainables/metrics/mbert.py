@@ -10,13 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from simtune.recipe import Progress, Workspace
-from simtune_trainables.data.batches import pack, pad
+from simtune_trainables.data.batches import by_length, pad
 from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.metrics.hallucination import Links
 from simtune_trainables.models.reference import gather
@@ -74,8 +73,8 @@ class EmbeddingAligner:
                 part = pieces[start : start + room]
                 windows.append([tokenizer.cls_token_id, *part, tokenizer.sep_token_id])
                 places.append(index)
-        lengths, states = np.array(list(map(len, windows)), dtype=np.int64), {}
-        for group in pack(np.argsort(lengths, kind="stable"), lengths, _BATCH_TOKENS):
+        lengths, states = list(map(len, windows)), {}
+        for group in by_length(lengths, _BATCH_TOKENS):
             ids = pad([windows[i] for i in group]).to(self.model.device)
             real = pad([[1] * lengths[i] for i in group]).to(ids.device)
             hidden = self.model(ids, attention_mask=real).last_hidden_state

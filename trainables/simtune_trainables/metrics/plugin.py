@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from simtune.recipe import (
-    Settings,
-    plugin_source,
-)
+from simtune._shared import plugin_source
+from simtune.recipe import Settings
 
 
 class SentenceMetricSettings(Settings):

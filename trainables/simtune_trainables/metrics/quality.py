@@ -5,13 +5,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Statistics = list[list[float]]
+_NOT_LATIN_OR_HAN = r"[^\P{L}\p{Latin}\p{Han}]"
 
 
-def default_tokenizer(unspaced: bool, language: str = "") -> str:
+def default_tokenizer(unspaced: bool, language: str) -> str:
     """sacreBLEU's `zh` for Chinese, single characters for other text without spaces, else `13a`."""
     if language.lower().replace("_", "-").split("-")[0] in ("zh", "zho", "cmn"):
         return "zh"
-    return ("char" if language else "zh") if unspaced else "13a"
+    return "char" if unspaced else "13a"
+
+
+def tokenizer_for(unit: str, sentences: Sequence[str]) -> str:
+    """Where the language is not known. `zh` would leave kana and Thai in unbroken runs."""
+    import regex
+
+    text = "".join(sentences[:1000])
+    han, others = (len(regex.findall(scripts, text)) for scripts in (r"\p{Han}", _NOT_LATIN_OR_HAN))
+    return default_tokenizer(
+        unit == "character", "zh" if unit != "word" and han > 20 * others else ""
+    )
 
 
 def tokenizer_of(settings: Mapping[str, Any], unit: str) -> str:

@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from simtune.recipe import InputError
 from simtune_trainables.data.units import Unit, split_units
 from simtune_trainables.decoding.translation import Translation
 from simtune_trainables.metrics import latency
@@ -156,6 +157,14 @@ def aligner_statistics(
     """
     found = link_statistics(system, links or aligner.align_all(system.source_words, system.words))
     if isinstance(aligner, Aligner):
+        ours = system.source_unit, system.target_unit
+        for side, learnt, unit in zip(("source", "target"), aligner.units, ours, strict=False):
+            if learnt != unit:
+                raise InputError(
+                    f"the aligner learnt the {side} in {learnt}s, and this system counts it in "
+                    f"{unit}s, so HR would be wrong; segment all text alike, and none for a "
+                    "Hugging Face model"
+                )
         new = [[not aligner.knows(w) for w in words if tokens_of(w)] for words in system.words]
         found["unknown_words"] = np.array([(100 * sum(u), len(u)) for u in new], dtype=np.float64)
     if system.references:

@@ -3,18 +3,12 @@
 import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from simtune.recipe import (
-    InputError,
-    Metric,
-    Progress,
-    Workspace,
-    load_object,
-    write_details,
-    write_scores,
-)
+from simtune._shared import load_object
+from simtune.recipe import InputError, Metric, Progress, Workspace, write_details, write_scores
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import Unit, split_units, unit_of
@@ -40,10 +34,11 @@ def train_aligner(sources: Iterable[str], targets: Iterable[str], length: int) -
     """On a sample that is spread over the `length` pairs."""
     sides = [spread(side, length, ALIGNER_PAIRS) for side in (sources, targets)]
     source_unit, target_unit = map(unit_of, sides)
-    return Aligner.train(
+    aligner = Aligner.train(
         (split_units(source, source_unit), split_units(target, target_unit))
         for source, target in zip(*sides, strict=True)
     )
+    return replace(aligner, units=(source_unit, target_unit))
 
 
 @functools.lru_cache(maxsize=1)
@@ -97,16 +92,16 @@ def build_alignment_scores(settings: Mapping[str, Any], workspace: Workspace) ->
         links = read_links(workspace.inputs["links"], system)
         statistics, notes = link_statistics(system, links), {"aligner": "the system's own file"}
     else:
-        aligner = _open_aligner(workspace)
+        aligner = _open_aligner(settings.get("aligner", "ibm2"), workspace)
         links = aligner.align_all(system.source_words, system.words)
         statistics = aligner_statistics(system, aligner, links)
     write_details(workspace.out, {"unaligned": list(map(unaligned, system.words, links))})
     yield Progress(metrics=write_scores(workspace.out, statistics, METRICS), notes=notes)
 
 
-def _open_aligner(workspace: Workspace) -> AnyAligner:
+def _open_aligner(kind: str, workspace: Workspace) -> AnyAligner:
     folder = workspace.inputs["aligner"]
-    if not (folder / "config.json").is_file():
+    if kind == "ibm2":
         return Aligner.open(folder)
     from simtune_trainables.device import prepare_device
     from simtune_trainables.metrics.mbert import EmbeddingAligner

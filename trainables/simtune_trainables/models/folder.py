@@ -1,9 +1,13 @@
 """Find a trained model's folder, and read what it says about itself. This needs no torch."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError
 
 from simtune.recipe import InputError
 from simtune.stored import Home, model_settings, stage_output
@@ -20,8 +24,20 @@ def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
     return folder
 
 
+@contextlib.contextmanager
+def reading_model(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, SafetensorError) as error:
+        said = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise InputError(
+            f"{folder} is not a whole model ({said}); copy or export it again"
+        ) from None
+
+
 def read_description(folder: Path) -> dict[str, Any]:
-    description: dict[str, Any] = json.loads((folder / MODEL_FILE).read_text())
+    with reading_model(folder):
+        description: dict[str, Any] = {**json.loads((folder / MODEL_FILE).read_text())}
     if description.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{folder} has model format {description['format']}, and this simtune reads up to "

@@ -171,3 +171,10 @@ class DecoderLayer(nn.Module):
         states, seen = self.self_attention(states, self_mask, past)
         update, weights = attend(self.cross_attention, self.cross_residual.enter(states))
         return self.feed_forward(self.cross_residual.leave(states, update)), seen, weights
+
+
+def compile_blocks(model: nn.Module) -> None:
+    """`torch.compile` what no policy has a say in. Blocks of one kind share their kernels."""
+    for module in model.modules():
+        if isinstance(module, SelfAttention | FeedForward):
+            module.compile(dynamic=True)

@@ -1,6 +1,7 @@
 """Settings that name an existing model, and the `import` stage that brings it into the store."""
 
 import importlib.util
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from simtune.recipe import Context, InputError, Progress, SettingError, Settings, Stage, Workspace
+from simtune._shared import Context
+from simtune.recipe import InputError, Progress, SettingError, Settings, Stage, Workspace
 from simtune_trainables.models.folder import languages_of, locate_model, read_description
 from simtune_trainables.policies.settings import OfflineSettings, PolicySettings, policy_kinds
 
@@ -19,7 +21,7 @@ _UNUSED_FILES = (".h5", ".msgpack", ".onnx", ".ot", ".md", ".py", ".pt", ".pth")
 def folder_or_name(given: str, info: ValidationInfo) -> str:
     """A folder beside the sweep file as an absolute path. Anything else is a name."""
     context = Context.of(info)
-    path = context.folder / Path(given).expanduser()
+    path = context.folder / os.path.expanduser(given)
     if path.is_dir():
         return str(path.resolve())
     if context.read_files and (given.startswith((".", "/", "~")) or given.count("/") > 1):
@@ -27,9 +29,10 @@ def folder_or_name(given: str, info: ValidationInfo) -> str:
     return given
 
 
-def need_extra(module: str, extra: str) -> None:
+def need_extra(module: str, extra: str, error: type[Exception] = ValueError) -> None:
+    """By default it raises what a validator must."""
     if importlib.util.find_spec(module) is None:
-        raise ValueError(f"this needs {module}; install it with `pip install 'simtune[{extra}]'`")
+        raise error(f"this needs {module}; run `pip install '.[{extra}]'` in simtune's clone")
 
 
 def hub_stage(kind: str, build: str, origin: str, settings: Mapping[str, Any]) -> Stage:

@@ -14,10 +14,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from simtune.recipe import InputError, plugin_source
+from simtune._shared import plugin_source
+from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.vocabulary import PAD, Vocabularies
-from simtune_trainables.models.folder import MODEL_FILE, WEIGHTS_FILE, read_description
+from simtune_trainables.models.folder import (
+    MODEL_FILE,
+    WEIGHTS_FILE,
+    read_description,
+    reading_model,
+)
 from simtune_trainables.models.network import Edit, Network
 from simtune_trainables.models.settings import Shape
 from simtune_trainables.models.transformer import Sizes, Transformer
@@ -75,17 +81,18 @@ class TrainedModel:
         settings = read_description(folder)
         if "huggingface" in settings:
             raise InputError(f"{folder} holds a Hugging Face model, which cannot stream")
-        if dropout is not None:
-            settings["model"]["dropout"] = dropout
+        with reading_model(folder):
+            if dropout is not None:
+                settings["model"]["dropout"] = dropout
+            vocabularies = Vocabularies.open(folder / "vocabulary")
+            translator = Translator.create(settings, vocabularies)
+            translator.load_state_dict(load_file(folder / WEIGHTS_FILE))
         if settings.get("policy_source") != _policy_source(settings["policy"]["type"]):
             warnings.warn(
                 f"the source of {settings['policy']['type']} has changed since this model was "
                 "trained, so its output may differ from its results",
                 stacklevel=2,
             )
-        vocabularies = Vocabularies.open(folder / "vocabulary")
-        translator = Translator.create(settings, vocabularies)
-        translator.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return TrainedModel(translator.to(device).eval(), vocabularies, folder / "vocabulary")
 
     def save(self, folder: Path) -> None:

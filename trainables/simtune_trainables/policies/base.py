@@ -70,7 +70,7 @@ class Pass:
 
     @staticmethod
     def of(network: Transformer, batch: Batch, encoded: Encoded, decoded: Decoded) -> "Pass":
-        states = decoded.output[batch.target_mask]
+        states = batch.real(decoded.output)
         return Pass(
             encoded.layers,
             decoded.layers,

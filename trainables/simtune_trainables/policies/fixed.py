@@ -25,14 +25,19 @@ class FixedPolicy(Policy[S]):
         return self.settings.default_latency()
 
     def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
-        encoded = network.encode(batch.source)
         latency = self.training_latency(batch) if lesson.latency is None else lesson.latency
-        wanted = self.wanted(batch.positions, latency)
-        delays = wanted.minimum(encoded.lengths[:, None])
-        attend = attend_to_prefix(network.memory(encoded), delays, lesson.attention)
-        result = Pass.of(network, batch, encoded, network.decode(batch.previous, attend))
+        result = self.whole_pass(network, batch, latency, lesson.attention)
         loss = cross_entropy(result.log_probs, batch.target_pieces, lesson.label_smoothing)
         return Outcome([result], {"ce": Term(loss)})
+
+    def whole_pass(
+        self, network: Transformer, batch: Batch, latency: Latency, attention: bool
+    ) -> Pass:
+        """All target positions at once, since no delay depends on what was written."""
+        encoded = network.encode(batch.source)
+        delays = self.wanted(batch.positions, latency).minimum(encoded.lengths[:, None])
+        attend = attend_to_prefix(network.memory(encoded), delays, attention)
+        return Pass.of(network, batch, encoded, network.decode(batch.previous, attend))
 
     def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
         return _FixedStream(self, network, encoded, latency)

@@ -102,8 +102,9 @@ class HMT(Policy[HMTSettings]):
 
         references = [p.log_probs.gather(1, batch.target_pieces[:, None]) for p in passes]
         confidence = self.confidence(decoded.output, _prefix_means(encoded.output), moments)
-        emissions = torch.zeros_like(confidence).index_put((real,), torch.cat(references, dim=1))
-        hmm, chosen = marginalise(confidence, moments, emissions, real)
+        emissions = torch.zeros_like(confidence).flatten(0, 1)
+        emissions = emissions.index_copy(0, batch.real_rows, torch.cat(references, dim=1))
+        hmm, chosen = marginalise(confidence, moments, emissions.view_as(confidence), real)
         every_state = [
             cross_entropy(p.log_probs, batch.target_pieces, lesson.label_smoothing) for p in passes
         ]
@@ -112,10 +113,10 @@ class HMT(Policy[HMTSettings]):
             "ce": Term(torch.stack(every_state).mean(), settings.state_weight),
             "latency": Term(latency_loss(chosen, moments, real).sum(), settings.latency_weight),
         }
-        usage = chosen[real].mean(dim=0)
+        usage = batch.real(chosen).mean(dim=0)
         readings = {f"state_{k}": share for k, share in enumerate(usage, 1)}
         expected = differentiable_lagging((chosen * moments).sum(dim=-1), batch).mean()
-        mixture = lesson.decided("chosen", chosen)[real]
+        mixture = batch.real(lesson.decided("chosen", chosen))
         return Outcome(passes, losses, readings | {"expected_lagging": expected}, mixture)
 
     def _by_state(self, decoded: Decoded) -> list[Decoded]:

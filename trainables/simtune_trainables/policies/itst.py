@@ -117,7 +117,7 @@ class ITST(Policy[ITSTSettings]):
         row_sums = (transport.detach() * batch.source_mask[:, None]).sum(dim=-1).mean(dim=0)
         slowest = torch.stack(delays).amax(dim=0).to(transport.dtype)
         readings = {
-            "row_sum": row_sums[batch.target_mask].mean(),
+            "row_sum": batch.real(row_sums).mean(),
             "expected_lagging": differentiable_lagging(slowest, batch).mean(),
         }
         return Outcome([result], losses, readings)

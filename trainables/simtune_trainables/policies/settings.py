@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo, model_validator
 
-from simtune.recipe import Settings, choose, load_object
+from simtune._shared import choose, load_object
+from simtune.recipe import Settings
 from simtune_trainables.plugins import plugin_settings
 
 Latency = int | float | None

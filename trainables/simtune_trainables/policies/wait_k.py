@@ -29,5 +29,5 @@ class Multipath(_Waiting[MultipathSettings]):
     Settings = MultipathSettings
 
     def training_latency(self, batch: Batch) -> Latency:
-        longest = int(batch.source_mask.sum(dim=1).max())
+        longest = batch.longest_source
         return int(torch.randint(1, min(longest, self.settings.max_k or longest) + 1, ()))

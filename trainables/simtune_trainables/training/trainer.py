@@ -130,7 +130,8 @@ class Trainer:
             )
         if self._validate is None:
             return {}
-        scores = self._validate()
+        with torch.compiler.set_stance("force_eager"):  # decoding would compile anew, many times
+            scores = self._validate()
         at.stale += 1
         if scores["bleu"] > at.best_bleu:
             at.best_bleu, at.best_update, at.stale = scores["bleu"], at.update, 0

@@ -1,12 +1,13 @@
 """Validation during training: the same streaming decoder and metrics as in evaluation."""
 
-from simtune.recipe import Workspace, corpus_scores
+from simtune._shared import corpus_scores
+from simtune.recipe import Workspace
 from simtune_trainables.analysis.entropy import entropy_statistics
 from simtune_trainables.data.parallel import ParallelText, join_pieces
 from simtune_trainables.data.text import spread
 from simtune_trainables.decoding.text import translate
 from simtune_trainables.metrics.catalogue import METRICS
-from simtune_trainables.metrics.quality import default_tokenizer
+from simtune_trainables.metrics.quality import tokenizer_for
 from simtune_trainables.metrics.sentences import SystemOutput, aligner_statistics, output_statistics
 from simtune_trainables.metrics.stages import aligner_of
 from simtune_trainables.models.any import AnyModel
@@ -30,7 +31,7 @@ class Validation:
         translations = translate(model, self._lines[0], latency, self._lines[1])
         units = model.vocabularies.units
         system = SystemOutput(self._text[0], translations, self._text[1:], *units)
-        statistics, _ = output_statistics(system, False, default_tokenizer(units[1] == "character"))
+        statistics, _ = output_statistics(system, False, tokenizer_for(units[1], self._text[1]))
         if self._entropy:
             pairs = list(zip(*self._lines[:2], strict=True))
             statistics["attribution_entropy"] = entropy_statistics(model, pairs, latency, "auto", 1)

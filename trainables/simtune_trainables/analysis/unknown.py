@@ -1,0 +1,48 @@
+"""Sources with and without an unknown piece: the attribution paper's Figure 1."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simtune.recipe import (
+    Progress,
+    Workspace,
+    read_statistics,
+    write_curves,
+    write_scores,
+)
+from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS
+from simtune_trainables.analysis.common import open_inputs
+from simtune_trainables.data.labels import stored_labels
+from simtune_trainables.metrics.quality import chrf
+
+
+def build_unknown(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
+    model, text = open_inputs(workspace)
+    coder, whole = model.vocabularies, read_statistics(workspace.inputs["scores"])
+    unknown = np.array([coder.unknown in coder.body(line, 0) for line in text.lines(0)])
+    statistics = {"unknown_sources": unknown[:, None].astype(np.float64)}
+    curves = {}
+    if "bleu" in whole:
+        statistics["bleu_unknown"] = whole["bleu"] * unknown[:, None]
+        statistics["bleu_known"] = whole["bleu"] * ~unknown[:, None]
+        curves["unknown_chrf"] = _histograms(list(map(chrf, whole["chrf"])), unknown.tolist())
+    scores = [label.score for label in stored_labels(workspace.inputs["text"]) or []]
+    if any(scores):
+        curves["unknown_people"] = _histograms(scores, unknown.tolist())
+    write_curves(workspace.out, curves)
+    yield Progress(metrics=write_scores(workspace.out, statistics, ANALYSIS_METRICS))
+
+
+def _histograms(
+    scores: Sequence[float | None], unknown: Sequence[bool]
+) -> dict[str, list[tuple[float, float]]]:
+    """The percent of each group's sentences in ten bands of a score from 0 to 100."""
+    lines = {}
+    for name, flag in (("with an unknown piece", True), ("without one", False)):
+        own = [s for s, has in zip(scores, unknown, strict=True) if has is flag and s is not None]
+        if own:
+            counts = np.histogram(own, bins=10, range=(0, 100))[0].tolist()
+            lines[name] = [(5.0 + 10 * n, 100 * count / len(own)) for n, count in enumerate(counts)]
+    return lines
