@@ -1,10 +1,13 @@
 """A sweep's final results as curves: systems, each at one or more latencies."""
 
+import collections
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from simtune.recipe import InputError, suggest
+from simtune._shared import suggest
+from simtune.recipe import InputError
 from simtune.stored import MetricRecord, ModelRecord, RowRecord, SweepRecord
 
 
@@ -74,6 +77,11 @@ def check_split(record: SweepRecord, split: str | None) -> None:
         raise InputError(f"--split {split}: no such split; {suggest(split, known)}")
 
 
+def check_latency(latency: float | None) -> None:
+    if latency is not None and not math.isfinite(latency):
+        raise InputError(f"--latency {latency}: give an AL, such as 3.5")
+
+
 def curves_of(records: Sequence[SweepRecord], split: str | None = None) -> list[Curve]:
     """On one split, or by default on the mean of the test sets."""
     found = (c for record in records for c in _curves(record, split, prefix=len(records) > 1))
@@ -88,6 +96,10 @@ def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Cu
         shown = (place or record.name) if first.variant == "default" else name
         shown = f"{record.name}: {shown}" if prefix and shown != record.name else shown
         points: dict[tuple[str, float | None], Point] = {}
+        cells_at = collections.defaultdict(set)
+        for model in record.finals:
+            for row in model.rows if model.cell in cells else ():
+                cells_at[row.latency].add(model.cell)
         for model in record.finals:
             if model.cell not in cells or model.state != "done":
                 continue
@@ -99,10 +111,9 @@ def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Cu
                     setting = (
                         f"latency {row.latency:g}" if row.latency is not None else ",".join(own)
                     )
-                    if (
-                        row.latency is not None
-                        and len(cells) > 1
-                        and len({r.latency for r in model.rows}) > 1
+                    if row.latency is not None and (
+                        len(cells_at[row.latency]) > 1
+                        or (len(cells) > 1 and len({r.latency for r in model.rows}) > 1)
                     ):
                         setting = f"{','.join(own)}, {setting}"
                     point = points.setdefault((model.cell, row.latency), Point(setting))

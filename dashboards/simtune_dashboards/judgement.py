@@ -97,7 +97,7 @@ def _items(row: RowRecord, design: Design, sentences: Sentences) -> Iterator[Ite
             source,
             output,
             reference,
-            None if phs is None else bool(phs[index, 0]),
+            None if phs is None or not phs[index, 1] else bool(phs[index, 0]),
         )
 
 

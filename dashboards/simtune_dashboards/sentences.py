@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from simtune._shared import CURVES_FILE, read_details
 from simtune.evidence.inference import RESAMPLES, Array, resamples, score_sums
-from simtune.recipe import CURVES_FILE, ratio, read_details, read_statistics
+from simtune.recipe import ratio, read_statistics
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
 from simtune_dashboards.curves import Curve, Point
 

@@ -115,3 +115,8 @@ def test_no_sentence_can_move_an_answer(tmp_path_factory, items, delimiter):
         quoting=csv.QUOTE_ALL,
     )
     assert list(read_answers(path).values()) == [flag for _, flag in items]
+
+
+def test_a_latency_that_is_no_number_is_refused(scored, tmp_path):
+    said = sample(scored, "--output", tmp_path / "s.csv", "--latency", "nan")
+    assert said.status == 2 and "give an AL" in said.err

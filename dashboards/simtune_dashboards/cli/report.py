@@ -34,11 +34,12 @@ def report(
     """Write one HTML file with verdicts, figures, tables and the sentences behind them."""
     from simtune.recipe import InputError
     from simtune.stored import attach, read_sweep
-    from simtune_dashboards.curves import check_split
+    from simtune_dashboards.curves import check_latency, check_split
     from simtune_dashboards.report.content import gather
     from simtune_dashboards.report.page import render_page
     from simtune_dashboards.report.paper import write_paper
 
+    check_latency(latency)
     records = [read_sweep(name, home) for name in dict.fromkeys(names)]
     for record in records:
         check_split(record, split)

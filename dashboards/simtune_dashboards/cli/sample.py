@@ -30,7 +30,7 @@ def sample(
     from simtune.recipe import InputError
     from simtune.stored import read_sweep
     from simtune_dashboards import judgement, terminal
-    from simtune_dashboards.curves import check_split, splits_of
+    from simtune_dashboards.curves import check_latency, check_split, splits_of
     from simtune_dashboards.sentences import Sentences
 
     record, store = read_sweep(name, home), Sentences(home)
@@ -49,6 +49,7 @@ def sample(
             f"{path} may hold answers, or lacks its folder; give a new file as --output"
         )
     check_split(record, split)
+    check_latency(latency)
     design = judgement.Design(
         seed, sentences, splits_of(record).index(split) if split else None, latency
     )

@@ -10,8 +10,9 @@ from simtune_dashboards import tables, verdicts
 from simtune_dashboards.comparison import Comparison, compare, is_primary
 from simtune_dashboards.components import AtLatency
 from simtune_dashboards.curves import Curve, curves_of, metrics_of, splits_of, usual_latency
+from simtune_dashboards.report.cost import cost_table
 from simtune_dashboards.report.figures import Figure, analysis_figures, metric_figures
-from simtune_dashboards.report.search import cost_table, layers_table
+from simtune_dashboards.report.search import layers_table
 from simtune_dashboards.sentences import Sentences
 from simtune_dashboards.tables import Table
 
