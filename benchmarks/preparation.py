@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from simtune.recipe import Stage, Workspace, load_object
+from common import Builder
+from simtune.recipe import Stage
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.corpus import Corpus
 from simtune_trainables.kd_simt.recipe import KDSiMT
@@ -46,17 +47,6 @@ def write_corpus(folder: Path, pairs: int) -> None:
                 file.writelines(" ".join(text[a:b]) + ".\n" for a, b in spans)
 
 
-def build(stage: Stage, scratch: Path) -> Path:
-    inputs = {
-        n: i if isinstance(i, Path) else build(i, scratch)
-        for n, i in stage.inputs.items()
-        if isinstance(i, Path | Stage)
-    }
-    out = Path(tempfile.mkdtemp(dir=scratch))
-    list(load_object(stage.build)(stage.settings, Workspace(inputs, out)))
-    return out
-
-
 def prepare(folder: Path) -> tuple[float, float, int]:
     """CPU seconds, peak GB, and the pairs kept."""
     began = time.process_time()
@@ -66,7 +56,7 @@ def prepare(folder: Path) -> tuple[float, float, int]:
     settings = recipe.settings.model_validate({"data": data, "model": {"preset": "paper"}})
     stage = recipe.graph(settings, 1, recipe.evaluate(), final=False).model.inputs["corpus"]
     assert isinstance(stage, Stage)
-    corpus = Corpus(build(stage, folder))
+    corpus = Corpus(Builder(folder).build(stage))
     next(BatchStream(corpus, max_tokens=8192, seed=1))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return time.process_time() - began, peak, len(corpus.lengths)

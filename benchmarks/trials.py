@@ -6,15 +6,12 @@ writer, which are where a cost that grows with the sweep would arise.
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from common import timed
 from simtune.recipe import Evaluate, Graph, Metric, Progress, Row, Settings, Stage, Workspace
 
 MOST_RATIO = 12
@@ -38,18 +35,6 @@ def train(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progres
     yield Progress(metrics={"error": (settings["x"] - 0.3) ** 2})
 
 
-def timed(*arguments: object) -> tuple[float, float, str]:
-    """Seconds, CPU seconds, and the output."""
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    command = [sys.executable, "-m", "simtune", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode or "warning" in done.stderr:
-        sys.exit(done.stderr)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return time.monotonic() - began, cpu, done.stdout
-
-
 def measure(trials: int, sampler: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as home:
         sweep = {
@@ -57,17 +42,18 @@ def measure(trials: int, sampler: str) -> tuple[float, float]:
             "config": {},
             "search": {"trials": trials, "sampler": sampler, "space": {"x": {"low": 0, "high": 1}}},
             "resources": {"parallel": 1},
-            "runtime_env": {"py_modules": [__file__]},
+            "runtime_env": {"py_modules": [__file__, str(Path(__file__).with_name("common.py"))]},
         }
         Path(home, "many.yaml").write_text(json.dumps(sweep))
-        seconds, cpu, _ = timed("run", Path(home, "many.yaml"), "--home", home)
-        answer, answer_cpu, rows = timed("results", "many", "--trials", "--json", "--home", home)
+        run = timed("-m", "simtune", "run", Path(home, "many.yaml"), "--home", home)
+        answer = timed("-m", "simtune", "results", "many", "--trials", "--json", "--home", home)
+    count = len(json.loads(answer.output))
     print(
-        f"{len(json.loads(rows)):>5} trials: {seconds:.0f} s, {cpu:.0f} CPU s; "
-        f"`results --trials` {answer:.1f} s, {answer_cpu:.1f} CPU s",
+        f"{count:>5} trials: {run.seconds:.0f} s, {run.cpu_seconds:.0f} CPU s; "
+        f"`results --trials` {answer.seconds:.1f} s, {answer.cpu_seconds:.1f} CPU s",
         flush=True,
     )
-    return seconds, cpu
+    return run.seconds, run.cpu_seconds
 
 
 def main() -> None:

@@ -1,0 +1,83 @@
+"""What the benchmarks share: stages built without a store, and clocks."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simtune._shared import load_object
+from simtune.recipe import Download, Graph, Row, Stage, Workspace
+from simtune.store.keys import File
+from simtune.store.store import Store
+from simtune.sweep.load import Sweep
+
+
+def graph_of(config: Mapping[str, Any], **sections: Any) -> Graph:
+    sweep = Sweep({"trainable": "kd_simt", "config": config, **sections})
+    keyed = sweep.model(sweep.cells[0].config).graph
+    rows = (Row(r.split, r.latency, tuple(task.stage for task in r.scores)) for r in keyed.rows)
+    return Graph(keyed.model.stage, tuple(rows))
+
+
+@dataclass
+class Builder:
+    """Builds each stage once, by calling it. This needs neither Ray nor MLflow."""
+
+    scratch: Path
+    built: dict[str, Path] = field(default_factory=dict)
+    metrics: dict[Path, dict[str, float]] = field(default_factory=dict)
+
+    def workspace(self, stage: Stage, gpu: bool = False) -> Workspace:
+        inputs = {name: self.build(item) for name, item in stage.inputs.items()}
+        return Workspace(inputs, Path(tempfile.mkdtemp(dir=self.scratch)), gpus=gpu)
+
+    def build(self, item: Stage | Path | Download) -> Path:
+        if not isinstance(item, Stage):
+            return item if isinstance(item, Path) else Store().local_file(File(item.sha256, item))
+        if repr(item) not in self.built:
+            workspace = self.workspace(item)
+            points = load_object(item.build)(item.settings, workspace)
+            self.metrics[workspace.out] = {k: v for p in points for k, v in p.metrics.items()}
+            self.built[repr(item)] = workspace.out
+        return self.built[repr(item)]
+
+    def trainer(self, config: Mapping[str, Any], gpu: bool = False) -> Any:
+        from simtune_trainables.data.corpus import Corpus
+        from simtune_trainables.kd_simt.training import create_trainer
+
+        stage = graph_of(config).model
+        workspace = self.workspace(stage, gpu)
+        return create_trainer(stage.settings, workspace, Corpus(workspace.inputs["corpus"]))
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    cpu_seconds: float
+    output: str
+
+
+def timed(*arguments: object) -> Timed:
+    """Run Python with these arguments."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode or "warning: " in done.stderr:
+        sys.exit(done.stderr)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Timed(time.monotonic() - began, cpu, done.stdout)
+
+
+def seconds_for(work: Callable[[], object], gpu: bool = False) -> float:
+    """On a CPU, the time that this one-threaded process itself was running."""
+    clock = time.perf_counter if gpu else time.process_time
+    began = clock()
+    work()
+    if gpu:
+        sys.modules["torch"].cuda.synchronize()
+    return clock() - began
