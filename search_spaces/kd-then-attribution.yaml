@@ -1,6 +1,6 @@
-# Both methods in one study: distil, then fine-tune each distilled model with the attribution loss.
-# Many hours on a laptop. To train with both at once instead, use `trainable: kd_simt` with
-# `attribution: {weight: 0.3, delay: 0.8}`.
+# Both methods in turn, on noisy Multi30k: distil a simultaneous student, and then fine-tune it with
+# the attribution loss. The results are in docs/studies.md. To train with both at once instead, use
+# `trainable: kd_simt` with `attribution: {weight: 0.3, delay: 0.8}`.
 
 name: kd-then-attribution
 trainable: attribution
@@ -12,29 +12,21 @@ config:
     target: en
     noise: {unknown: 0.06, misaligned: 0.03, canned: 0.03, looping: 0.03}
   base:
-    kd_simt: {model.preset: tiny, policy: multipath, kd: {delay: 0.4, ramp: 0.2}}
-  train: {updates: 200, lr: 1e-3}
+    kd_simt:
+      data.subwords: {joint: false, size: 2500, target_size: 1500}
+      model: {preset: tiny, width: 64, ffn: 256, heads: 2, dropout: 0}
+      train: {updates: 1000, lr: 5e-3, warmup: 200, validate_every: 1000, valid_sentences: 100}
+      policy: multipath
+      kd: {teacher: frozen}
+  train: {updates: 200, lr: 1e-3, validate_every: 200, valid_sentences: 50}
 
-# Every variant trains for as long, so that a difference is the loss's doing.
+# Both are fine-tuned for as long, so that a difference is the loss's doing.
 variants:
-  baseline: {base.kd_simt.kd.enabled: false, attribution.weight: 0}
   kd: {attribution.weight: 0}
-  attribution: {base.kd_simt.kd.enabled: false}
-  both: {against: kd}
-
-search:
-  variant: both                     # the others inherit what they have a use for
-  at: {base.kd_simt.train.updates: 1000}
-  trials: 16
-  objectives: {bleu: max, hr: min}
-  space:
-    base.kd_simt.kd.hrd_weight: {low: 0.01, high: 1, log: true}     # λ1
-    base.kd_simt.kd.opd_weight: {low: 0.05, high: 2, log: true}     # λ2
-    base.kd_simt.kd.layers: {subset: [lower, middle, top]}
-    attribution.weight: {low: 0.05, high: 2, log: true}
+  both: {attribution.weight: 0.1}
 
 seeds: [1, 2, 3]
 
 evaluate:
   latency: {multipath: [1, 3, 5]}
-  metrics: [bleu, al, hr, csd, attribution_entropy]
+  metrics: [bleu, al, hr]

@@ -1,14 +1,5 @@
-# The attribution loss on Multi30k German to English, of which 15% is spoilt on purpose.
-# About an hour on one core. To search λ and the learning rate, add:
-#
-#   search:
-#     trials: 12
-#     objectives: {hr: min, robustness: max}
-#     constraints: {bleu: {min: 28}}
-#     space:
-#       attribution.weight: {low: 0.05, high: 5, log: true}
-#       attribution.steps: {values: [1, 2]}
-#       train.lr: {low: 1e-4, high: 2e-3, log: true}
+# The attribution loss on Multi30k German to English, of which 15% is spoilt on purpose: the paper's
+# λ and a searched one, against fine-tuning without the loss. The results are in docs/studies.md.
 
 name: multi30k-attribution
 trainable: attribution
@@ -23,6 +14,20 @@ config:
   base:
     kd_simt: {model.preset: tiny, policy: offline, kd.enabled: false, train.updates: 1500}
   train: {updates: 200, lr: 1e-3, validate_every: 100}
+
+variants:
+  control: {attribution.weight: 0}
+  base: {train.updates: 0, attribution.weight: 0}
+  paper: {attribution.weight: 5}
+  searched: {}
+
+search:
+  variant: searched
+  sampler: grid
+  objectives: {hr: min, bleu: max}
+  constraints: {bleu: {min: 29.0}}  # the control's validation BLEU, less 1; move it with the model
+  space:
+    attribution.weight: {values: [0.03, 0.1, 0.3, 1]}
 
 seeds: [1, 2, 3]                    # each has a base of its own; base.seed would share one
 

@@ -1,0 +1,42 @@
+# KD-SiMT on Tatoeba Chinese to English: the paper's settings, searched ones, and their ablation.
+# You supply $SIMTUNE_DATA/tatoeba/cmn.txt; see docs/data.md. The results are in docs/studies.md.
+
+name: tatoeba-kd
+trainable: kd_simt
+
+config:
+  data: {corpus: tatoeba, source: zh, target: en}
+  data.subwords: {joint: false, size: 2500, target_size: 1500, coverage: 0.998}
+  model: {preset: tiny, width: 64, ffn: 256, heads: 2, dropout: 0}    # half of `tiny`'s width
+  train: {updates: 1000, lr: 5e-3, warmup: 200, validate_every: 500, valid_sentences: 100}
+  policy: multipath
+
+variants:
+  baseline: {kd.enabled: false}
+  paper:                            # it sets every searched key, so it inherits none
+    kd: {teacher: joint, hrd_weight: 0.1, opd_weight: 1, layers: [1, 2, 3], delay: 0, ramp: 0}
+  searched: {}
+  no-hrd-e: {kd.hrd_encoder: false, against: searched}
+  no-hrd-d: {kd.hrd_decoder: false, against: searched}
+  no-opd: {kd.opd_weight: 0, against: searched}
+
+search:
+  variant: searched
+  trials: 8
+  parallel: 1                       # so that the search repeats
+  latency: 3
+  objectives: {hr: min, bleu: max}
+  constraints: {bleu: {min: 11.4}}  # the baseline's validation BLEU, less 0.3; move it with the model
+  space:
+    kd.teacher: {values: [joint, frozen]}
+    kd.hrd_weight: {low: 0.01, high: 1, log: true}
+    kd.opd_weight: {low: 0.05, high: 2, log: true}
+    kd.layers: {subset: [lower, middle, top]}
+    kd.delay: {low: 0, high: 0.6}
+    kd.ramp: {low: 0, high: 0.4}
+
+seeds: [1, 2, 3]
+
+evaluate:
+  latency: {multipath: [1, 3, 5]}
+  metrics: [bleu, al, hr, csd]
