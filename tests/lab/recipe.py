@@ -20,6 +20,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
+from simtune._shared import choose
 from simtune.recipe import (
     DataFile,
     Diverged,
@@ -31,7 +32,6 @@ from simtune.recipe import (
     Row,
     Settings,
     Stage,
-    choose,
 )
 
 WORTH = {"a": 1, "b": 2, "c": 4}

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from simtune.recipe import Stage, Workspace, load_object
+from simtune._shared import load_object
+from simtune.recipe import Stage, Workspace
 from simtune.sweep.load import Sweep
 
 TOY = {"corpus": "toy", "source": "de", "target": "en"}
