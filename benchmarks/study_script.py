@@ -26,6 +26,8 @@ from simtune.store.files import digest
 
 
 def train(trial: dict[str, Any], sweep: Mapping[str, Any], builder: Builder, final: bool) -> None:
+    builder, clock = Builder(builder.scratch, dict(builder.built), {}), time.process_time()
+
     def spent(stage: Stage) -> None:
         nonlocal clock
         kind = "teacher" if stage.settings.get("policy") == {"type": "offline"} else stage.kind
@@ -34,7 +36,6 @@ def train(trial: dict[str, Any], sweep: Mapping[str, Any], builder: Builder, fin
             print(json.dumps([kind, digest(repr(stage)), owner, took]), file=file)
         clock = time.process_time()
 
-    builder, clock = Builder(builder.scratch, dict(builder.built), {}), time.process_time()
     config = {**sweep["config"], **trial.get("variant", {})}
     config |= {key: value for key, value in trial.items() if "." in key}
     graph = graph_of(config, seeds=[trial.get("seed", 1)], evaluate=sweep["evaluate"])
@@ -68,7 +69,7 @@ def main() -> None:
         for name in stage.inputs.keys() - {"decoding"}:
             builder.build(stage.inputs[name])
 
-    def fit(name: str, space: dict[str, Any], final: bool, **options: Any) -> tune.ResultGrid:
+    def fit(name: str, space: dict[str, Any], final: bool, **options: Any) -> Any:
         logger = MLflowLoggerCallback(f"sqlite:///{folder}/mlflow.db", experiment_name=name)
         return tune.Tuner(
             tune.with_parameters(train, sweep=sweep, builder=builder, final=final),

@@ -7,6 +7,7 @@ neither them, nor Ray, nor MLflow.
 
 import argparse
 import contextlib
+import functools
 import os
 import statistics
 import subprocess
@@ -26,14 +27,14 @@ TARGETS = {"tiny": 1.3, "paper": 1.0}
 UPDATES = {"tiny": (5, 40), "paper": (2, 4)}
 """To warm up, and to measure."""
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-_SIDE = 1024
+_SERVE, _SIDE = Path(__file__).parent / "peers" / "serve.py", 1024
 
 
 def start_peer(
     python: Path, name: str, job: Path, stack: contextlib.ExitStack
 ) -> tuple[int, Callable[[], float]]:
     """Its number of weights, and a function that has it make an update."""
-    command = [python, "-Wignore", Path(__file__).parent / "peers" / "serve.py", name, job]
+    command = list(map(str, (python, "-Wignore", _SERVE, name, job)))
     process = stack.enter_context(
         subprocess.Popen(
             command,
@@ -78,7 +79,8 @@ def compare(preset: str, builder: Builder, options: argparse.Namespace) -> None:
 
     with contextlib.ExitStack() as stack:
         weights = sum(each.numel() for each in student.parameters())
-        systems = {"simtune": (weights, lambda: seconds_for(trainer.update, options.gpu))}
+        ours: Callable[[], float] = functools.partial(seconds_for, trainer.update, options.gpu)
+        systems = {"simtune": (weights, ours)}
         for name in ("eole", "sockeye") if options.peers else ():
             systems[name] = start_peer(options.peers, name, job, stack)
         rounds, products = [], []
