@@ -8,13 +8,14 @@ import contextlib
 import importlib
 import sys
 import time
+from pathlib import Path
 
 import torch
 
 
 def main() -> None:
     torch.set_num_threads(1)
-    job = torch.load(sys.argv[2])
+    job = torch.load(sys.argv[2]) | {"folder": str(Path(sys.argv[2]).parent)}
     with contextlib.redirect_stdout(sys.stderr):
         model, updates = importlib.import_module(f"with_{sys.argv[1]}").prepare(job)
     print(sum(weights.numel() for weights in model.parameters()), flush=True)

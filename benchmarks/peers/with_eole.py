@@ -1,7 +1,6 @@
 """eole's own model, loss, optimiser and training step."""
 
 import functools
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +36,7 @@ def prepare(job: dict[str, Any]) -> tuple[torch.nn.Module, list[Callable[[], obj
             "share_decoder_embeddings": True,
         },
         training={
-            "model_path": tempfile.gettempdir(),
+            "model_path": job["folder"],
             "compute_dtype": "fp32",
             "optim": "adamw",
             "learning_rate": 1e-4,

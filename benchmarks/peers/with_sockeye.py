@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import tempfile
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -16,7 +15,7 @@ def prepare(job: dict[str, Any]) -> tuple[torch.nn.Module, list[Callable[[], obj
     before, after = ("n", "dr") if shape["norm"] == "pre" else ("", "drn")
     options = {
         **dict.fromkeys(("source", "target", "validation-source", "validation-target"), __file__),
-        "output": tempfile.gettempdir(),
+        "output": job["folder"],
         "num-layers": f"{shape['encoder_layers']}:{shape['decoder_layers']}",
         "transformer-model-size": shape["width"],
         "transformer-feed-forward-num-hidden": shape["ffn"],
@@ -48,7 +47,7 @@ def prepare(job: dict[str, Any]) -> tuple[torch.nn.Module, list[Callable[[], obj
     losses, optimising = train.create_losses(args, [pieces]), train.create_optimizer_config(args)
     kind, keywords, zeroing = optimizers.get_optimizer(optimising)
     trainer = training.EarlyStoppingTrainer(
-        config=mock.MagicMock(update_interval=1),
+        config=mock.MagicMock(update_interval=1, output_dir=args.output),
         optimizer_config=optimising,
         sockeye_model=network,
         model_object=training.ModelWithLoss(traced, losses),
