@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from lab import cli
+from lab import cli, run_here
 from simtune import InputError
 from simtune_dashboards.judgement import read_answers
 
@@ -120,3 +120,16 @@ def test_no_sentence_can_move_an_answer(tmp_path_factory, items, delimiter):
 def test_a_latency_that_is_no_number_is_refused(scored, tmp_path):
     said = sample(scored, "--output", tmp_path / "s.csv", "--latency", "nan")
     assert said.status == 2 and "give an AL" in said.err
+
+
+def test_an_empty_output_has_no_say_in_the_automatic_rate(scored, tmp_path):
+    invented = ["", "unicorn unicorn"] * (len(scored.sources) // 2)
+    (tmp_path / "out").write_text("".join(f"{line}\n" for line in invented))
+    variants = {"terse": {"outputs": {"hypothesis": str(tmp_path / "out")}}}
+    run_here(scored.sweep | {"name": "terse", "variants": variants}, scored.home)
+    command, path = ("sample", "terse", "--home", scored.home), tmp_path / "s.csv"
+    cli(*command, "--output", path, "--sentences", 500)
+    header, *rows = csv.reader(io.StringIO(path.read_text("utf-8-sig")))
+    saved(path, [header, *([*row[:4], "no"] for row in rows)])
+    [found] = cli(*command, "--read", path, "--json").json()
+    assert (found["judged"], found["phs"]) == (len(invented), 100)

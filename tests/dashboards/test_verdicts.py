@@ -165,3 +165,21 @@ def test_one_seed_that_shares_no_latency_is_not_hidden_by_the_others(scored):
     )
     [row] = verdicts("swing", scored.home, primary=True)
     assert "share no latency in some seed (the nearest are AL 1.0" in row["obstacle"]
+
+
+def test_points_of_a_curve_at_one_test_time_latency_have_names_of_their_own(tmp_path):
+    grid = {"rule": [{"type": "fixed", "wait": wait} for wait in (1, 3)]}
+    run_here(sweep_of(grid=grid), tmp_path)
+    record = read_sweep("lab", tmp_path)
+    for row in (row for model in record.finals for row in model.rows):
+        row.latency = 2
+    [curve] = curves_of([record])
+    assert [p.setting for p in curve.points] == ["rule.wait=1, latency 2", "rule.wait=3, latency 2"]
+
+
+def test_another_systems_test_sentences_are_looked_for_in_the_training_data(scored):
+    data = scored.sweep["config"]["data"]
+    config = {"data": data | {"train": data["test"]}}
+    run_here(scored.sweep | {"name": "seen", "config": config}, scored.home)
+    text = " ".join(cli("results", "seen", "--home", scored.home).out.split())
+    assert "120 of the 120 sources of test also occur in the training data" in text

@@ -19,6 +19,7 @@ from simtune.recipe import (
     Stage,
     Workspace,
 )
+from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.settings import Data, as_list
 from simtune_trainables.evaluation.graph import OutputScoring
 from simtune_trainables.evaluation.settings import EvaluateTranslation
@@ -79,7 +80,8 @@ class Outputs:
             inputs |= {"delays": output.delays} if output.delays else {}
             decodings.append(Stage("decoding", 1, f"{__name__}:build_decoding", {}, inputs))
             stages = scoring.output_stages(decodings[-1], decodings[-1], output.alignments)
-            rows.append(Row(output.test, output.latency, tuple(stages)))
+            overlap = overlap_stages(output.test, data.tests[output.test], data)
+            rows.append(Row(output.test, output.latency, (*overlap, *stages)))
         if not rows:
             raise InputError(f"outputs: no entry has the seed {seed}; list theirs under `seeds`")
         return Graph(decodings[0], tuple(rows))

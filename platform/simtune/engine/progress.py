@@ -65,7 +65,8 @@ class ProgressView:
             return
         self._summary = self._summarise()
         if not self._live:
-            shown = (f"{self._name(e)} {self._latest(e)}" for e in running if e.task.stage.training)
+            trainings = (entry for entry in running if entry.task.stage.training)
+            shown = (f"{self._name(entry)} {self._latest(entry)}".rstrip() for entry in trainings)
             self._say("; ".join([self._status(), *shown]))
         pause = 0.5 if self._live else _SECONDS_BETWEEN_LINES
         self._next = now + max(pause, 20 * (time.monotonic() - now))
