@@ -1,6 +1,6 @@
 # Both methods in turn, on noisy Multi30k: distil a simultaneous student, and then fine-tune it with
 # the attribution loss. The results are in docs/studies.md. To train with both at once instead, use
-# `trainable: kd_simt` with `attribution: {weight: 0.3, delay: 0.8}`.
+# `trainable: kd_simt` with `attribution: {weight: 0.03, delay: 0.8}`.
 
 name: kd-then-attribution
 trainable: attribution
@@ -17,13 +17,19 @@ config:
       model: {preset: tiny, width: 64, ffn: 256, heads: 2, dropout: 0}
       train: {updates: 1000, lr: 5e-3, warmup: 200, validate_every: 1000, valid_sentences: 100}
       policy: multipath
-      kd: {teacher: frozen}
+      # The winner of `tatoeba-kd`. Its teachers are the bases of `multi30k-attribution`.
+      kd: {teacher: frozen, hrd_weight: 0.75, opd_weight: 0.35, layers: [lower, top]}
+      kd.delay: 0.23
+      kd.ramp: 0.2
   train: {updates: 200, lr: 1e-3, validate_every: 200, valid_sentences: 50}
+  attribution: {weight: 0.03}       # the winner of `multi30k-attribution`
 
-# Both are fine-tuned for as long, so that a difference is the loss's doing.
+# All are fine-tuned for as long, so that a difference is a method's doing.
 variants:
+  control: {base.kd_simt.kd.enabled: false, attribution.weight: 0}
+  attribution: {base.kd_simt.kd.enabled: false}
   kd: {attribution.weight: 0}
-  both: {attribution.weight: 0.1}
+  both: {}
 
 seeds: [1, 2, 3]
 

@@ -12,8 +12,13 @@ config:
     # With one kind alone, whether a model learns it swings with the seed.
     noise: {unknown: 0.06, misaligned: 0.03, canned: 0.03, looping: 0.03}
   base:
-    kd_simt: {model.preset: tiny, policy: offline, kd.enabled: false, train.updates: 1500}
-  train: {updates: 200, lr: 1e-3, validate_every: 100}
+    kd_simt:
+      data.subwords: {joint: false, size: 2500, target_size: 1500}
+      model: {preset: tiny, width: 64, ffn: 256, heads: 2, dropout: 0}    # half of `tiny`'s width
+      train: {updates: 1000, lr: 5e-3, warmup: 200, validate_every: 1000, valid_sentences: 100}
+      policy: offline
+      kd.enabled: false
+  train: {updates: 200, lr: 1e-3, validate_every: 200, valid_sentences: 50}
 
 variants:
   control: {attribution.weight: 0}
@@ -25,7 +30,7 @@ search:
   variant: searched
   sampler: grid
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {min: 29.0}}  # the control's validation BLEU, less 1; move it with the model
+  constraints: {bleu: {min: 25.2}}  # the control's validation BLEU, less 1; move it with the model
   space:
     attribution.weight: {values: [0.03, 0.1, 0.3, 1]}
 

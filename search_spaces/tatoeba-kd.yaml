@@ -26,7 +26,7 @@ search:
   parallel: 1                       # so that the search repeats
   latency: 3
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {min: 11.4}}  # the baseline's validation BLEU, less 0.3; move it with the model
+  constraints: {bleu: {min: 11.4}}  # the baseline has about 12 on validation data; move it with the model
   space:
     kd.teacher: {values: [joint, frozen]}
     kd.hrd_weight: {low: 0.01, high: 1, log: true}
