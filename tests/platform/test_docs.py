@@ -1,4 +1,4 @@
-"""The examples in the platform's pages run."""
+"""The examples in the platform's pages run, and the docs' links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -25,3 +25,21 @@ def test_the_sweep_of_the_sweep_file_page_is_valid(tmp_path):
     assert "kd/policy=wait_k,policy.k=3" in [cell["name"] for cell in plan["cells"]]
     # Two studies of 12 trials, and five cells with three seeds.
     assert (plan["trainings"], plan["warnings"]) == (2 * 12 + 5 * 3, [])
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def prose(page):
+        return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", text).lower().replace(" ", "-") for text in headings}
+
+    broken = []
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose(page)):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, link))
+    assert broken == []
