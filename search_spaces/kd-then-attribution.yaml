@@ -36,3 +36,4 @@ seeds: [1, 2, 3]
 evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr]
+  primary: hr                       # what the verdicts are about

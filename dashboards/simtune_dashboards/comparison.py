@@ -58,13 +58,13 @@ class Comparison:
 
 
 def primary_metric(record: SweepRecord) -> str | None:
-    """The first objective, else BLEU. Without references, round-trip BLEU stands in."""
+    """The one named, else the first objective, else BLEU: by round trip, without references."""
     tests = [row for model in record.finals for row in model.rows if row.split != "valid"]
     quality = [
         n for n in ("bleu", "bleu_round_trip") if any(r.metrics.get(n) is not None for r in tests)
     ]
     directed = [name for name, metric in record.metrics.items() if metric.direction]
-    return next(iter([*record.objectives, *quality, *directed]), None)
+    return record.primary or next(iter([*record.objectives, *quality, *directed]), None)
 
 
 def pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:

@@ -146,6 +146,8 @@ class Evaluate(Settings):
     """The `evaluate` section of a sweep. A recipe extends it with its own keys."""
 
     metrics: tuple[str, ...] = ()
+    primary: str | None = None
+    """The metric that verdicts are given on."""
 
     def added_metrics(self) -> Mapping[str, Metric]:
         """Metrics that other keys of this section ask for, or define. All are reported."""

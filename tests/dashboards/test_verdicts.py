@@ -9,6 +9,7 @@ from sacrebleu.significance import PairedTest
 from scipy import stats
 
 from lab import cli, run_here, sweep_of
+from simtune import InputError
 from simtune.evidence.inference import Estimate
 from simtune.stored import read_sweep
 from simtune_dashboards.curves import curves_of
@@ -183,3 +184,18 @@ def test_another_systems_test_sentences_are_looked_for_in_the_training_data(scor
     run_here(scored.sweep | {"name": "seen", "config": config}, scored.home)
     text = " ".join(cli("results", "seen", "--home", scored.home).out.split())
     assert "120 of the 120 sources of test also occur in the training data" in text
+
+
+def test_a_sweep_can_name_the_metric_that_verdicts_are_given_on(scored):
+    evaluate = {"metrics": ["bleu", "al"], "primary": "hr"}
+    run_here(scored.sweep | {"name": "by-hr", "evaluate": evaluate}, scored.home)
+    better, _ = verdicts("by-hr", scored.home, primary=True)
+    assert (better["metric"], better["verdict"]) == ("hr", "ahead") and better["difference"] < 0
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("qualty", "not a metric.*quality"), ("sentences", "neither more nor")]
+)
+def test_a_primary_metric_that_can_give_no_verdict_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=f"evaluate.primary.*{message}"):
+        run_here(sweep_of(evaluate={"primary": name}), tmp_path)

@@ -160,7 +160,7 @@ def test_progress_tells_of_each_training_crash_and_pruning_as_it_happens(tmp_pat
     with view:
         list(driver.steps_here())
     said = text.getvalue()
-    assert "trained pretraining for [red] trial 0" in said
+    assert "trained base for [red] trial 0" in said
     assert re.search(r"trained \[red\] trial 0 in .*4/4 .*valid/quality 13\.00", said)
     assert "pruned [red] trial 1" in said
     assert said.count("frail seed 1 failed, and is tried again: RuntimeError: the flask") == 2

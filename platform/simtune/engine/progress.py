@@ -17,12 +17,19 @@ from simtune.search.board import Entry
 from simtune.search.campaign import Campaign
 from simtune.search.candidate import Candidate
 from simtune.search.forecast import Forecast, Work
+from simtune.store.keys import Task
 
 _SECONDS_BETWEEN_LINES = 30.0
 
 
 def _clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
+
+
+def _role(task: Task, among: list[Task]) -> str:
+    """A training goes by what it is to the stage that takes it in, such as its teacher."""
+    roles = (name for t in among for name, item in t.inputs.items() if item.key == task.key)
+    return next(roles, task.stage.kind) if task.stage.training else task.stage.kind
 
 
 class ProgressView:
@@ -164,8 +171,9 @@ class ProgressView:
             if candidate.training is entry:
                 return name
         for name, candidate in self._owners():
-            if any(t.key == entry.task.key for e in candidate.entries for t in e.task.walk()):
-                return f"{entry.task.stage.kind} for {name}"
+            tasks = [task for needed in candidate.entries for task in needed.task.walk()]
+            if any(task.key == entry.task.key for task in tasks):
+                return f"{_role(entry.task, tasks)} for {name}"
         return entry.task.stage.kind
 
     @staticmethod

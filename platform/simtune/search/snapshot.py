@@ -40,6 +40,7 @@ class Snapshots:
             updated=time.time(),
             metrics={name: _metric(name, sweep) for name in sweep.metrics},
             objectives=sweep.objectives,
+            primary=sweep.evaluate.primary,
             cells=cells,
             trials=[record for study in campaign.studies for record in self._trials(study)],
             finals=finals,

@@ -126,3 +126,5 @@ class SweepRecord(Record):
     trained: int
     tracking: str | None = None
     """The MLflow address that the latest run used, without credentials. None for the embedded."""
+    primary: str | None = None
+    """The metric for verdicts, if the sweep names one."""

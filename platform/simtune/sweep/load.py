@@ -175,11 +175,15 @@ class Sweep:
         written = [
             (name, section.nearest(["metrics", i])[0]) for i, name in enumerate(evaluate.metrics)
         ]
+        primary = section.nearest(["primary"])[0]
+        written += [(evaluate.primary, primary)] if evaluate.primary is not None else []
         written += [*search.section("objectives").value.items()]
         written += [*search.section("constraints").value.items()]
         for name, node in written:
             if name not in known:
                 raise node.error(f"{name} is not a metric; {suggest(name, known)}")
+        if evaluate.primary and not known[evaluate.primary].direction:
+            raise primary.error("neither more nor less of it is better; choose another metric")
         asked = [*(evaluate.metrics or known), *self.objectives, *(name for name, _ in written)]
         beside = [name for metric in asked for name in known[metric].beside]
         metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
