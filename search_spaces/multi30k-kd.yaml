@@ -30,13 +30,14 @@ search:
   at: {train.updates: 1000}         # trials are shorter; the winner is then trained in full
   trials: 12
   objectives: {bleu: max, hr: min}
-  space:
-    kd.hrd_weight: {low: 0.01, high: 1, log: true}    # the paper has 0.1
-    kd.opd_weight: {low: 0.05, high: 2, log: true}    # the paper has 1
+  space:                            # the ranges that served in docs/studies.md
+    kd.teacher: {values: [joint, frozen]}             # the paper has joint
+    kd.hrd_weight: {low: 0.03, high: 2, log: true}    # the paper has 0.1
+    kd.opd_weight: {low: 0.05, high: 1, log: true}    # the paper has 1
     kd.layers: {subset: [lower, middle, top]}         # the paper has all three
     # Copying a teacher that has not learnt yet slows a short training, so the λs may start late.
-    kd.delay: {low: 0, high: 0.6}
-    kd.ramp: {low: 0, high: 0.4}
+    kd.delay: {low: 0, high: 0.35}
+    kd.ramp: {low: 0, high: 0.3}
 
 seeds: [1, 2, 3]
 
