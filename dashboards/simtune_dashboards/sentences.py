@@ -29,7 +29,7 @@ class Sentences:
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
         self._statistics: dict[Path, dict[str, Array]] = {}
         self._draws: dict[tuple[str, ...], Array] = {}
-        self._texts: dict[str, str] = {}
+        self._texts: dict[tuple[str, ...], str] = {}
         self._recipes: dict[str, Any] = {}
 
     def scorings(self, row: RowRecord) -> list[Scoring]:
@@ -58,9 +58,9 @@ class Sentences:
 
     def text(self, row: RowRecord) -> str:
         """Equal for two rows that score the same sources against the same references."""
-        key = self.scorings(row)[0].inputs.get("text", "")
+        key = tuple(sorted({scoring.inputs.get("text", "") for scoring in self.scorings(row)}))
         if key not in self._texts:
-            details = read_details(self.scorings(row)[0].out)
+            details = self.details(row)
             content = json.dumps(
                 [details.get(n) for n in ("source", "reference", "more_references")]
             )

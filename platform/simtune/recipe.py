@@ -130,6 +130,7 @@ class Row:
     split: str
     latency: Latency
     scores: tuple[Stage, ...]
+    """Commands that reopen a model's outputs look at the inputs of the first."""
 
 
 @dataclass(frozen=True)

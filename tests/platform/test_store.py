@@ -199,7 +199,8 @@ def test_a_store_can_be_moved(tmp_path):
 
 def test_a_store_of_a_later_format_is_refused_and_left_alone(tmp_path):
     run_here(sweep_of(), tmp_path)
-    assert json.loads((tmp_path / "format.json").read_text()) == {"format": 1}
+    written = json.loads((tmp_path / "format.json").read_text())
+    assert written["format"] == 1 and written.keys() == {"format", "id"}
     (tmp_path / "format.json").write_text('{"format": 2, "more": true}')
     for command in (["status"], ["results", "lab"], ["run", write_sweep(tmp_path)]):
         outcome = cli(*command, "--home", tmp_path)

@@ -86,5 +86,5 @@ def test_comet_loads_a_real_checkpoint_and_keeps_the_order(tmp_path):
 
 
 def test_a_missing_comet_is_explained(tmp_path):
-    with pytest.raises(InputError, match=r"COMET failed .*simtune\[comet\]"):
+    with pytest.raises(InputError, match=r"COMET failed .*pip install '\.\[comet\]'"):
         Comet(CometSettings(python=str(tmp_path / "python")), gpu=False).score(["a"], ["b"], [])

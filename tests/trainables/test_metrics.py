@@ -136,7 +136,7 @@ def test_hallucination_by_hand():
 
 def test_csd_and_repetition_by_hand():
     assert contribution_deviation([0.9, 0.3]) == approx(0.25)
-    assert contribution_deviation([0.2] * 3) == 0 and contribution_deviation([0, 0]) is None
+    assert contribution_deviation([0.25] * 3) == 0 and contribution_deviation([0, 0]) is None
     assert repeats_itself(["A", "b", "c,", "a", "b", "c."], ["x"])
     assert not repeats_itself(list("abcabc"), list("xyzxyz"))
     assert not repeats_itself(list("abcab"), ["x"])

@@ -81,7 +81,7 @@ class Outputs:
             decodings.append(Stage("decoding", 1, f"{__name__}:build_decoding", {}, inputs))
             stages = scoring.output_stages(decodings[-1], decodings[-1], output.alignments)
             overlap = overlap_stages(output.test, data.tests[output.test], data)
-            rows.append(Row(output.test, output.latency, (*overlap, *stages)))
+            rows.append(Row(output.test, output.latency, (*stages, *overlap)))
         if not rows:
             raise InputError(f"outputs: no entry has the seed {seed}; list theirs under `seeds`")
         return Graph(decodings[0], tuple(rows))
