@@ -148,13 +148,13 @@ def study(machines, bucket):
         assert status() in ("PENDING", "RUNNING"), log()
         return (worker / "waiting").exists() and stored.result_rows(store.read_sweep("study"))
 
-    wait_until(under_way)
+    wait_until(under_way, log=log)
     trainings = [a for a in store.attempts("training", "*") if a.about and not a.manifest]
     [cut] = [attempt for attempt in trainings if attempt.about.environment["node"] == "worker"]
     machines.kill("worker")
     midway = machines.run("simtune", "results", "study", "--home", HOME, "--json")
     (head / "released").touch()
-    wait_until(lambda: status() not in ("PENDING", "RUNNING"), pause=2)
+    wait_until(lambda: status() not in ("PENDING", "RUNNING"), pause=2, log=log)
     assert status() == "SUCCEEDED", log()
     return sweep, store.attempt(cut.ref), midway, log()
 

@@ -11,10 +11,10 @@ def require_isolation():
         raise SystemExit("run this through tests/rig/isolated, as `make test-cluster` does")
 
 
-def wait_until(condition, pause=0.5):
-    """Returns the condition's first true value."""
+def wait_until(condition, pause=0.5, log=str):
+    """Returns the condition's first true value. `log` gives what may explain a wait in vain."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, f"waited in vain\n{log()}"
         time.sleep(pause)
     return value

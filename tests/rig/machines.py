@@ -125,13 +125,17 @@ class Machines:
             "actions": ["Admin", "Read", "Write", "List"],
         }
         (self.disk("s3") / "s3.json").write_text(json.dumps({"identities": [user]}))
-        options = (
-            f"-dir={self.own} -s3.config={self.own}/s3.json -filer.localSocket={self.own}/f.sock "
-            f"-s3.localSocket={self.own}/s.sock -ip=127.0.0.1 -s3 -s3.port.iceberg=0 "
-            "-master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=64 "
-            "-volume.max=100 -volume.minFreeSpace=10MiB"
+        # Under `weed server`, 4.18's filer calls the master by another name than the master's own.
+        # It is redirected, and the reconnection now and then spins on every core for good.
+        master = "-master=127.0.0.1:9333.19333"
+        parts = (
+            "master -mdir=. -peers=none -telemetry=false -volumeSizeLimitMB=64",
+            f"volume {master} -dir=. -max=100 -minFreeSpace=10MiB",
+            f"filer {master} -defaultStoreDir=. -localSocket=f.sock -s3 -s3.config=../s3.json "
+            "-s3.localSocket=s.sock -s3.port.iceberg=0",
         )
-        self.start("s3", "weed", "server", *options.split())
+        script = "".join(f"weed {part} -ip=127.0.0.1 & " for part in parts)
+        self.start("s3", "bash", "-c", f"{script}wait -n")
 
     def bucket(self, name):
         """A new one, as pyarrow sees it."""
