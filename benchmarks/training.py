@@ -21,6 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from common import Builder, graph_of, seconds_for
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.models.products import project
 from simtune_trainables.policies.base import Lesson
 
 TARGETS = {"tiny": 1.3, "paper": 1.0}
@@ -86,7 +87,9 @@ def compare(preset: str, builder: Builder, options: argparse.Namespace) -> None:
         rounds, products = [], []
         for _ in batches:
             rounds.append([update() for _, update in systems.values()])
-            products += [seconds_for(lambda: square @ square, options.gpu) for _ in range(3)]
+            products += [
+                seconds_for(lambda: project(square, square), options.gpu) for _ in range(3)
+            ]
     seconds = torch.tensor(rounds[warm_up:]).sum(dim=0).tolist()
     tokens = sum(len(batch.target_pieces) for batch in batches[warm_up:])
     with FlopCounterMode(display=False) as counter:

@@ -41,6 +41,18 @@ def test_opd_by_hand():
     assert float(output_divergence(student, teacher, 2)) == approx(4 * softened, rel=1e-5)
 
 
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_cross_entropys_two_derivatives_match_finite_differences(smoothing):
+    torch.manual_seed(0)
+    logits = torch.randn(4, 5, dtype=torch.float64, requires_grad=True)
+
+    def squared(x):
+        return cross_entropy(x.log_softmax(dim=1), torch.tensor([0, 4, 4, 2]), smoothing) ** 2
+
+    assert torch.autograd.gradcheck(squared, logits)
+    assert torch.autograd.gradgradcheck(squared, logits)
+
+
 def test_cross_entropy_by_hand_and_against_torch():
     log_probs, pieces = torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([0])
     expected = 0.9 * math.log(2) + 0.1 / 3 * (math.log(2) + 2 * math.log(4))

@@ -16,6 +16,7 @@ from simtune_trainables.models.layers import (
     KeysValues,
     masked_softmax,
 )
+from simtune_trainables.models.products import project
 from simtune_trainables.models.settings import Shape
 
 
@@ -164,7 +165,7 @@ class Transformer(nn.Module):
 
     def log_probs(self, states: Tensor) -> Tensor:
         """Map decoder outputs [..., width] to [..., vocabulary], in float32 or better."""
-        logits = nn.functional.linear(states, self.embeddings.table("output"))
+        logits = project(states, self.embeddings.table("output"))
         return logits.log_softmax(dim=-1, dtype=torch.promote_types(logits.dtype, torch.float32))
 
     @property
