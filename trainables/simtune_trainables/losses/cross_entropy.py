@@ -1,5 +1,6 @@
 """Cross-entropy with label smoothing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,10 +9,8 @@ from torch import Tensor
 
 def cross_entropy(log_probs: Tensor, pieces: Tensor, smoothing: float) -> Tensor:
     """Sum over positions, from `log_probs` [positions, vocabulary] and `pieces` [positions]."""
-    loss: Tensor = _CrossEntropy.apply(
-        log_probs, pieces[:, None], smoothing - 1, -smoothing / log_probs.shape[1]
-    )
-    return loss
+    apply: Callable[..., Tensor] = _CrossEntropy.apply
+    return apply(log_probs, pieces[:, None], smoothing - 1, -smoothing / log_probs.shape[1])
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -6,6 +6,7 @@ There, large ones go to oneDNN, which torch also ships. Both compute in float32 
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,8 @@ def project(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
         and states.dtype == weight.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
     ):
-        rows: Tensor = _Product.apply(states.flatten(end_dim=-2), weight, bias)
-        return rows.unflatten(0, states.shape[:-1])
+        rows = _product(states.flatten(end_dim=-2), weight, bias)
+        return rows.view(*states.shape[:-1], len(weight))
     return nn.functional.linear(states, weight, bias)
 
 
@@ -72,13 +73,16 @@ class _Product(torch.autograd.Function):
         (rows, weight), [gradient] = context.saved_tensors, gradients
         of_rows = of_weight = of_bias = None
         if context.needs_input_grad[0]:
-            of_rows = _Product.apply(gradient, weight.T, None)
+            of_rows = _product(gradient, weight.T, None)
         if context.needs_input_grad[1]:
             # The first factor is copied to transpose it, so the narrower one comes first.
             if gradient.shape[1] <= rows.shape[1]:
-                of_weight = _Product.apply(gradient.T, rows.T, None)
+                of_weight = _product(gradient.T, rows.T, None)
             else:
-                of_weight = _Product.apply(rows.T, gradient.T, None).T
+                of_weight = _product(rows.T, gradient.T, None).T
         if context.needs_input_grad[2]:
             of_bias = gradient.sum(dim=0)
         return of_rows, of_weight, of_bias
+
+
+_product: Callable[[Tensor, Tensor, Tensor | None], Tensor] = _Product.apply
