@@ -178,7 +178,7 @@ def test_a_cuda_update_never_waits(builder, training, policy):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=cuda)])
+@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=cuda)], ids=["cpu", "cuda"])
 def test_compiled_layers_give_the_plain_losses_and_names(builder, training, gpus):
     """On a CPU this traces forward and backward, but leaves out the slow C++ compiler."""
     graphs, found = [], []
