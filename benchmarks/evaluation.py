@@ -38,7 +38,7 @@ def ours(model: Path, text: Path, latency: int, folder: Path, scores: dict[str, 
 def theirs(model: Path, latency: int, folder: Path, scores: dict[str, float]) -> None:
     options = {"agent-class": "simtune_trainables.simuleval_agent.Agent", "latency-metrics": "AL"}
     files = {name: folder / name for name in ("source", "target", "output")}
-    given = {**options, **files, "model": model, "latency": latency}
+    given = {**options, **files, "model": model, "policy-latency": latency}
     sys.argv[1:] = ["--no-progress-bar", *(f"--{name}={value}" for name, value in given.items())]
     with contextlib.redirect_stdout(io.StringIO()):
         simuleval()

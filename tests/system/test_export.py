@@ -68,6 +68,15 @@ def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, command
     assert [rescored[name.lower()] for name in header] == approx(figures)
 
 
+def test_simuleval_passes_a_latency_on_with_its_default_metrics(study, tmp_path, command):
+    export(study, "multipath", tmp_path / "model")
+    agent = ["--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", "model"]
+    data = ["--source", study[0] / "source", "--target", study[0] / "target", "--output", "theirs"]
+    command("simuleval.cli", *agent, "--policy-latency", "1000", *data, cwd=tmp_path)
+    found = instances(tmp_path / "theirs")
+    assert [set(each["delays"]) for each in found] == [{len(s.split())} for s, _ in PAIRS]
+
+
 def test_simuleval_rescores_our_log(study, tmp_path, command):
     export(study, "itst", tmp_path, "--evaluations")
     shown = command("simuleval.cli", "--score-only", "--output", tmp_path / "test-0.5")

@@ -12,13 +12,14 @@ from simtune_trainables.streaming import StreamingTranslator
 @entrypoint  # type: ignore[untyped-decorator, unused-ignore]
 class Agent(TextToTextAgent):  # type: ignore[misc]
     def __init__(self, args: argparse.Namespace) -> None:
-        self._translator = StreamingTranslator(args.model, args.latency, device=args.device)
+        self._translator = StreamingTranslator(args.model, args.policy_latency, device=args.device)
         super().__init__(args)
 
     @staticmethod
     def add_args(parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--model", required=True, help="A folder from `simtune export`.")
-        parser.add_argument("--latency", type=float, help="The test-time setting, such as k or δ.")
+        # SimulEval would take `--latency` for an abbreviation of its own `--latency-metrics`.
+        parser.add_argument("--policy-latency", type=float, help="The test-time k or δ.")
 
     def reset(self) -> None:
         super().reset()
