@@ -29,7 +29,7 @@ $(PEERS)/installed: benchmarks/peers/requirements.txt constraints.txt
 	$(PEERS)/bin/python -m pip install --quiet --no-deps sockeye==3.1.34
 	touch $@
 
-# All of docs/speed.md, in about two hours on two idle cores.
+# The figures of docs/speed.md. It wants two idle cores, 14 GB of memory and a few hours.
 benchmarks: install $(PEERS)/installed
 	$(BIN)/python benchmarks/training.py --peers $(PEERS)/bin/python
 	$(BIN)/simtune run multi30k-baseline
