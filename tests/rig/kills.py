@@ -5,9 +5,6 @@
 A kill hits a worker, the driver, or the machine: the driver with all that it started. One that
 hits a worker while MLflow is being written takes MLflow's writer too.
 
-With `--recipe lab`, the tests' trivial recipe stands in for real training, whose imports take most
-of the time after each kill.
-
 A small sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
 kills are spent. The seed fixes whom each kill hits, the phase that it waits for and how long it
 waits at most; what it then interrupts depends on timing, and is counted from what the store holds.
@@ -27,7 +24,6 @@ from pathlib import Path
 
 import psutil
 
-from lab import write_sweep
 from rig import PATIENCE, require_isolation, wait_until
 from rig.project import write_project
 from simtune.stored import read_sweep, result_rows, trial_rows
@@ -53,7 +49,7 @@ PHASES = (
     "tracking",
     "start of a training",
 )
-_PREPARING = ("text", "corpus", "aligner", "overlap", "pretraining")
+_PREPARING = ("text", "corpus", "aligner", "overlap")
 _WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
 
 
@@ -204,27 +200,12 @@ def disturb(sweep, home, rng, kills, tally):
     return sent
 
 
-def write_kills(folder, recipe, trials):
-    if recipe == "kd_simt":
-        return write_project(folder, NAME, 40, SECTIONS.replace("TRIALS", str(trials)))
-    search = {"trials": trials, "parallel": 1, "pruner": "successive_halving"}
-    return write_sweep(
-        folder,
-        NAME,
-        config={"pause": 0.3, "train.steps": 4},
-        variants={"baseline": {"boost.enabled": False}, "boosted": {}},
-        search=search | {"space": {"boost.weight": {"low": 0.1, "high": 2}}},
-        seeds=[1, 2],
-        resources={"parallel": 1},
-    )
-
-
-def main(kills, seed, recipe="kd_simt", trials=4):
+def main(kills, seed, trials=4):
     require_isolation()
     rng, tally = random.Random(seed), collections.Counter()
     with tempfile.TemporaryDirectory(prefix="st", ignore_cleanup_errors=True) as scratch:
         folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
-        sweep = write_kills(folder, recipe, trials)
+        sweep = write_project(folder, NAME, 40, SECTIONS.replace("TRIALS", str(trials)))
         Run(sweep, folder / "calm").finish()
         expected, rounds = outcome(folder / "calm"), 0
         assert all(expected)
@@ -245,5 +226,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--recipe", choices=["kd_simt", "lab"], default="kd_simt")
     main(**vars(parser.parse_args()))

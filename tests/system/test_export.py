@@ -41,6 +41,12 @@ def export(study, policy, folder, *options):
     return cli("export", study[1][policy]["model"], folder, "--home", study[0] / "home", *options)
 
 
+def simuleval(folder):
+    agent = ["--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", "model"]
+    data = ["--source", folder / "source", "--target", folder / "target", "--output", "theirs"]
+    return "simuleval.cli", *agent, *data
+
+
 def instances(folder):
     return [json.loads(line) for line in (folder / "instances.log").read_text().splitlines()]
 
@@ -51,11 +57,7 @@ def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, command
     assert None not in (row["hr"], row["csd"], row["s_faith"])
     assert export(study, policy, tmp_path / "model").status == 0
     assert export(study, policy, tmp_path / "ours", "--evaluations").status == 0
-    agent = ["--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", "model"]
-    data = ["--source", folder / "source", "--target", folder / "target", "--output", "theirs"]
-    command(
-        "simuleval.cli", *agent, *data, "--latency-metrics", "AL", "LAAL", "AP", "DAL", cwd=tmp_path
-    )
+    command(*simuleval(folder), "--latency-metrics", "AL", "LAAL", "AP", "DAL", cwd=tmp_path)
 
     [ours] = (tmp_path / "ours").glob("test*")
     for expected, found in zip(instances(ours), instances(tmp_path / "theirs"), strict=True):
@@ -70,9 +72,7 @@ def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, command
 
 def test_simuleval_passes_a_latency_on_with_its_default_metrics(study, tmp_path, command):
     export(study, "multipath", tmp_path / "model")
-    agent = ["--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", "model"]
-    data = ["--source", study[0] / "source", "--target", study[0] / "target", "--output", "theirs"]
-    command("simuleval.cli", *agent, "--policy-latency", "1000", *data, cwd=tmp_path)
+    command(*simuleval(study[0]), "--policy-latency", "1000", cwd=tmp_path)
     found = instances(tmp_path / "theirs")
     assert [set(each["delays"]) for each in found] == [{len(s.split())} for s, _ in PAIRS]
 
