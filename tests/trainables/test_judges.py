@@ -68,7 +68,7 @@ def test_a_sweep_scores_hr_with_mbert_or_with_a_users_own_links(mbert, tmp_path)
     for more in ({}, {"alignments": str(tmp_path / "links")}):
         config = {"data": data, "outputs": {"hypothesis": str(tmp_path / "out"), **more}}
         [row] = graph(config, trainable="outputs", evaluate={"aligner": "mbert"}).rows
-        rates.append(builder.progress[builder.build(row.scores[-1].stage)][0].metrics["hr"])
+        rates.append(builder.metrics(row)["hr"])
     assert rates == approx([(0 + 100) / 2, (100 / 3 + 100) / 2])
 
 

@@ -223,10 +223,8 @@ def test_cuda_trains_resumes_and_decodes(builder, training, tmp_path, policy):
 def scores_of(builder, data):
     config = {"data": data, **SMALL, "kd.enabled": False, "policy": {"type": "wait_k", "k": 2}}
     row = graph(config).rows[-1]
-    out = [builder.build(task.stage) for task in row.scores]
     decoding = builder.build(row.scores[0].stage.inputs["decoding"])
-    scores = {k: v for folder in out for k, v in builder.progress[folder][-1].metrics.items()}
-    return scores, read_translations(decoding)
+    return builder.metrics(row), read_translations(decoding)
 
 
 def test_a_users_own_pieces_are_joined_for_scoring_and_blank_lines_stay(builder, tmp_path):

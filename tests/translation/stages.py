@@ -47,6 +47,11 @@ class Builder:
             self.built[repr(stage)] = workspace.out
         return self.built[repr(stage)]
 
+    def metrics(self, row):
+        """What all of a row's stages measure, in whatever order the recipe lists them."""
+        reports = (self.progress[self.build(task.stage)][-1] for task in row.scores)
+        return {name: value for report in reports for name, value in report.metrics.items()}
+
 
 def small_corpus(folder, pairs):
     """A `data` section whose three splits are all `pairs`."""
