@@ -215,7 +215,7 @@ def test_features_by_hand():
 @every_policy
 def test_cuda_gives_the_cpus_loss_gradients_and_explanations(policy):
     found = []
-    for device in ("cpu", "cuda"):
+    for device in map(torch.device, ("cpu", "cuda")):
         student = models.translator(POLICIES[policy]).to(device)
         term = models.terms(Objective(student, TERM), PAIRS.to(device))["attribution"].value
         [gradient] = torch.autograd.grad(term, student.network.embeddings.table("source"))
