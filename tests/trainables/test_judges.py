@@ -1,13 +1,15 @@
 """The judges that need a downloaded model: mBERT, and COMET's loading code."""
 
+import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
 from pytest import approx
 
-from simtune import InputError
+from simtune import InputError, results
 from simtune_trainables.evaluation.settings import MBERT
 from simtune_trainables.metrics.comet import Comet, CometSettings
 from simtune_trainables.metrics.mbert import EmbeddingAligner, itermax
@@ -72,17 +74,43 @@ def test_a_sweep_scores_hr_with_mbert_or_with_a_users_own_links(mbert, tmp_path)
     assert rates == approx([(0 + 100) / 2, (100 / 3 + 100) / 2])
 
 
-def test_comet_loads_a_real_checkpoint_and_keeps_the_order(tmp_path):
+@pytest.fixture(scope="module")
+def comet(tmp_path_factory):
+    """The settings of a tiny model, and the scores that COMET itself gives two outputs."""
     python = os.environ.get("SIMTUNE_COMET_PYTHON") or pytest.skip("needs SIMTUNE_COMET_PYTHON")
+    folder = tmp_path_factory.mktemp("comet")
     made = subprocess.run(
-        [python, "-c", _TINY_COMET, tmp_path], cwd=tmp_path, capture_output=True, text=True
+        [python, "-c", _TINY_COMET, folder], cwd=folder, capture_output=True, text=True
     )
     assert made.returncode == 0, made.stderr
-    settings = CometSettings(model=str(tmp_path / "checkpoints" / "model.ckpt"), python=python)
+    settings = CometSettings(model=str(folder / "checkpoints" / "model.ckpt"), python=python)
+    return settings, [100 * float(score) for score in made.stdout.split()[-2:]]
+
+
+def test_comet_loads_a_real_checkpoint_and_keeps_the_order(comet):
+    settings, expected = comet
     found = Comet(settings, gpu=False).score(
         ["der hund"] * 2, ["a cat", "the dog dog"], [["the dog"] * 2]
     )
-    assert found == approx([100 * float(score) for score in made.stdout.split()[-2:]], abs=1e-3)
+    assert found == approx(expected, abs=1e-3)
+
+
+def test_a_sweep_runs_on_ray_under_the_old_versions_of_the_comet_extra(comet, tmp_path):
+    settings, expected = comet
+    data = small_corpus(tmp_path, [("der hund", "the dog")] * 2)
+    (tmp_path / "out").write_text("a cat\nthe dog dog\n")
+    sweep = {
+        "trainable": "outputs",
+        "config": {"data": data, "outputs": {"hypothesis": "out"}},
+        "evaluate": {"metrics": ["bleu", "comet"], "comet": {"model": settings.model}},
+    }
+    (tmp_path / "judged.yaml").write_text(json.dumps(sweep))
+    simtune = Path(settings.python).with_name("simtune")
+    done = subprocess.run(
+        [simtune, "run", "judged.yaml", "--home", "."], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert list(results("judged", home=tmp_path).comet) == approx([sum(expected) / 2], abs=1e-3)
 
 
 def test_a_missing_comet_is_explained(tmp_path):
