@@ -54,10 +54,7 @@ def bucket(machines):
     machines.wait_for(
         "mlflow", lambda: answers(5000) and urllib.request.urlopen(f"{MLFLOW}/health")
     )
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in machines.environment.items():
-            if name.startswith(("AWS_", "HOME")):
-                patch.setenv(name, value)
+    with machines.as_laptop():
         yield machines.bucket("study")
 
 

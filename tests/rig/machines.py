@@ -4,6 +4,7 @@ Each machine has its own processes, host name, and its own content in the folder
 its home and its temporary files. The test itself is the user's laptop.
 """
 
+import contextlib
 import json
 import os
 import secrets
@@ -13,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import pytest
 
 from rig import PATIENCE, require_isolation, wait_until
 
@@ -57,6 +60,15 @@ class Machines:
         (folder / "home" / ".ray").mkdir(parents=True, exist_ok=True)
         (folder / "home" / ".ray" / "auth_token").write_text(self.token)
         (folder / "home" / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+
+    @contextlib.contextmanager
+    def as_laptop(self):
+        """Gives this very process the laptop's home and its login for S3."""
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in self.environment.items():
+                if name.startswith(("AWS_", "HOME")):
+                    patch.setenv(name, value)
+            yield
 
     def disk(self, name):
         """What that machine sees as `own`."""

@@ -4,10 +4,10 @@ import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow.fs
 
@@ -17,6 +17,7 @@ from simtune.store.files import digest, whole_file
 from simtune.store.storage import Storage
 
 _CHUNK_BYTES = 16 * 2**20
+T = TypeVar("T")
 
 
 def cache_folder() -> Path:
@@ -45,9 +46,8 @@ class Bucket(Storage):
         return f"s3://{self._key(path)}"
 
     def read(self, path: Path) -> bytes | None:
-        with self._reaching(), self._remote.open_input_stream(self._key(path), None) as file:
-            return bytes(file.read())
-        return None
+        """One version of an object, but cut short if it grew after pyarrow asked for its size."""
+        return self._get(path, lambda remote: bytes(remote.read()))
 
     def write(self, path: Path, content: bytes, durable: bool = False) -> None:
         def send() -> None:
@@ -96,15 +96,13 @@ class Bucket(Storage):
             self.write(path, path.read_bytes())
 
     def fetch(self, path: Path, sha256: str) -> bool:
-        key = self._key(path)
-        if not super().fetch(path, sha256):
-            with (
-                self._reaching(),
-                self._remote.open_input_stream(key, None) as remote,
-                whole_file(path) as partial,
-                partial.open("wb") as file,
-            ):
+        def download(remote: Any) -> None:
+            with whole_file(path) as partial, partial.open("wb") as file:
                 shutil.copyfileobj(remote, file, _CHUNK_BYTES)
+
+        self._key(path)  # refuses a path outside the cache
+        if not super().fetch(path, sha256):
+            self._get(path, download)
         return super().fetch(path, sha256)
 
     def uncache(self, path: Path) -> None:
@@ -115,6 +113,19 @@ class Bucket(Storage):
         if ".." in path.parts or not path.is_relative_to(self.home):
             raise InputError(f"{self.address} names a file outside itself; do not use this store")
         return "/".join([self._prefix, *path.relative_to(self.home).parts])
+
+    def _get(self, path: Path, take: Callable[[Any], T]) -> T | None:
+        """Not as a stream, whose `read` makes several requests and can splice two versions."""
+        with self._reaching():
+            # Only on opening does pyarrow tell a removed object from a fault, so open it anew.
+            with (
+                self._remote.open_input_file(self._key(path)) as file,
+                contextlib.suppress(OSError),
+            ):
+                return take(file)
+            with self._remote.open_input_file(self._key(path)) as file:
+                return take(file)
+        return None
 
     def _list(self, folder: Path, recursive: bool) -> list[Any]:
         selector = pyarrow.fs.FileSelector(self._key(folder), True, recursive)

@@ -93,11 +93,17 @@ class Storage:
         return found
 
     def read_record(self, path: Path, kind: type[R]) -> R | None:
-        """A record that is missing or was cut short counts as never written."""
-        try:
-            return kind.model_validate_json(self.read(path) or b"")
-        except ValidationError:
-            return None
+        """A record that is missing or stays cut short counts as never written.
+
+        A bucket's can look cut short just as it is replaced, so a fault must show twice alike.
+        """
+        faulty = None
+        while (content := self.read(path)) and content != faulty:
+            try:
+                return kind.model_validate_json(content)
+            except ValidationError:
+                faulty = content
+        return None
 
     def write_record(self, path: Path, record: Record, durable: bool = False) -> None:
         self.write(path, record.model_dump_json().encode(), durable)

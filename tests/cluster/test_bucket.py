@@ -1,0 +1,81 @@
+"""Records on a real S3 server, read while another machine rewrites them."""
+
+import collections
+import hashlib
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from simtune.store.files import Record
+from simtune.store.storage import open_storage
+
+
+class Digits(Record):
+    serial: int
+    text: str
+
+
+@pytest.fixture(scope="module")
+def storage(machines):
+    machines.start_s3()
+    with machines.as_laptop():
+        machines.bucket("records")
+        yield open_storage("s3://records/store")
+
+
+@pytest.mark.parametrize(
+    "lengths", [(80, 81, 79), (600_000,), (200_000, 10, 600_000)], ids=["small", "even", "uneven"]
+)
+def test_a_reader_always_gets_one_whole_version(storage, lengths):
+    path, stop = storage.home / "replaced.json", threading.Event()
+
+    def version(serial):
+        return Digits(serial=serial, text=str(serial % 10) * lengths[serial % len(lengths)])
+
+    def rewrite():
+        for serial in itertools.takewhile(lambda _: not stop.is_set(), itertools.count(1)):
+            storage.write_record(path, version(serial))
+
+    def read():
+        record = storage.read_record(path, Digits)
+        return record and (record.serial if record == version(record.serial) else "spliced")
+
+    storage.write_record(path, version(0))
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(rewrite)
+        try:
+            found = collections.Counter(read() for _ in range(300))
+        finally:
+            stop.set()
+    writer.result()
+    assert (found[None], found["spliced"]) == (0, 0) and len(found) > 1
+
+
+def test_what_is_removed_between_opening_and_reading_is_missing(storage, monkeypatch):
+    path, remote = storage.home / "removed", storage._remote
+
+    def open_then_remove(key):
+        file = remote.open_input_file(key)
+        remote.delete_file(key)
+        return file
+
+    racing = SimpleNamespace(
+        open_input_file=open_then_remove, open_output_stream=remote.open_output_stream
+    )
+    monkeypatch.setattr(storage, "_remote", racing)
+    storage.write(path, b"whole")
+    assert storage.read(path) is None
+    storage.write(path, b"whole")
+    assert not storage.fetch(path, hashlib.sha256(b"whole").hexdigest()) and not path.exists()
+
+
+@pytest.mark.parametrize("content", [None, b"", b'{"text": "cut sh'])
+def test_a_record_that_stays_missing_or_cut_short_counts_as_never_written(storage, content):
+    path = storage.home / "short.json"
+    storage.remove(path)
+    if content is not None:
+        storage.write(path, content)
+    assert storage.read(path) == content and storage.read_record(path, Digits) is None
