@@ -64,7 +64,7 @@ class Stage:
     inputs: Mapping[str, Stage | Path | Download] = field(default_factory=dict)
     """A `Path` counts by its content."""
     training: bool = False
-    """Whether plans count this stage as a training."""
+    """Whether plans count this stage as a training. Other ready stages start before it."""
     keep_checkpoints: int = 0
     """How many of its last checkpoints the finished stage keeps."""
 

@@ -38,6 +38,11 @@ class Entry:
     """Owners, and wanted entries that need this one. A dict, so that its order repeats."""
 
     @property
+    def rank(self) -> int:
+        """The lowest starts first. Behind the trainings, a shared judge would hold up every row."""
+        return (0 if self.urgent else 2) + self.task.stage.training
+
+    @property
     def input_refs(self) -> dict[str, str]:
         """Exactly what it is built from, once all its inputs are done."""
         refs = {name: item.key for name, item in self.task.inputs.items()}
@@ -53,7 +58,7 @@ class Board:
         self._store, self._ledger = store, ledger
         self._distrusted = set(ledger.distrusted)
         self._entries: dict[str, Entry] = {}
-        self._queues = {urgent: collections.deque[Entry]() for urgent in (True, False)}
+        self._queues = [collections.deque[Entry]() for _ in range(4)]
         self.running: dict[str, Entry] = {}
         self.built: list[Entry] = []
         self.mishaps: list[tuple[Entry, Attempt, bool]] = []
@@ -79,7 +84,7 @@ class Board:
             if first:
                 self.want(entry, entry.inputs.values(), urgent)
                 if entry.state == "waiting" and entry.inputs_done:
-                    self._queues[entry.urgent].append(entry)
+                    self._queues[entry.rank].append(entry)
 
     def release(self, owner: Hashable, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -90,7 +95,7 @@ class Board:
 
     def start_next(self) -> Entry | None:
         """Give the next wanted stage whose inputs are done a new attempt."""
-        while queue := self._queues[True] or self._queues[False]:
+        while queue := next(filter(None, self._queues), None):
             entry = queue.popleft()
             if entry.wanted_by and entry.state == "waiting":
                 self._look_up(entry)  # another sweep may have built it since
@@ -165,7 +170,7 @@ class Board:
         self.mishaps.append((entry, attempt, again))
         if again:
             entry.state, entry.attempt = "waiting", None
-            self._queues[entry.urgent].appendleft(entry)
+            self._queues[entry.rank].appendleft(entry)
         else:
             self._settle(entry, attempt)
 
@@ -199,7 +204,7 @@ class Board:
                 self._look_up(dependent)
             if dependent.state == "waiting" and dependent.inputs_done and dependent.wanted_by:
                 # Finishing what was begun gives a search its scores as early as can be.
-                self._queues[dependent.urgent].appendleft(dependent)
+                self._queues[dependent.rank].appendleft(dependent)
 
     def _tell_owners(self, entry: Entry) -> None:
         self.changed |= {owner: None for owner in entry.wanted_by if not isinstance(owner, Entry)}
