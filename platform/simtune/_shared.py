@@ -1,7 +1,8 @@
 """What simtune's other packages take from the platform beyond `recipe`. None of it is public."""
 
 from simtune.errors import suggest
-from simtune.plugins import load_object, plugin_source
+from simtune.names import check_names, file_name, normal_name
+from simtune.plugins import code_key, load_object
 from simtune.scores import CURVES_FILE, corpus_scores, read_details
 from simtune.settings import Context, UnknownSetting, choose
 
@@ -9,10 +10,13 @@ __all__ = [
     "CURVES_FILE",
     "Context",
     "UnknownSetting",
+    "check_names",
     "choose",
+    "code_key",
     "corpus_scores",
+    "file_name",
     "load_object",
-    "plugin_source",
+    "normal_name",
     "read_details",
     "suggest",
 ]

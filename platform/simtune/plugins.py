@@ -1,5 +1,6 @@
 """Users' own code, named as `module:Class`."""
 
+import hashlib
 import importlib
 import inspect
 import pkgutil
@@ -79,3 +80,8 @@ def plugin_source(name: str) -> Path:
     if _imported_sources.setdefault(str(path), source) != source:
         raise InputError(f"{path} was edited after this process imported it; start the run again")
     return path
+
+
+def code_key(name: str) -> str:
+    """A checksum of the code that `module:Class` stands for."""
+    return hashlib.sha256(plugin_source(name).read_bytes()).hexdigest()

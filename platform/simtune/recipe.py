@@ -16,6 +16,7 @@ from simtune.scores import read_statistics, write_curves, write_details, write_s
 from simtune.settings import DataFile, SettingError, Settings
 
 __all__ = [
+    "Code",
     "DataFile",
     "Diverged",
     "Download",
@@ -51,6 +52,13 @@ class Download:
 
 
 @dataclass(frozen=True)
+class Code:
+    """A user's `module:Class`. It counts by the text of its module and of those that it imports."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Stage:
     """One step of work. `kind`, `version`, `settings` and `inputs` make its key."""
 
@@ -61,12 +69,14 @@ class Stage:
     """As "module:function", from settings and a `Workspace` to an iterator of `Progress`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """JSON values that affect the result, the seed among them, and no others."""
-    inputs: Mapping[str, Stage | Path | Download] = field(default_factory=dict)
+    inputs: Mapping[str, Stage | Path | Download | Code] = field(default_factory=dict)
     """A `Path` counts by its content."""
     training: bool = False
     """Whether plans count this stage as a training. Other ready stages start before it."""
     keep_checkpoints: int = 0
     """How many of its last checkpoints the finished stage keeps."""
+    on_gpu: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that replace those of the same name if the sweep asks for a GPU."""
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,9 @@ __all__ = [
 ]
 
 
-def read_sweep(name: str, home: Home = None) -> SweepRecord:
-    return Store(home).read_sweep(name)
+def read_sweep(name: str, home: Home = None, latest: bool = False) -> SweepRecord:
+    """What the sweep's file asks for, or with `latest` its latest run, which may have had --set."""
+    return Store(home).read_sweep(name, latest)
 
 
 def result_rows(record: SweepRecord) -> list[dict[str, Any]]:
@@ -173,24 +174,14 @@ def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
     return costs
 
 
-def attach(name: str, folder: Path, home: Home = None) -> str | None:
+def attach(record: SweepRecord, folder: Path, home: Home = None) -> str | None:
     """Keep a folder's files with a sweep, in place of earlier ones, and log them to its MLflow run.
 
     Returns what went wrong with MLflow, if anything did.
     """
-    from simtune.store.heartbeat import has_driver
-    from simtune.tracking.process import Tracker, recorded_uri, would_lend_login
+    from simtune.tracking import update
 
-    store = Store(home)
-    sweep = store.sweep(name)
-    uri = recorded_uri(store, store.read_sweep(name))
-    sweep.attach(folder)
-    if would_lend_login(store, uri):
-        return (
-            f"your MLflow login was not sent to {uri}, which the store names; `simtune sync` does"
-        )
-    # The writer of a running sweep sends them itself.
-    return None if has_driver(sweep) else Tracker(store, name, uri).close()
+    return update.attach(Store(home), record, folder)
 
 
 def _finished(store: Store, stage_id: str) -> Attempt:

@@ -178,7 +178,14 @@ def test_attachments_go_to_the_mlflow_that_the_sweep_used(client, store, tmp_pat
     run_here(sweep_of("elsewhere", tracking={"uri": embedded_uri(store)}), tmp_path / "home")
     (tmp_path / "report").mkdir()
     (tmp_path / "report" / "table.txt").write_text("105")
-    assert stored.attach("elsewhere", tmp_path / "report", tmp_path / "home") is None
+    assert (
+        stored.attach(
+            stored.read_sweep("elsewhere", tmp_path / "home"),
+            tmp_path / "report",
+            tmp_path / "home",
+        )
+        is None
+    )
     [sweep] = runs(client, "elsewhere", "sweep").values()
     assert "table.txt" in [file.path for file in client.list_artifacts(sweep.info.run_id)]
 
@@ -240,7 +247,9 @@ def test_a_login_does_not_follow_the_address_in_a_store(tmp_path, monkeypatch):
     run_here(sweep_of(tracking={"uri": f"sqlite:///{tmp_path}/theirs.db"}), tmp_path / "home")
     (tmp_path / "report").mkdir()
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "mine")
-    assert "was not sent" in stored.attach("lab", tmp_path / "report", tmp_path / "home")
+    assert "was not sent" in stored.attach(
+        stored.read_sweep("lab", tmp_path / "home"), tmp_path / "report", tmp_path / "home"
+    )
     assert not (tmp_path / "theirs.db").exists()
 
 

@@ -60,5 +60,5 @@ def report(
             shutil.copytree(folder, paper, dirs_exist_ok=True)
             print(f"Wrote {paper}")
         shutil.copyfile(path, folder / "report.html")
-        if not no_mlflow and (problem := attach(records[0].name, Path(scratch), home)):
+        if not no_mlflow and (problem := attach(records[0], Path(scratch), home)):
             print(f"warning: {problem}", file=sys.stderr)

@@ -19,8 +19,7 @@ from simtune.store.heartbeat import has_driver, sole_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.tracking.embedded import is_in_step
-from simtune.tracking.process import Tracker
+from simtune.tracking.update import tracked
 
 
 def run_sweep(
@@ -53,22 +52,14 @@ def run_sweep(
             view = ProgressView(campaign, console)
             driver = Driver(campaign, view.refresh, guard=still_ours)
             driver.fetch_files()
-            if campaign.finished and not sweep.tracking_uri:
-                driver.write_record(running=False)
-                if is_in_step(store, record := store.read_sweep(sweep.name)):
-                    return record
-            driver.write_record(running=True)
-            tracker = Tracker(store, sweep.name, sweep.tracking_uri)
-            try:
+            record = driver.write_record(running=not campaign.finished)
+            with tracked(store, sweep, campaign.finished, warn):
                 if not campaign.finished:
-                    with view:
-                        _build(driver, use_ray, address, warn)
-            finally:
-                try:
-                    record = driver.write_record(running=False)
-                finally:
-                    if problem := tracker.close():
-                        warn(problem)
+                    try:
+                        with view:
+                            _build(driver, use_ray, address, warn)
+                    finally:
+                        record = driver.write_record(running=False)
     except OSError as error:
         if is_disk_full(error):
             raise StoreError.disk_full(store.address, socket.gethostname()) from None

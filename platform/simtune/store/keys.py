@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from simtune.errors import InputError
-from simtune.recipe import Download, Graph, Latency, Stage
+from simtune.plugins import plugin_source
+from simtune.recipe import Code, Download, Graph, Latency, Stage
 from simtune.store.files import checksum, digest
 
 
@@ -111,7 +112,9 @@ class Keys:
             seen[id(stage)] = task
         return seen[id(stage)]
 
-    def _file(self, origin: Path | Download) -> File:
+    def _file(self, origin: Path | Download | Code) -> File:
+        if isinstance(origin, Code):
+            origin = plugin_source(origin.name)
         if isinstance(origin, Download):
             return File(origin.sha256, origin)
         # Read once: a file that is edited during a run must not split the sweep in two.

@@ -128,3 +128,5 @@ class SweepRecord(Record):
     """The MLflow address that the latest run used, without credentials. None for the embedded."""
     primary: str | None = None
     """The metric for verdicts, if the sweep names one."""
+    overrides: list[str] = Field(default_factory=list)
+    """Each `KEY=VALUE` of `--set` that makes these results other than those of the file."""

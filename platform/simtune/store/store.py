@@ -10,7 +10,7 @@ from pathlib import Path
 from simtune.errors import InputError, StoreError, suggest
 from simtune.recipe import Download
 from simtune.store.attempts import ID_LENGTH, Attempt
-from simtune.store.files import FileRecord, Record, checksum, describe_files, whole_file
+from simtune.store.files import Record, checksum, whole_file
 from simtune.store.keys import File
 from simtune.store.records import Ledger, ModelRecord, SweepRecord, TrialRecord
 from simtune.store.storage import Storage, open_storage
@@ -23,10 +23,6 @@ _READERS = 16  # a bucket answers slowly, but many requests at once
 class _Format(Record):
     format: int
     id: str = ""
-
-
-class _Attachments(Record):
-    files: dict[str, FileRecord]
 
 
 def given_home(home: Home) -> str | None:
@@ -144,7 +140,7 @@ class Store:
         folders = self.storage.children(self.home / "sweeps")
         return sorted(f.name for f in folders if self.storage.size(f / "sweep.json") is not None)
 
-    def read_sweep(self, name: str) -> SweepRecord:
+    def read_sweep(self, name: str, latest: bool = False) -> SweepRecord:
         names = self.sweep_names()
         if name not in names:
             remedy = suggest(name, names) if names else "run it first, or give its --home"
@@ -155,7 +151,7 @@ class Store:
                 f"the record of sweep {name} in {self.address} is damaged; run the sweep again, "
                 "which writes it anew and repeats nothing that is finished"
             )
-        return record
+        return self.sweep(name).records()[-1] if latest else record
 
 
 class SweepFolder:
@@ -164,6 +160,10 @@ class SweepFolder:
 
     def record(self) -> SweepRecord | None:
         return self.storage.read_record(self.path / "sweep.json", SweepRecord)
+
+    def records(self) -> list[SweepRecord]:
+        """The one that commands show, and then that of a later run with `--set`, if any."""
+        return list(filter(None, [self.record()]))
 
     def ledger(self) -> Ledger:
         return self.storage.read_record(self.path / "ledger.json", Ledger) or Ledger()
@@ -182,20 +182,6 @@ class SweepFolder:
             name = "ledger.json" if isinstance(record, Ledger) else "sweep.json"
         # A sweep's record can be derived again. The others cannot.
         self.storage.write_record(self.path / name, record, not isinstance(record, SweepRecord))
-
-    def attach(self, source: Path) -> None:
-        """Keep files for the sweep's own MLflow run, such as its report, in place of any others."""
-        files = describe_files(source)
-        self.storage.remove(self.path / "attachments")
-        for name in files:
-            self.storage.put(source / name, self.path / "attachments" / name)
-        self.storage.write_record(self.path / "attachments.json", _Attachments(files=files))
-
-    def attachments(self) -> tuple[Path, dict[str, FileRecord]]:
-        """Their folder, and those of them that are whole in it."""
-        record = self.storage.read_record(self.path / "attachments.json", _Attachments)
-        folder, files = self.path / "attachments", record.files if record else {}
-        return folder, {n: f for n, f in files.items() if self.storage.fetch(folder / n, f.sha256)}
 
 
 def _download(download: Download, path: Path) -> None:

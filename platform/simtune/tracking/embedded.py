@@ -9,6 +9,7 @@ from pathlib import Path
 from simtune.store.files import digest
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
+from simtune.tracking.attachments import attachments
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.views import view_tags
 
@@ -40,6 +41,6 @@ def _note(store: Store, name: str) -> Path:
 def _state(store: Store, record: SweepRecord) -> str:
     files = [path for path in store.home.glob("mlflow.db*") if not path.name.endswith("-shm")]
     written = {path.name: (path.stat().st_mtime_ns, path.stat().st_size) for path in files}
-    attached = {name: f.sha256 for name, f in store.sweep(record.name).attachments()[1].items()}
+    attached = {name: f.sha256 for name, f in attachments(store.sweep(record.name))[1].items()}
     runs = [repr(run) for run in planned_runs(record, driver_alive=False)]
     return digest([written, attached, runs, view_tags(record)])

@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 
 from simtune.credentials import redact
 from simtune.store.store import Store
+from simtune.tracking.attachments import attachments
 from simtune.tracking.embedded import database, embedded_uri
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
@@ -54,7 +55,7 @@ def follow(store: Store, name: str) -> str | None:
                 complete = last and record.state in ("done", "failed")
                 mirror.update(planned_runs(record, driver_alive=not last), complete)
                 mirror.set_tags(view_tags(record))
-                mirror.attach("sweep", *store.sweep(name).attachments())
+                mirror.attach("sweep", *attachments(store.sweep(name)))
             except Exception as error:
                 mirror, problem = None, f"{type(error).__name__}: {error}"
             if last:

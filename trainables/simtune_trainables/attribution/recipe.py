@@ -1,17 +1,16 @@
 """The stages of one fine-tuned model: its base, its pairs in the base's pieces, and training."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
-from simtune._shared import plugin_source
-from simtune.recipe import Graph, Metric, Stage
+from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.attribution.settings import AttributionSettings, EvaluateAttribution
 from simtune_trainables.data.parallel import corpus_settings, text_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.kd_simt.recipe import KDSiMT, training_stage
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.policies.settings import POLICIES
+from simtune_trainables.training.settings import on_gpu
 
 _BUILD = "simtune_trainables.attribution.training"
 
@@ -44,7 +43,7 @@ class Attribution:
 def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage:
     data, inline, train = settings.data, settings.base.kd_simt, settings.train
     text = text_stage(data.training, data)
-    inputs: dict[str, Stage | Path] = {"base": base, "train": text}
+    inputs: dict[str, Stage | Code] = {"base": base, "train": text}
     inputs["valid"] = text_stage(data.validation, data)
     if inline and (base.inputs["train"], corpus_settings(inline.data)) == (
         text,
@@ -57,7 +56,7 @@ def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage
         corpus = Stage("corpus", 1, f"{_BUILD}:build_pairs", corpus_settings(data), sources)
     inputs["corpus"] = corpus
     if settings.base.policy.type not in POLICIES:
-        inputs["policy"] = plugin_source(settings.base.policy.type)
+        inputs["policy"] = Code(settings.base.policy.type)
     # What follows from the number of updates must wait until an epoch's length is known.
     schedule = (
         train.model_dump(mode="json", exclude={"keep_last"}) if train.epochs else train.effective()
@@ -71,4 +70,5 @@ def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage
         inputs,
         training=True,
         keep_checkpoints=train.keep_last,
+        on_gpu=on_gpu(effective),
     )

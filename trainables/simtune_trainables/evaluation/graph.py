@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simtune.recipe import Metric, Row, Stage
+from simtune.recipe import Code, Metric, Row, Stage
 from simtune_trainables.analysis import catalogue
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import text_stage
@@ -13,7 +13,8 @@ from simtune_trainables.data.settings import Data, Split
 from simtune_trainables.evaluation.settings import EvaluateTranslation, Ibm2
 from simtune_trainables.metrics.catalogue import ALIGNMENT_METRICS
 from simtune_trainables.models.reference import hub_stage
-from simtune_trainables.policies.settings import Latency, PolicySettings
+from simtune_trainables.policies.settings import POLICIES, Latency, PolicySettings
+from simtune_trainables.training.settings import on_gpu
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ def scored_rows(
 
 
 def _stage(
-    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Path
+    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Path | Code
 ) -> Stage:
     return Stage(kind, version, f"simtune_trainables.{build}", settings, inputs)
 
 
-def _analysis(name: str, module: str, settings: Mapping[str, Any], **inputs: Stage) -> Stage:
+def _analysis(name: str, module: str, settings: Mapping[str, Any], **inputs: Stage | Code) -> Stage:
     build = f"analysis.{module}:build_{name}"
     return _stage("analysis", 1, build, {"analysis": name, **settings}, **inputs)
 
@@ -116,7 +117,7 @@ class OutputScoring:
         for name, metric in evaluate.plugins().items():
             if name in self._wanted:
                 settings = {"name": name, "metric": metric.model_dump(mode="json")}
-                own = {"metric": file} if (file := metric.file()) else {}
+                own = {"metric": source} if (source := metric.source()) else {}
                 build = "metrics.stages:build_plugin_scores"
                 yield _stage(
                     "scoring", 1, build, settings, decoding=decoding, text=self.text, **own
@@ -133,7 +134,8 @@ class OutputScoring:
         """A probe or a language model. It learns from the training text, without any noise."""
         build = f"simtune_trainables.analysis.{module}:build_{kind}"
         text = text_stage(self.data.training, self.data)
-        return Stage(kind, 1, build, settings, {"text": text, **inputs}, training=True)
+        inputs = {"text": text, **inputs}
+        return Stage(kind, 1, build, settings, inputs, training=True, on_gpu=on_gpu(settings))
 
 
 class ModelScoring(OutputScoring):
@@ -154,9 +156,18 @@ class ModelScoring(OutputScoring):
         if evaluate.beam > 1 and system.policy.type == "offline":
             self._search["beam"] = evaluate.beam
 
+    def _reading(self, model: Stage) -> dict[str, Stage | Code]:
+        """The inputs of a stage that runs a model on the split."""
+        inputs: dict[str, Stage | Code] = {"model": model, "text": self.text}
+        policy = self._system.policy.type
+        # A model that was imported, and not trained here, lacks a user's policy in its own key.
+        if policy not in POLICIES and "policy" not in model.inputs:
+            inputs["policy"] = Code(policy)
+        return inputs
+
     def stages(self) -> Iterator[Stage]:
         evaluate, model, base = self.evaluate, self._system.model, self._system.base
-        inputs, analyses = {"model": model, "text": self.text}, catalogue.ANALYSES
+        inputs, analyses = self._reading(model), catalogue.ANALYSES
         yield from self.output_stages(self._decoding(model), self._decoding(base))
         if self.wants(catalogue.ENTROPY):
             settings = evaluate.entropy.model_dump() | {"latency": self._latency}
@@ -181,9 +192,9 @@ class ModelScoring(OutputScoring):
 
     def _decoding(self, model: Stage) -> Stage:
         build = "decoding.text:build_decoding"
-        return _stage("decoding", 2, build, self._search, model=model, text=self.text)
+        return _stage("decoding", 2, build, self._search, **self._reading(model))
 
     def _features(self, model: Stage) -> Stage:
         settings = self.evaluate.features.model_dump() | self._search
         judge = self.judge(self._decoding(model))
-        return _analysis("features", "features", settings, model=model, text=self.text, **judge)
+        return _analysis("features", "features", settings, **self._reading(model), **judge)

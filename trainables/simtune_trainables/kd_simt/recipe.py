@@ -1,16 +1,15 @@
 """The stages of one KD-SiMT model: text, corpus, teacher, training, decoding and scoring."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
-from simtune._shared import plugin_source
-from simtune.recipe import Graph, Metric, Stage
+from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.data.parallel import corpus_settings, text_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import Distillation, KDSettings, LateAttribution
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.policies.settings import POLICIES, OfflineSettings
+from simtune_trainables.training.settings import on_gpu
 
 _PACKAGE = "simtune_trainables"
 
@@ -42,7 +41,7 @@ def training_stage(settings: KDSettings, seed: int) -> Stage:
         {"subwords": data.subwords.model_dump(exclude_none=True), **corpus_settings(data)},
         {"text": text},
     )
-    inputs: dict[str, Stage | Path] = {
+    inputs: dict[str, Stage | Code] = {
         "corpus": corpus,
         "train": text,
         "valid": text_stage(data.validation, data),
@@ -55,11 +54,11 @@ def training_stage(settings: KDSettings, seed: int) -> Stage:
         **settings.attribution.effective(),
     }
     if settings.policy.type not in POLICIES:
-        inputs["policy"] = plugin_source(settings.policy.type)
+        inputs["policy"] = Code(settings.policy.type)
     if kd is not None:
         effective["kd"] = kd
         for name, loss in kd.get("losses", {}).items():
-            inputs[f"loss.{name}"] = plugin_source(loss["type"])
+            inputs[f"loss.{name}"] = Code(loss["type"])
         if kd["teacher"] == "frozen":
             # Exactly the offline model of these settings, so a sweep that has one trains it once.
             plain = {
@@ -76,4 +75,5 @@ def training_stage(settings: KDSettings, seed: int) -> Stage:
         inputs,
         training=True,
         keep_checkpoints=settings.train.keep_last,
+        on_gpu=on_gpu(effective),
     )

@@ -35,7 +35,7 @@ class CometSettings(SentenceMetricSettings):
     python: str | None = None
     """An interpreter that has `unbabel-comet`. By default, this one."""
 
-    def file(self) -> Path | None:
+    def source(self) -> Path | None:
         return Path(self.model) if self.model.endswith(".ckpt") else None
 
     @field_validator("model", "python")

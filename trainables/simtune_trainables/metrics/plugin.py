@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from simtune._shared import plugin_source
-from simtune.recipe import Settings
+from simtune.recipe import Code, Settings
 
 
 class SentenceMetricSettings(Settings):
@@ -14,9 +13,9 @@ class SentenceMetricSettings(Settings):
     direction: Literal["max", "min"] = "max"
     """Which way is better."""
 
-    def file(self) -> Path | None:
-        """The one whose content the scores depend on."""
-        return plugin_source(self.type)
+    def source(self) -> Code | Path | None:
+        """The code or the file that the scores depend on."""
+        return Code(self.type)
 
 
 class SentenceMetric(ABC):

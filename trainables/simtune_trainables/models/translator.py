@@ -1,7 +1,6 @@
 """A network with its policy, and the folder that holds a trained one."""
 
 import contextlib
-import hashlib
 import json
 import shutil
 import warnings
@@ -14,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from simtune._shared import plugin_source
+from simtune._shared import code_key
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.vocabulary import PAD, Vocabularies
@@ -119,6 +118,4 @@ class TrainedModel:
 
 def _policy_source(name: str) -> str | None:
     """The checksum of a user's own policy."""
-    return (
-        None if name in POLICIES else hashlib.sha256(plugin_source(name).read_bytes()).hexdigest()
-    )
+    return None if name in POLICIES else code_key(name)

@@ -1,5 +1,6 @@
 """The `train` section of a config. The model's preset supplies the keys without a default."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -39,3 +40,9 @@ class Train(Settings):
             "warmup": self.updates // 10 if self.warmup is None else self.warmup,
             "validate_every": self.validate_every or min(2000, -(-self.updates // 5)),
         }
+
+
+def on_gpu(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What differs in a training stage's settings on a GPU, where `precision: auto` means bf16."""
+    train = settings["train"]
+    return {"train": train | {"precision": "bf16"}} if train["precision"] == "auto" else {}

@@ -47,9 +47,7 @@ class Trainer:
         self._batches, self._validate = batches, validate
         self._device = objective.student.device
         self._bf16 = settings.precision == "bf16" or (
-            settings.precision == "auto"
-            and self._device.type == "cuda"
-            and torch.cuda.is_bf16_supported(including_emulation=False)
+            settings.precision == "auto" and self._device.type == "cuda"
         )
         self._optimiser = torch.optim.AdamW(
             objective.optimised(),
