@@ -5,6 +5,7 @@ from simtune.names import check_names, file_name, normal_name
 from simtune.plugins import code_key, load_object
 from simtune.scores import CURVES_FILE, corpus_scores, read_details
 from simtune.settings import Context, UnknownSetting, choose
+from simtune.writing import marked, updating_folder, writing_file, writing_folder
 
 __all__ = [
     "CURVES_FILE",
@@ -16,7 +17,11 @@ __all__ = [
     "corpus_scores",
     "file_name",
     "load_object",
+    "marked",
     "normal_name",
     "read_details",
     "suggest",
+    "updating_folder",
+    "writing_file",
+    "writing_folder",
 ]
