@@ -20,6 +20,9 @@ class Attribution:
     evaluate = EvaluateAttribution
     metrics: Mapping[str, Metric] = METRICS
     latency_keys = frozenset(f"base.kd_simt.{key}" for key in KDSiMT.latency_keys)
+    switches: ClassVar[Mapping[str, str]] = {
+        f"base.kd_simt.{key}": f"base.kd_simt.{switch}" for key, switch in KDSiMT.switches.items()
+    }
     # The paper's baseline is the control: training for longer changes a model by itself.
     variants: ClassVar[Mapping[str, Any]] = {
         "base": {"train.updates": 0, "attribution.weight": 0},
@@ -69,6 +72,6 @@ def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage
         effective | settings.attribution.effective(),
         inputs,
         training=True,
-        keep_checkpoints=train.keep_last,
+        keep_checkpoints=train.kept_checkpoints,
         on_gpu=on_gpu(effective),
     )

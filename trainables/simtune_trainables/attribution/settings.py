@@ -9,6 +9,7 @@ from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import KDSettings, over
+from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.folder import marker_of
 from simtune_trainables.models.reference import ModelReference
@@ -45,10 +46,10 @@ class Changes(Settings):
 
 
 class FineTuning(Train):
-    updates: int = Field(ge=0)
+    updates: int = Field(ge=0, le=MOST_UPDATES)
     """With 0, the model is the untouched base."""
     valid_sentences: int = Field(default=200, ge=1)
-    epochs: int | None = Field(default=None, ge=1)
+    epochs: int | None = Field(default=None, ge=1, le=MOST_UPDATES)
     """Stop after so many passes over the corpus, if that comes before `updates`."""
 
 

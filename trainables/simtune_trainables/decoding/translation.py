@@ -28,6 +28,8 @@ class Translation:
     reference_log_prob: float | None = None
     attention: str | None = None
     """See `word_map`."""
+    capped: bool | None = None
+    """Whether the length cap ended it, so that the model had no choice."""
 
 
 def word_map(

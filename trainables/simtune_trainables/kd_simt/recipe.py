@@ -1,6 +1,7 @@
 """The stages of one KD-SiMT model: text, corpus, teacher, training, decoding and scoring."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.data.parallel import corpus_settings, text_stage
@@ -22,6 +23,7 @@ class KDSiMT:
         f"policy.{key}"
         for key in ("k", "latency_weight", "variance_weight", "first_wait", "states")
     )
+    switches: ClassVar[Mapping[str, str]] = {"kd.losses": "kd.enabled"}
 
     def graph(
         self, settings: KDSettings, seed: int, evaluate: EvaluateTranslation, final: bool
@@ -74,6 +76,6 @@ def training_stage(settings: KDSettings, seed: int) -> Stage:
         effective,
         inputs,
         training=True,
-        keep_checkpoints=settings.train.keep_last,
+        keep_checkpoints=settings.train.kept_checkpoints,
         on_gpu=on_gpu(effective),
     )

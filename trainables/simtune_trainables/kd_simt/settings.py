@@ -1,5 +1,6 @@
 """The config of the `kd_simt` recipe."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,8 @@ from pydantic import (
     BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationError,
     model_serializer,
     model_validator,
 )
@@ -16,10 +19,11 @@ from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data, as_list
 from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
 from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
-from simtune_trainables.policies.settings import AnyPolicy, MultipathSettings
+from simtune_trainables.policies.settings import AnyPolicy, ITSTSettings, MultipathSettings
 from simtune_trainables.training.settings import Train
 
 _THIRDS = {"lower": 1, "middle": 2, "top": 3}
+_WHOLE_NUMBER = TypeAdapter(int)
 
 
 def _check_layers(given: Any) -> tuple[int | str, ...]:
@@ -104,7 +108,7 @@ class KDSettings(Settings):
         filled = {
             **given,
             "model": over(preset["model"] | {"preset": name}, model),
-            "train": over(preset["train"], given.get("train", {})),
+            "train": _with_preset(preset["train"], given.get("train", {})),
         }
         if isinstance(data := given.get("data"), Mapping):
             subwords = data.get("subwords", {})
@@ -132,6 +136,17 @@ class KDSettings(Settings):
                 "train.compile",
                 "compiled layers have no second derivative, which the attribution loss needs; "
                 "leave out one of the two",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_curriculum(self) -> Self:
+        policy, updates = self.policy, self.train.updates
+        if isinstance(policy, ITSTSettings) and (policy.unmasked_updates or 0) >= updates:
+            raise SettingError(
+                "policy.unmasked_updates",
+                f"a training of {updates:,} updates would end inside this warm-up, and never see "
+                "a prefix; lower it wherever you lower train.updates",
             )
         return self
 
@@ -164,6 +179,16 @@ class KDSettings(Settings):
                 terms["teacher_gradient"] = True
         # A joint teacher without terms still shares the embeddings, and is the control for that.
         return {"teacher": kd.teacher, **terms}
+
+
+def _with_preset(preset: Mapping[str, Any], given: Any) -> Any:
+    """A preset's warm-up gives way to a training that is shorter."""
+    train = over(preset, given)
+    if isinstance(given, Mapping) and "warmup" not in given:
+        with contextlib.suppress(ValidationError):  # the field itself refuses what is no number
+            if _WHOLE_NUMBER.validate_python(train["updates"]) < preset.get("warmup", 0):
+                train["warmup"] = None
+    return train
 
 
 def over(defaults: Mapping[str, Any], given: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, SerializeAsAny
 
 from simtune.recipe import Settings
+from simtune_trainables.limits import MOST_STEPS
 from simtune_trainables.plugins import any_plugin
 
 Baseline = Literal["auto", "padding", "zero"]
@@ -13,7 +14,7 @@ Baseline = Literal["auto", "padding", "zero"]
 
 class AttributionTerm(Settings):
     weight: float = Field(default=0.3, ge=0)
-    steps: Annotated[int, Field(ge=1)] | Literal["all"] = 1
+    steps: Annotated[int, Field(ge=1, le=MOST_STEPS)] | Literal["all"] = 1
     """How many target positions of each sentence an update samples."""
     baseline: Baseline = "auto"
 

@@ -6,13 +6,15 @@ from pydantic import Field, model_validator
 
 from simtune.recipe import SettingError, Settings
 
+_MOST_WEIGHTS = 10_000_000_000
+
 
 class Shape(Settings):
-    encoder_layers: int = Field(ge=1)
-    decoder_layers: int = Field(ge=1)
-    width: int = Field(ge=2, multiple_of=2)
-    ffn: int = Field(ge=1)
-    heads: int = Field(ge=1)
+    encoder_layers: int = Field(ge=1, le=256)
+    decoder_layers: int = Field(ge=1, le=256)
+    width: int = Field(ge=2, le=16_384, multiple_of=2)
+    ffn: int = Field(ge=1, le=131_072)
+    heads: int = Field(ge=1, le=256)
     norm: Literal["pre", "post"]
     dropout: float = Field(default=0.1, ge=0, lt=1)
     tie_embeddings: bool = True
@@ -23,6 +25,18 @@ class Shape(Settings):
         if self.width % self.heads:
             raise SettingError(
                 "heads", f"{self.heads} heads do not divide the width {self.width}; change either"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        attention, feed_forward = 4 * self.width**2, 2 * self.width * self.ffn
+        weights = self.encoder_layers * (attention + feed_forward)
+        weights += self.decoder_layers * (2 * attention + feed_forward)
+        if weights > _MOST_WEIGHTS:
+            raise ValueError(
+                f"these layers have {weights:,} weights, and a model may have {_MOST_WEIGHTS:,}; "
+                "lower the width, ffn or the number of layers"
             )
         return self
 

@@ -31,6 +31,7 @@ from simtune_trainables.policies.settings import (
     POLICIES,
     Latency,
     PolicySettings,
+    checked_latency,
     policy_class,
     read_policy,
 )
@@ -111,7 +112,7 @@ class TrainedModel:
         """A user's test-time setting, checked, or else the policy's default."""
         policy: PolicySettings = self.translator.policy.settings
         try:
-            return policy.default_latency() if asked is None else policy.check_latency(asked)
+            return policy.default_latency() if asked is None else checked_latency(policy, asked)
         except ValueError as error:
             raise InputError(f"latency {asked:g}: {error}") from None
 

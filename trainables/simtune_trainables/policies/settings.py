@@ -8,6 +8,7 @@ from pydantic import Field, PlainValidator, SerializeAsAny, ValidationInfo, mode
 
 from simtune._shared import choose, load_object
 from simtune.recipe import Settings
+from simtune_trainables.limits import MOST_UPDATES, MOST_WAIT
 from simtune_trainables.plugins import plugin_settings
 
 Latency = int | float | None
@@ -30,6 +31,13 @@ class PolicySettings(Settings):
         raise ValueError("this policy has no test-time setting; remove it")
 
 
+def checked_latency(policy: PolicySettings | type[PolicySettings], value: float) -> Latency:
+    """A user's `check_latency` that returns nothing has accepted the value as it is."""
+    if (checked := policy.check_latency(value)) is not None:
+        return checked
+    return int(value) if float(value).is_integer() else value
+
+
 class OfflineSettings(PolicySettings):
     type: str = "offline"
 
@@ -39,12 +47,14 @@ class _Waiting(PolicySettings):
     def check_latency(cls, value: float) -> Latency:
         if not (value >= 1 and float(value).is_integer()):
             raise ValueError(f"k counts pieces, so it cannot be {value:g}; use 1, 2, 3, ...")
+        if value > MOST_WAIT:
+            raise ValueError(f"k may be {MOST_WAIT:,} at most, which reads any sentence; lower it")
         return int(value)
 
 
 class WaitKSettings(_Waiting):
     type: str = "wait_k"
-    k: int = Field(default=3, ge=1)
+    k: int = Field(default=3, ge=1, le=MOST_WAIT)
 
     def default_latency(self) -> Latency:
         return self.k
@@ -52,7 +62,7 @@ class WaitKSettings(_Waiting):
 
 class MultipathSettings(_Waiting):
     type: str = "multipath"
-    max_k: int | None = Field(default=None, ge=1)
+    max_k: int | None = Field(default=None, ge=1, le=MOST_WAIT)
     """The largest k in training. By default, each batch's longest source."""
 
     def default_latency(self) -> Latency:
@@ -88,9 +98,9 @@ class ITSTSettings(PolicySettings):
     norm_weight: float = Field(default=1.0, ge=0)
     offset: float = -2.7
     """Added to T's logits. This value makes a row of 16 pieces start at a sum of 1."""
-    unmasked_updates: int | None = Field(default=None, ge=0)
+    unmasked_updates: int | None = Field(default=None, ge=0, le=MOST_UPDATES)
     """How long the whole source is visible. By default, the learning rate's warm-up."""
-    decay_updates: int | None = Field(default=None, ge=1)
+    decay_updates: int | None = Field(default=None, ge=1, le=MOST_UPDATES)
     """The curriculum's time constant. By default a third of the updates, at most 100,000."""
     floor: bool = True
     """Whether decoding, like training, reads i + 1 pieces at least before it writes the i-th."""
@@ -108,9 +118,9 @@ class ITSTSettings(PolicySettings):
 
 class HMTSettings(PolicySettings):
     type: str = "hmt"
-    first_wait: int = 2
+    first_wait: int = Field(default=2, ge=-MOST_WAIT, le=MOST_WAIT)
     """L: the first state's moment at the first position. It may be 0 or less."""
-    states: int = Field(default=4, ge=1)
+    states: int = Field(default=4, ge=1, le=64)
     """K"""
     latency_weight: float = Field(default=1.0, ge=0)
     state_weight: float = Field(default=1.0, ge=0)

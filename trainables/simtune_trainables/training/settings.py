@@ -1,20 +1,21 @@
 """The `train` section of a config. The model's preset supplies the keys without a default."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from simtune.recipe import Settings
+from simtune.recipe import SettingError, Settings
+from simtune_trainables.limits import MOST_UPDATES
 
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Train(Settings):
-    updates: int = Field(ge=1)
-    batch_tokens: int = Field(ge=1)
+    updates: int = Field(ge=1, le=MOST_UPDATES)
+    batch_tokens: int = Field(ge=1, le=1_000_000)
     """Sentences times the longest side, padding included."""
-    accumulate: int = Field(default=1, ge=1)
+    accumulate: int = Field(default=1, ge=1, le=10_000)
     """Batches in one update."""
     lr: float = Field(gt=0)
     schedule: Literal["linear", "inverse_sqrt"]
@@ -33,6 +34,21 @@ class Train(Settings):
     patience: int | None = Field(default=None, ge=1)
     """Stop after this many validations without a better BLEU, and keep the best weights."""
     keep_last: int = Field(default=1, ge=0)
+
+    @model_validator(mode="after")
+    def _check_warmup(self) -> Self:
+        if 0 < self.updates < (self.warmup or 0):
+            raise SettingError(
+                "warmup",
+                f"a training of {self.updates:,} updates would end inside this warm-up, and never "
+                "reach train.lr; lower train.warmup wherever you lower train.updates",
+            )
+        return self
+
+    @property
+    def kept_checkpoints(self) -> int:
+        """Averaging counts back from the best, which is up to `patience` before the last."""
+        return self.keep_last + (self.patience or 0) if self.keep_last > 1 else self.keep_last
 
     def effective(self) -> dict[str, Any]:
         """All that affects the trained weights and the curves, with derived defaults spelt out."""
