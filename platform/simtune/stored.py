@@ -6,6 +6,7 @@ from typing import Any
 
 from simtune.errors import InputError
 from simtune.store.attempts import Attempt, last_checkpoints
+from simtune.store.files import checksum
 from simtune.store.records import CellRecord, MetricRecord, ModelRecord, RowRecord, SweepRecord
 from simtune.store.store import Home, Store
 
@@ -19,6 +20,7 @@ __all__ = [
     "Scoring",
     "SweepRecord",
     "attach",
+    "checksum",
     "model_settings",
     "read_sweep",
     "result_rows",
@@ -26,6 +28,7 @@ __all__ = [
     "scorings",
     "stage_checkpoints",
     "stage_costs",
+    "stage_input",
     "stage_output",
     "trial_rows",
 ]
@@ -83,6 +86,14 @@ def stage_output(stage_id: str, home: Home = None) -> Path:
     return _checked(_finished(Store(home), stage_id))
 
 
+def stage_input(stage_id: str, name: str, home: Home = None) -> Path | None:
+    """The checked result of the stage that a finished one was built from, if it had that input."""
+    store = Store(home)
+    about = _finished(store, stage_id).about
+    assert about
+    return _checked(store.attempt(about.inputs[name])) if name in about.inputs else None
+
+
 def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:
     """The config that some sweep of the store has for a model, if any still has it."""
     found = Store(home).find_model(model_id)
@@ -114,8 +125,9 @@ def scored_inputs(
             about = store.attempt(row.attempts[0]).about
             assert about
             inputs = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
-            if found.setdefault((row.split, row.latency), inputs) != inputs:
-                found[f"{record.name}/{row.split}", row.latency] = inputs
+            name = row.split
+            while found.setdefault((name, row.latency), inputs) != inputs:
+                name = f"{record.name}/{name}"
     if not found:
         raise InputError(f"no sweep in {store.address} has evaluated {model_id}; run one first")
     return found
