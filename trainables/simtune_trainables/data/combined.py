@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simtune.recipe import InputError
+from simtune_trainables.data.files import content_suffix
 from simtune_trainables.data.tabular import jsonl_rows, parquet_rows, tsv_rows
-from simtune_trainables.data.text import content_suffix
 from simtune_trainables.data.wmt_xml import xml_rows
 
 _FORMATS = {

@@ -45,7 +45,7 @@ def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
     units = [text.unit(0), text.unit(1)]
     sides = [subwords, {**subwords, "size": subwords.get("target_size", subwords.get("size"))}]
     pieces = [
-        learn_pieces(lines, sides[side], by_character=side == 0 and units[0] == "character")
+        learn_pieces(lines, sides[side], side == 0 and units[0] != "word", units[0])
         for side, lines in enumerate(groups)
     ]
     Vocabularies.write(workspace.out / "vocabulary", pieces, units, text.marker)
@@ -59,8 +59,10 @@ def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[
             f"lowered {' and '.join(dict.fromkeys(lowered))} pieces, "
             "which is all that the corpus supports"
         )
-    if unspaced := [side for side, unit in zip(_SIDES, units, strict=True) if unit == "character"]:
-        notes["units"] = f"the {' and '.join(unspaced)} has no spaces, so it counts in characters"
+    if unspaced := {side: unit for side, unit in zip(_SIDES, units, strict=True) if unit != "word"}:
+        notes["units"] = "; ".join(
+            f"the {side} has no spaces, so it counts in {unit}s" for side, unit in unspaced.items()
+        )
     yield Progress(notes=notes)
 
 

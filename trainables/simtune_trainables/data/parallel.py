@@ -15,9 +15,10 @@ from simtune_trainables.data.labels import read_own_labels, write_labels
 from simtune_trainables.data.mlqe import read_mlqe
 from simtune_trainables.data.named import mlqe_files, multi30k_file, tatoeba_file
 from simtune_trainables.data.noise import KINDS
+from simtune_trainables.data.plain import Plain, to_plain
 from simtune_trainables.data.settings import Data, Split
 from simtune_trainables.data.tatoeba import tatoeba_pairs
-from simtune_trainables.data.text import is_sgm, parallel_sides
+from simtune_trainables.data.text import is_sgm, parallel_sides, rows_of
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.data.units import Unit, unit_of
 
@@ -96,7 +97,7 @@ def _rows(settings: Mapping[str, Any], workspace: Workspace) -> Iterable[Sequenc
     if reading := settings.get("reading"):
         return Reading(**reading).rows(inputs["file"])
     paths = [inputs[name] for name in map(_side_name, range(len(inputs))) if name in inputs]
-    return zip(*parallel_sides(paths), strict=True)
+    return rows_of(parallel_sides(paths))
 
 
 def _write_sides(rows: Iterable[Sequence[str]], out: Path) -> tuple[int, int]:
@@ -162,6 +163,9 @@ class ParallelText:
     def sentences(self, side: int) -> Iterator[str]:
         """As a metric reads them."""
         return (join_pieces(line, self.marker) for line in self.lines(side))
+
+    def given_source(self) -> Iterator[Plain]:
+        return iter(to_plain(list(self.lines(0)), marker=self.marker, keep_tokens=True))
 
     def unit(self, side: int) -> Unit:
         return unit_of(self.sentences(side))

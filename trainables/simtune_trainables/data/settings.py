@@ -16,9 +16,10 @@ from pydantic import (
 from simtune._shared import Context, choose, suggest
 from simtune.recipe import DataFile, InputError, SettingError, Settings
 from simtune_trainables.data.combined import Reading, format_of
+from simtune_trainables.data.files import content_suffix
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, tatoeba_file
-from simtune_trainables.data.text import content_suffix, parallel_length
+from simtune_trainables.data.text import parallel_length
 
 SplitName = Literal["train", "valid", "test"]
 _OPTIONS = {
@@ -174,6 +175,7 @@ class Data(Settings):
     max_length: int = Field(default=200, ge=2)
     """Training pairs with more pieces on either side are dropped."""
     noise: Noise = Noise()
+    tokenized: Literal["keep", "undo"] | None = None
 
     @field_validator("subwords", mode="plain")
     @classmethod
@@ -256,6 +258,10 @@ class Data(Settings):
     def marker(self) -> str | None:
         return self.subwords.marker if isinstance(self.subwords, GivenPieces) else None
 
+    @property
+    def keeps_tokens(self) -> bool:
+        return self.tokenized == "keep"
+
     def is_labelled(self, split: Split) -> bool:
         return split.labels is not None or (split.corpus, self.source) == ("mlqe-pe", "ro")
 
@@ -264,6 +270,10 @@ class Data(Settings):
         if given is None:
             return Split(corpus=self.corpus, split=role)
         return given.model_copy(update={"split": given.split or role}) if given.corpus else given
+
+
+class ScoredData(Data):
+    """For a recipe that trains no model."""
 
 
 def _check_corpus(name: str) -> None:

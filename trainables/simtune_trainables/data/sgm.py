@@ -1,13 +1,12 @@
 """The SGM files of WMT and NIST, which look like XML but hold bare ampersands."""
 
 import html
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from simtune.recipe import InputError
-
-Segments = list[tuple[str, str, str]]
-"""The document's id, the segment's id, and its text."""
 
 _TAG = re.compile(r"<(/?)(srcset|refset|tstset|doc|seg)(\s[^<>]*)?>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""")
@@ -15,9 +14,19 @@ _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""")
 _ESCAPED = re.compile(r"&(?:lt|gt|amp|quot|apos|#\d+|#x[\da-fA-F]+);|<!\[CDATA\[(?s:(.*?))]]>")
 
 
-def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
-    """One list for each translator, since a file may hold several references."""
-    text, found = "\n".join(lines), dict[str, Segments]()
+@dataclass(frozen=True)
+class Version:
+    """The source, or one translator's or system's text."""
+
+    language: str | None
+    ids: list[tuple[str, str]] = field(default_factory=list)
+    """Each segment's document, and its own id."""
+    texts: list[str] = field(default_factory=list)
+
+
+def read_versions(text: str, name: object) -> list[Version]:
+    found: dict[str, Version] = {}
+    language = None
 
     def fault(tag: re.Match[str], problem: str) -> InputError:
         line = text.count("\n", 0, tag.start()) + 1
@@ -32,6 +41,7 @@ def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
             raise fault(opened, "this <seg> is never closed")
         if kind.endswith("set"):
             of_set = None if closing else _attributes(tag)
+            language = (of_set or {}).get("srclang" if kind == "srcset" else "trglang")
         elif of_set is None:
             raise InputError(
                 f"{name} has no <srcset> or <refset> around its segments; give WMT's XML, which "
@@ -46,18 +56,28 @@ def read_segments(lines: Iterable[str], name: object) -> list[Segments]:
         else:
             content = _unescape(text[opened.end() : tag.start()]) if opened else ""
             translator = f"{of_set.get('refid')} {of_document.get('sysid')}"
-            segment = (
-                of_document.get("docid", ""),
-                _attributes(opened or tag).get("id", ""),
-                content,
-            )
-            found.setdefault(translator, []).append(segment)
+            version = found.setdefault(translator, Version(language))
+            own = _attributes(opened or tag).get("id", "")
+            version.ids.append((of_document.get("docid", ""), own))
+            version.texts.append(content)
             opened = None
     if tag and (opened or of_set is not None):
         raise fault(tag, "the file ends before its set is closed")
     if not found:
         raise InputError(f"{name} has no <seg>; give an SGM file, or rename a text file to .txt")
     return list(found.values())
+
+
+def check_order(versions: Sequence[tuple[object, Version]]) -> None:
+    """Each comes with the name of its file."""
+    for (first, ours), (name, theirs) in itertools.pairwise(versions):
+        for one, other in itertools.zip_longest(ours.ids, theirs.ids):
+            if one != other:
+                document, segment = one or other
+                raise InputError(
+                    f"{first} and {name} differ at segment {segment} of document {document}; "
+                    "give files with the same segments in the same order"
+                )
 
 
 def _unescape(text: str) -> str:

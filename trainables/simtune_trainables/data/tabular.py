@@ -9,7 +9,8 @@ from typing import Any
 
 from simtune._shared import suggest
 from simtune.recipe import InputError
-from simtune_trainables.data.text import MOST_LINE_BYTES, normalise, raw_lines
+from simtune_trainables.data.files import MOST_LINE_BYTES, raw_lines
+from simtune_trainables.data.text import normalise
 
 Columns = Sequence[str | int]
 _HEADINGS = {"source", "target", "src", "tgt", "trg", "ref", "reference", "translation", "id"}

@@ -1,42 +1,26 @@
-"""The one place where bytes become sentences."""
+"""A file of one side as sentences, and files that go line for line."""
 
-import bz2
-import functools
-import gzip
-import io
 import itertools
-import lzma
+import re
 import unicodedata
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
 from simtune.recipe import InputError
-from simtune_trainables.data.sgm import Segments, read_segments
+from simtune_trainables.data.fairseq import fairseq_sentences, is_fairseq
+from simtune_trainables.data.files import content_suffix, lines_of, raw_lines, whole_text
+from simtune_trainables.data.sgm import Version, check_order, read_versions
 
-MOST_LINE_BYTES = 2**20
+Role = Literal["source", "reference", "output"]
+MOST_HELD_LINES = 20_000_000
+MOST_HELD_CHARACTERS = 2**31
+_HEAD = 200
+"""Enough lines to get past fairseq's log."""
+_SGM = re.compile(r"\s*<(srcset|refset|tstset|mteval)[\s>]", re.IGNORECASE)
+_XML = re.compile(r"\s*<(\?xml|tmx|dataset|!DOCTYPE)\s")
 _T = TypeVar("_T")
-
-
-def _open_zstandard(path: Path) -> io.BufferedReader:
-    import pyarrow as pa
-
-    return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(str(path)), "zstd"))
-
-
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": _open_zstandard,
-}
-_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
-
-
-def content_suffix(path: Path) -> str:
-    """The suffix before that of any compression."""
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
 def is_sgm(path: Path) -> bool:
@@ -50,76 +34,127 @@ def normalise(line: str) -> str:
 
 
 def decode_lines(lines: Iterable[bytes], name: object) -> Iterator[str]:
-    """Normalised sentences. Only a line feed ends one, so no other character can shift pairs."""
-    return map(normalise, _decoded(lines, name))
+    """The normalised sentences of a stream."""
+    return map(normalise, lines_of(lines, name))
 
 
-def _decoded(lines: Iterable[bytes], name: object) -> Iterator[str]:
-    for number, raw in enumerate(lines, 1):
-        if len(raw) > MOST_LINE_BYTES:
+@dataclass(frozen=True)
+class Side:
+    """One version of a text, which can be gone through once."""
+
+    path: Path
+    lines: Iterator[str]
+    sgm: Version | None = None
+    from_fairseq: bool = False
+
+
+def open_sides(path: Path, role: Role) -> list[Side]:
+    """Only an SGM file of references can hold several. The file is read once, as a pipe must be."""
+    if is_sgm(path):
+        versions = read_versions(whole_text(path), path)
+        if role != "reference" and len(versions) > 1:
             raise InputError(
-                f"{name}:{number}: a line may have 1 MiB at most; put one sentence on each line, "
-                "and end it with a line feed"
+                f"{path} holds {len(versions)} versions of its text; give a file with just one"
             )
-        try:
-            line = raw.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise _not_utf8(name, number, f"byte 0x{raw[error.start]:02x}") from None
-        if "\0" in line:
-            raise _not_utf8(name, number, "a zero byte")
-        if number == 1 and not line.endswith("\n") and "\r" in line.strip():
+        return [Side(path, map(normalise, version.texts), version) for version in versions]
+    rest = raw_lines(path)
+    head = list(itertools.islice(rest, _HEAD))
+    lines = itertools.chain(head, rest)
+    if head and (_SGM.match(head[0]) or _XML.match(head[0])):
+        raise InputError(
+            f"{path} holds SGM or XML, not a sentence a line; give a file whose name ends in "
+            ".sgm for one side, or in .tmx or .xml, as {file: FILE}, for both"
+        )
+    if is_fairseq(head):
+        sentences = fairseq_sentences(_held(lines, path), role, path)
+        return [Side(path, map(normalise, sentences), from_fairseq=True)]
+    return [Side(path, map(normalise, lines))]
+
+
+def read_lines(path: Path, role: Role = "output") -> Iterator[str]:
+    """The sentences of a file. Its role says which of fairseq's lines they are."""
+    return open_sides(path, role)[0].lines
+
+
+def read_sides(files: Sequence[tuple[Path, Role]]) -> list[list[str]]:
+    """Files that go line for line. One SGM file may give several references."""
+    sides = [side for path, role in files for side in open_sides(path, role)]
+    texts = [list(_held(side.lines, side.path)) for side in sides]
+    rows = list(rows_of([Side(s.path, iter(t), s.sgm) for s, t in zip(sides, texts, strict=True)]))
+    return [text[: len(rows)] for text in texts]
+
+
+def _held(lines: Iterable[str], path: Path) -> Iterator[str]:
+    characters = 0
+    for number, line in enumerate(lines, 1):
+        characters += len(line)
+        if number > MOST_HELD_LINES or characters > MOST_HELD_CHARACTERS:
             raise InputError(
-                f"{name}:1: the lines end in carriage returns alone; convert the file with "
-                "`tr '\\r' '\\n'`"
+                f"{path} has over {MOST_HELD_LINES:,} lines or {MOST_HELD_CHARACTERS:,} "
+                "characters, the limit for a text that is held in memory; give a part of it"
             )
         yield line
 
 
-def _not_utf8(name: object, number: int, found: str) -> InputError:
-    return InputError(
-        f"{name}:{number}: not UTF-8 text (found {found}); save it as UTF-8, or convert it with "
-        "`iconv -f ITS_ENCODING -t UTF-8`"
-    )
+def rows_of(sides: Sequence[Side]) -> Iterator[tuple[str, ...]]:
+    """Line n of every side, and in the end an error if they do not go line for line.
+
+    Blank lines after the last sentence do not count. A side's own last sentences may be blank,
+    but only if all sides have as many lines: anything else could hide a missing line.
+    """
+    check_order([(side.path, side.sgm) for side in sides if side.sgm])
+    filled, lines, length = [0] * len(sides), [0] * len(sides), 0
+    for number, row in enumerate(itertools.zip_longest(*(side.lines for side in sides)), 1):
+        for index, line in enumerate(row):
+            if line is not None:
+                lines[index] = number
+                filled[index] = number if line else filled[index]
+        if any(row):
+            if None not in row:
+                yield from itertools.repeat(("",) * len(sides), number - 1 - length)
+                yield row
+            length = number
+    longest = max(range(len(sides)), key=lambda index: (filled[index], lines[index]))
+    if length == 0:
+        raise InputError(f"{sides[longest].path} is empty; give a file with one sentence a line")
+    for index, side in enumerate(sides):
+        if filled[index] < length and lines[index] != lines[longest]:
+            raise InputError(
+                f"sides of unequal length: {sides[longest].path} has {length} lines but "
+                f"{side.path} has {filled[index]}; line n of each file must belong to the same "
+                "sentence"
+            )
 
 
-def raw_lines(path: Path) -> Iterator[str]:
-    """The lines of a file as they are. Its suffix says whether and how it is compressed."""
-    if content_suffix(path) in _ARCHIVES:
-        raise InputError(f"{path} is an archive; unpack it, and name the file that it holds")
-    try:
-        opener = _OPENERS.get(path.suffix.lower())
-        with opener(path) if opener else path.open("rb") as file:
-            yield from _decoded(iter(lambda: file.readline(MOST_LINE_BYTES + 1), b""), path)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{path}: cannot be read ({error}); check the file") from None
+def parallel_sides(paths: Sequence[Path]) -> list[Side]:
+    """The source, and then each reference."""
+    source, *targets = paths
+    return [
+        *open_sides(source, "source"),
+        *(s for t in targets for s in open_sides(t, "reference")),
+    ]
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """The sentences of a text file or an SGM file."""
-    first, *others = _versions(path)
-    if others:
-        raise _several(path, 1 + len(others))
-    return first
+def parallel_length(paths: Sequence[Path]) -> int:
+    return sum(1 for _ in rows_of(parallel_sides(paths)))
 
 
-def _versions(path: Path) -> list[Iterator[str]]:
-    if is_sgm(path):
-        return [(normalise(text) for *_, text in part) for part in _segments(path)]
-    return [map(normalise, raw_lines(path))]
+def filled_first(references: Sequence[str]) -> list[str]:
+    """One sentence's references, with those that are missing last."""
+    return sorted(references, key=lambda reference: not reference)
 
 
-def _several(path: Path, count: int) -> InputError:
-    return InputError(f"{path} holds {count} versions of its text; give a file with just one")
-
-
-def line_for_each(path: Path, sentences: int) -> list[str]:
+def line_for_each(path: Path, sentences: int, role: Role = "output") -> list[str]:
     """A line for each sentence. Any may be blank, and blank lines after them do not count."""
-    lines = list(read_lines(path))
-    if len(lines) < sentences or any(lines[sentences:]):
+    rest = _held(read_lines(path, role), path)
+    lines = list(itertools.islice(rest, sentences))
+    more = list(map(bool, rest))
+    if len(lines) < sentences or any(more):
         raise InputError(
-            f"{path} has {len(lines)} lines for {sentences} sentences; give one line for each"
+            f"{path} has {len(lines) + len(more)} lines for {sentences} sentences; give one line "
+            "for each"
         )
-    return lines[:sentences]
+    return lines
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -134,63 +169,3 @@ def spread(lines: Iterable[_T], length: int, at_most: int) -> list[_T]:
 
 def thinned(lines: Iterable[_T], length: int, at_most: int) -> Iterator[_T]:
     return (line for index, line in enumerate(lines) if index * at_most % length < at_most)
-
-
-def parallel_length(paths: Sequence[Path]) -> int:
-    """The number of sentences in files that go line for line, or an error if they do not.
-
-    Blank lines after the last sentence do not count. A side's own last sentences may be blank,
-    but only if all sides have as many lines: anything else could hide a missing line.
-    """
-    _check_order([path for path in paths if is_sgm(path)])
-    counts = [_count_lines(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths]
-    length, lines_of_longest = max(counts)
-    longest = paths[counts.index(max(counts))]
-    if length == 0:
-        raise InputError(f"{longest} is empty; give a file with one sentence a line")
-    for path, (filled, lines) in zip(paths, counts, strict=True):
-        if filled < length and lines != lines_of_longest:
-            raise InputError(
-                f"sides of unequal length: {longest} has {length} lines but {path} has {filled}; "
-                "line n of each file must belong to the same sentence"
-            )
-    return length
-
-
-def parallel_sides(paths: Sequence[Path]) -> list[Iterator[str]]:
-    """The source, and then each reference, of which one SGM file may hold several."""
-    length, versions = parallel_length(paths), list(map(_versions, paths))
-    if len(versions[0]) > 1:
-        raise _several(paths[0], len(versions[0]))
-    return [itertools.islice(side, length) for sides in versions for side in sides]
-
-
-def _check_order(paths: Sequence[Path]) -> None:
-    listed = [(path, [s[:2] for s in part]) for path in paths for part in _segments(path)]
-    for path, ids in listed[1:]:
-        for one, other in itertools.zip_longest(listed[0][1], ids):
-            if one != other:
-                document, segment = one or other
-                raise InputError(
-                    f"{listed[0][0]} and {path} differ at segment {segment} of document "
-                    f"{document}; give files with the same segments in the same order"
-                )
-
-
-def _segments(path: Path) -> list[Segments]:
-    return _parsed(path, path.stat().st_mtime_ns, path.stat().st_size)
-
-
-@functools.lru_cache(maxsize=64)
-def _parsed(path: Path, modified: int, size: int) -> list[Segments]:
-    return read_segments((line.removesuffix("\n") for line in raw_lines(path)), path)
-
-
-@functools.cache
-def _count_lines(path: Path, modified: int, size: int) -> tuple[int, int]:
-    """Lines up to the last that is not blank, and all lines. The other arguments key the cache."""
-    filled = lines = 0
-    for lines, line in enumerate(_versions(path)[0], 1):
-        if line:
-            filled = lines
-    return filled, lines

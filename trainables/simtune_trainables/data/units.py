@@ -1,4 +1,4 @@
-"""What latency and hallucination count: words, or characters where a text has no spaces."""
+"""What latency and hallucination count: words, or smaller units where a text has no spaces."""
 
 import itertools
 from collections.abc import Iterable
@@ -6,27 +6,94 @@ from typing import Literal
 
 import regex
 
-Unit = Literal["word", "character"]
+Unit = Literal["word", "character", "syllable"]
 
-_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_IN_CHARACTERS = {
+    "Han": r"\p{Han}",
+    "Japanese": r"\p{Hiragana}\p{Katakana}",
+    **{name: rf"\p{{{name}}}" for name in ("Thai", "Lao", "Khmer", "Myanmar")},
+}
+_IN_SYLLABLES = {
+    name: rf"\p{{{name}}}"
+    for name in (
+        *("Tibetan", "Yi", "Javanese", "Balinese", "Buginese", "Batak", "Bopomofo"),
+        *("Tai_Le", "New_Tai_Lue", "Tai_Tham", "Tai_Viet", "Ahom", "Tangut", "Nushu"),
+    )
+}
+_SCRIPTS, _MORE_SCRIPTS = "".join(_IN_CHARACTERS.values()), "".join(_IN_SYLLABLES.values())
 _MARKS = r"\u3001-\u303f\u30fc\uff01-\uff0f\uff1a-\uff20"  # the scripts' own punctuation
-_CHARACTER = regex.compile(rf"[{_SCRIPTS}{_MARKS}]\p{{M}}*")
-_NEIGHBOURS = regex.compile(rf"[{_SCRIPTS}]( ?)(?=[{_SCRIPTS}])")
-_SPACE_BY_CHARACTER = regex.compile(rf"(?<={_CHARACTER.pattern}) | (?={_CHARACTER.pattern})")
+_UNSPACED = {"character": _SCRIPTS + _MARKS, "syllable": _SCRIPTS + _MARKS + _MORE_SCRIPTS}
+_TIBETAN_SYLLABLE = r"[\u0f40-\u0fbc]+[\u0f0b\u0f0c]?"  # with the dot that ends it
+_CHARACTERS = {unit: regex.compile(rf"[{own}]\p{{M}}*") for unit, own in _UNSPACED.items()}
+_SPACES = {
+    unit: regex.compile(rf"(?<={character.pattern}) | (?={character.pattern})")
+    for unit, character in _CHARACTERS.items()
+}
+# A run of other characters, such as a number or a Latin name, stays one unit.
+_UNITS = {unit: rf"{_CHARACTERS[unit].pattern}|[^\s{own}]+" for unit, own in _UNSPACED.items()}
 _PATTERNS = {
     "word": regex.compile(r"\S+"),
-    # A run of other characters, such as a number or a Latin name, stays one unit.
-    "character": regex.compile(rf"{_CHARACTER.pattern}|[^\s{_SCRIPTS}{_MARKS}]+"),
+    "character": regex.compile(_UNITS["character"]),
+    "syllable": regex.compile(f"{_TIBETAN_SYLLABLE}|{_UNITS['syllable']}"),
 }
+_NEIGHBOURS = regex.compile(rf"[{_SCRIPTS}]( ?)(?=[{_SCRIPTS}])")
+_RUN = regex.compile(rf"[{_SCRIPTS}{_MORE_SCRIPTS}]+")
+_OTHER_WORD = regex.compile(rf"(?:(?![{_UNSPACED['syllable']}])\p{{L}}\p{{M}}*)+")
+# In the other scripts, a vowel or a tone may still follow its letter.
+_WHOLE = regex.compile(
+    rf"[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Yi}}{_MARKS}]\p{{M}}*|[\u0f40-\u0fbc]+\u0f0b"
+)
+_SAMPLE = 10_000
+# Segmented Chinese has a space in about half of the gaps between characters.
+_SEGMENTED = 0.2
+
+
+def _sample(sentences: Iterable[str]) -> str:
+    return "\n".join(itertools.islice(sentences, _SAMPLE))
+
+
+def script_of(sentences: Iterable[str]) -> str | None:
+    """The script without spaces that a text is in, whether or not someone has segmented it."""
+    sample = _sample(sentences)
+    own = "".join(_RUN.findall(sample))
+    if not own or len(own) <= len(_OTHER_WORD.findall(sample)):
+        return None
+    counts = {
+        name: len(regex.findall(f"[{letters}]", own))
+        for name, letters in (_IN_CHARACTERS | _IN_SYLLABLES).items()
+    }
+    # Japanese can have more Han characters than kana.
+    if 20 * counts["Japanese"] > counts["Han"]:
+        counts["Japanese"] += counts.pop("Han")
+    return max(counts, key=counts.__getitem__)
+
+
+def finest_unit(sentences: Iterable[str]) -> Unit:
+    """What a text would count in if nobody had segmented it."""
+    script = script_of(sentences)
+    return "word" if script is None else "syllable" if script in _IN_SYLLABLES else "character"
+
+
+def segmentation(sentences: Iterable[str]) -> float:
+    """The share of the gaps between characters of a script without spaces that hold a space."""
+    gaps = _NEIGHBOURS.findall(_sample(sentences))
+    return gaps.count(" ") / len(gaps) if gaps else 0.0
+
+
+def is_unbroken(sentences: Iterable[str]) -> bool:
+    """Whether much of a text is long runs of characters: the plainest case for counting those."""
+    sample = _sample(sentences)
+    gaps = _NEIGHBOURS.findall(sample)
+    mostly_unspaced_script = len(gaps) > 0.2 * len(sample.replace(" ", ""))
+    return mostly_unspaced_script and gaps.count(" ") < _SEGMENTED * len(gaps)
 
 
 def unit_of(sentences: Iterable[str]) -> Unit:
-    """`character` for text in a script without spaces that nobody has segmented."""
-    sample = "\n".join(itertools.islice(sentences, 10_000))
-    gaps = _NEIGHBOURS.findall(sample)
-    mostly_unspaced_script = len(gaps) > 0.2 * len(sample.replace(" ", ""))
-    # Segmented Chinese has a space in about half of the gaps between characters.
-    return "character" if mostly_unspaced_script and gaps.count(" ") < 0.2 * len(gaps) else "word"
+    """Words, unless the text is in a script without spaces and nobody has segmented it."""
+    sample = list(itertools.islice(sentences, _SAMPLE))
+    if is_unbroken(sample):
+        return "character"
+    return "word" if segmentation(sample) >= _SEGMENTED else finest_unit(sample)
 
 
 def split_units(sentence: str, unit: Unit) -> list[str]:
@@ -37,16 +104,20 @@ def unit_spans(sentence: str, unit: Unit) -> list[tuple[int, int]]:
     return [match.span() for match in _PATTERNS[unit].finditer(sentence)]
 
 
-def join_units(units: Iterable[str]) -> str:
-    """Text from `character` units alone: only two runs of other characters need a space."""
-    return _SPACE_BY_CHARACTER.sub("", " ".join(units))
+def unsegmented(sentence: str, unit: Unit) -> str:
+    """Without the spaces next to characters: only two runs of other letters need one."""
+    return sentence if unit == "word" else _SPACES[unit].sub("", " ".join(sentence.split()))
 
 
-def characters_in(text: str) -> list[str]:
-    """Each character that is a unit of its own."""
-    return [unit[0] for unit in _CHARACTER.findall(text)]
+def join_units(units: Iterable[str], unit: Unit = "character") -> str:
+    return unsegmented(" ".join(units), unit)
+
+
+def characters_in(text: str, unit: Unit) -> list[str]:
+    """Each character that no piece may join to another, since a unit can end after it."""
+    return [found[0] for found in _CHARACTERS[unit].findall(text)]
 
 
 def is_whole_character(text: str) -> bool:
-    """Whether nothing that follows could extend this `character` unit."""
-    return _CHARACTER.fullmatch(text) is not None
+    """Whether nothing that follows could extend this unit."""
+    return _WHOLE.fullmatch(text) is not None

@@ -20,9 +20,9 @@ from simtune_trainables.data.units import (
     Unit,
     characters_in,
     is_whole_character,
-    join_units,
     split_units,
     unit_spans,
+    unsegmented,
 )
 
 PAD, UNK, BOS, EOS = range(4)
@@ -86,7 +86,7 @@ class Vocabulary(ABC):
         piece_at = [index for index, part in enumerate(texts) for _ in part] + [len(pieces)]
         last_piece, known_at = [], []
         for start, end in unit_spans(text, self.unit):
-            whole = self.unit == "character" and is_whole_character(text[start:end])
+            whole = self.unit != "word" and is_whole_character(text[start:end])
             last_piece.append(piece_at[end - 1])
             known_at.append(piece_at[end - 1 if whole else end])
         return Output(" ".join(text.split()), last_piece, known_at)
@@ -99,7 +99,7 @@ class Vocabulary(ABC):
 class SentencePieceVocabulary(Vocabulary):
     def __init__(self, model: bytes, unit: Unit, is_source: bool) -> None:
         super().__init__(unit)
-        self._by_character = is_source and unit == "character"
+        self._by_character = is_source and unit != "word"
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
 
     def __len__(self) -> int:
@@ -117,7 +117,7 @@ class SentencePieceVocabulary(Vocabulary):
 
     def _prepare(self, line: str) -> str:
         """A source that arrives character by character comes without its spaces."""
-        return _escape(join_units(split_units(line, self.unit)) if self._by_character else line)
+        return _escape(unsegmented(line, self.unit) if self._by_character else line)
 
 
 class GivenVocabulary(Vocabulary):
@@ -148,7 +148,9 @@ def _escape(line: str) -> str:
     return line.replace(_WORD_START, "_")
 
 
-def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any], by_character: bool) -> bytes:
+def learn_pieces(
+    lines: Iterable[str], settings: Mapping[str, Any], by_character: bool, unit: Unit = "character"
+) -> bytes:
     """The content of a vocabulary file. `lines` may be gone through twice.
 
     With `by_character`, no piece holds two characters of a script without spaces. Otherwise the
@@ -158,7 +160,7 @@ def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any], by_character
         counts = collections.Counter(piece for line in lines for piece in line.split())
         return "\n".join(piece for piece, _ in counts.most_common()).encode()
     model = io.BytesIO()
-    characters = _common_characters(lines, settings["coverage"]) if by_character else []
+    characters = _common_characters(lines, settings["coverage"], unit) if by_character else []
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(_escape, lines),
@@ -187,8 +189,9 @@ def learn_pieces(lines: Iterable[str], settings: Mapping[str, Any], by_character
     return model.getvalue()
 
 
-def _common_characters(lines: Iterable[str], coverage: float) -> list[str]:
-    counts = collections.Counter(c for line in lines for c in characters_in(line)).most_common()
+def _common_characters(lines: Iterable[str], coverage: float, unit: Unit) -> list[str]:
+    found = (c for line in lines for c in characters_in(line, unit))
+    counts = collections.Counter(found).most_common()
     covered = list(itertools.accumulate(count for _, count in counts))
     return [c for c, _ in counts[: bisect.bisect_left(covered, coverage * covered[-1]) + 1]]
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from simtune.recipe import InputError
-from simtune_trainables.data.text import normalise, raw_lines
+from simtune_trainables.data.files import whole_text
+from simtune_trainables.data.text import normalise
 
 
 def xml_rows(
@@ -13,7 +14,7 @@ def xml_rows(
 ) -> Iterator[list[str]]:
     """By default with every translator's reference. Test suites have none, and are left out."""
     try:
-        root = ElementTree.fromstring("".join(raw_lines(path)).lstrip())
+        root = ElementTree.fromstring(whole_text(path).lstrip())
     except ElementTree.ParseError as error:
         raise InputError(f"{path}: not valid XML ({error}); check that the file is whole") from None
     source, target = languages
