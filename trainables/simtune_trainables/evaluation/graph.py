@@ -23,6 +23,8 @@ class System:
     base: Stage
     """The model that it was fine-tuned from, or itself."""
     policy: PolicySettings
+    caps: Stage | None = None
+    """How long its outputs may grow."""
 
 
 def scored_rows(
@@ -51,7 +53,7 @@ def _stage(
 
 def _analysis(name: str, module: str, settings: Mapping[str, Any], **inputs: Stage | Code) -> Stage:
     build = f"analysis.{module}:build_{name}"
-    return _stage("analysis", 1, build, {"analysis": name, **settings}, **inputs)
+    return _stage("analysis", 2, build, {"analysis": name, **settings}, **inputs)
 
 
 class OutputScoring:
@@ -72,14 +74,14 @@ class OutputScoring:
 
     def scores(self, decoding: Stage) -> Stage:
         build = "metrics.stages:build_output_scores"
-        return _stage("scoring", 2, build, self.bleu, decoding=decoding, text=self.text)
+        return _stage("scoring", 3, build, self.bleu, decoding=decoding, text=self.text)
 
     def alignment(self, decoding: Stage, links: Path | None = None) -> Stage:
         judge: dict[str, Stage | Path] = {"links": links} if links else {"aligner": self._aligner()}
         build = "metrics.stages:build_alignment_scores"
         kind = self.evaluate.aligner.type
         settings = {} if links or kind == "ibm2" else {"aligner": kind}
-        return _stage("scoring", 2, build, settings, decoding=decoding, text=self.text, **judge)
+        return _stage("scoring", 3, build, settings, decoding=decoding, text=self.text, **judge)
 
     def _aligner(self) -> Stage:
         aligner, data = self.evaluate.aligner, self.data
@@ -159,6 +161,8 @@ class ModelScoring(OutputScoring):
     def _reading(self, model: Stage) -> dict[str, Stage | Code]:
         """The inputs of a stage that runs a model on the split."""
         inputs: dict[str, Stage | Code] = {"model": model, "text": self.text}
+        if self._system.caps:
+            inputs["caps"] = self._system.caps
         policy = self._system.policy.type
         # A model that was imported, and not trained here, lacks a user's policy in its own key.
         if policy not in POLICIES and "policy" not in model.inputs:
@@ -192,7 +196,7 @@ class ModelScoring(OutputScoring):
 
     def _decoding(self, model: Stage) -> Stage:
         build = "decoding.text:build_decoding"
-        return _stage("decoding", 2, build, self._search, **self._reading(model))
+        return _stage("decoding", 3, build, self._search, **self._reading(model))
 
     def _features(self, model: Stage) -> Stage:
         settings = self.evaluate.features.model_dump() | self._search

@@ -16,6 +16,7 @@ from simtune._shared import Context, choose, suggest
 from simtune.recipe import Evaluate, Metric, SettingError, Settings
 from simtune_trainables.analysis.catalogue import ANALYSES, ROUND_TRIP, ROUND_TRIP_SUBSETS
 from simtune_trainables.data.settings import Split, as_list
+from simtune_trainables.limits import MOST_BEAM, MOST_STEPS, MOST_UPDATES
 from simtune_trainables.losses.settings import Baseline
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.comet import CometSettings
@@ -23,7 +24,12 @@ from simtune_trainables.metrics.plugin import SentenceMetricSettings
 from simtune_trainables.models.reference import ModelReference, folder_or_name, need_extra
 from simtune_trainables.models.settings import PRESETS, Shape
 from simtune_trainables.plugins import any_plugin
-from simtune_trainables.policies.settings import Latency, PolicySettings, policy_kinds
+from simtune_trainables.policies.settings import (
+    Latency,
+    PolicySettings,
+    checked_latency,
+    policy_kinds,
+)
 from simtune_trainables.training.settings import Train
 
 MBERT = "google-bert/bert-base-multilingual-cased"
@@ -79,7 +85,7 @@ class Entropy(Settings):
 
 class Features(Settings):
     sentences: int = Field(default=200, ge=1)
-    steps: int = Field(default=64, ge=1)
+    steps: int = Field(default=64, ge=1, le=MOST_STEPS)
     """Points on the path of Integrated Gradients."""
     baseline: Baseline = "auto"
 
@@ -92,7 +98,7 @@ class Budget(Settings):
     """The size of a probe or a language model, and how long it trains."""
 
     preset: Literal["micro", "tiny", "paper", "base"] = "tiny"
-    updates: int = Field(default=1000, ge=1)
+    updates: int = Field(default=1000, ge=1, le=MOST_UPDATES)
 
     def effective(self, with_pieces: bool) -> dict[str, Any]:
         preset = PRESETS[self.preset]
@@ -117,7 +123,7 @@ class EvaluateTranslation(Evaluate):
         str, Annotated[tuple[float, ...], BeforeValidator(as_list), Field(min_length=1)]
     ] = {}  # noqa: RUF012 (pydantic copies defaults)
     bleu: Bleu = Bleu()
-    beam: int = Field(default=1, ge=1)
+    beam: int = Field(default=1, ge=1, le=MOST_BEAM)
     """For offline models. A simultaneous one cannot take a word back."""
     aligner: SerializeAsAny[Ibm2 | Mbert] = Ibm2()
     analyses: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
@@ -168,16 +174,17 @@ class EvaluateTranslation(Evaluate):
             kinds = policy_kinds(name)
             if name not in kinds:
                 raise SettingError(name, f"unknown policy; {suggest(name, kinds)}")
-            if len(set(values)) < len(values):
-                raise SettingError(name, "a value is given twice; remove one")
             try:
-                for value in values:
-                    kinds[name].check_latency(value)
+                distinct = {checked_latency(kinds[name], value) for value in values}
             except ValueError as error:
                 raise SettingError(name, str(error)) from None
+            if len(distinct) < len(values):
+                raise SettingError(
+                    name, "a value is given twice, or the policy takes two as one; remove one"
+                )
         return given
 
     def latencies(self, policy: PolicySettings) -> list[Latency]:
         if policy.type in self.latency:
-            return [policy.check_latency(value) for value in self.latency[policy.type]]
+            return [checked_latency(policy, value) for value in self.latency[policy.type]]
         return [policy.default_latency()]
