@@ -1,45 +1,67 @@
 """A store on S3, through pyarrow. `home` is this machine's cache of it."""
 
 import contextlib
+import functools
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+import urllib.parse
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow.fs
 
-from simtune.credentials import redact
+from simtune.credentials import public_address, redact
 from simtune.errors import InputError, StoreError, is_disk_full
+from simtune.store.endpoint import configured_endpoint
 from simtune.store.files import digest, whole_file
+from simtune.store.retries import Retries
 from simtune.store.storage import Storage
 
 _CHUNK_BYTES = 16 * 2**20
 T = TypeVar("T")
+_retries = functools.cache(Retries)
 
 
-def cache_folder() -> Path:
+def _cache(name: str) -> Path:
+    """Private, unless it lies in a SIMTUNE_CACHE that was made beforehand, as to be shared."""
+    given = os.environ.get("SIMTUNE_CACHE")
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "simtune")
-    return Path(os.path.expanduser(os.environ.get("SIMTUNE_CACHE") or default)).resolve()
+    root = Path(os.path.expanduser(given or default)).resolve()
+    with contextlib.suppress(OSError):  # reading records takes no cache
+        root.mkdir(0o700, parents=True, exist_ok=True)
+        (root / name).mkdir(0o777 if given else 0o700, exist_ok=True)
+    return root / name
 
 
 class Bucket(Storage):
     """Only files with a known checksum are read from the cache, so it can never be stale."""
 
     def __init__(self, address: str) -> None:
-        self._remote: Any
+        parts = urllib.parse.urlsplit(address)
+        options = dict(urllib.parse.parse_qsl(parts.query))
+        endpoint = options.pop("endpoint_override", None) or configured_endpoint()
+        self._retries = _retries(public_address(endpoint or "S3"))
         try:
-            self._remote, prefix = pyarrow.fs.FileSystem.from_uri(address)
+            if not (endpoint or "region" in options):
+                options["region"] = self._retries.call(
+                    lambda: pyarrow.fs.resolve_s3_region(parts.netloc)
+                )
+            # Quick tries of each part of an upload. `Retries` has the patience.
+            quick = pyarrow.fs.AwsDefaultS3RetryStrategy(max_attempts=2)
+            self._remote: Any = pyarrow.fs.S3FileSystem(
+                endpoint_override=endpoint, retry_strategy=quick, **options
+            )
         except (OSError, ValueError) as error:
             raise InputError(
                 f"cannot open {address} ({redact(str(error))}); check the bucket's name, and for "
                 "a server of your own set AWS_ENDPOINT_URL and AWS_REGION"
             ) from None
-        self._prefix: str = prefix.rstrip("/")
-        name = digest([self._prefix, os.environ.get("AWS_ENDPOINT_URL"), address.partition("?")[2]])
-        super().__init__(cache_folder() / name[:16], address)
+        self._prefix = f"{parts.netloc}{urllib.parse.unquote(parts.path)}".rstrip("/")
+        configured = None if "endpoint_override=" in parts.query else endpoint
+        super().__init__(_cache(digest([self._prefix, configured, parts.query])[:16]), address)
         self._writer = ThreadPoolExecutor(1)
 
     def locate(self, path: Path) -> str:
@@ -51,23 +73,21 @@ class Bucket(Storage):
 
     def write(self, path: Path, content: bytes, durable: bool = False) -> None:
         def send() -> None:
-            with self._reaching(), self._remote.open_output_stream(self._key(path), None) as file:
+            with self._remote.open_output_stream(self._key(path), None) as file:
                 file.write(content)
 
         # Ctrl-C inside the stream would publish it empty, and only the main thread gets that.
         if threading.current_thread() is threading.main_thread():
-            self._writer.submit(send).result()
+            self._ask(lambda: self._writer.submit(send).result())
         else:
-            send()
+            self._ask(send)
 
     def children(self, folder: Path) -> list[Path]:
         return [folder / entry.base_name for entry in self._list(folder, recursive=False)]
 
     def size(self, path: Path) -> int | None:
-        with self._reaching():
-            entry = self._remote.get_file_info(self._key(path))
-            return int(entry.size) if entry.is_file else None
-        return None
+        entry = self._ask(lambda: self._remote.get_file_info(self._key(path)))
+        return int(entry.size) if entry is not None and entry.is_file else None
 
     def sizes(self, folder: Path) -> dict[str, int]:
         start = len(self._key(folder)) + 1
@@ -75,18 +95,20 @@ class Bucket(Storage):
 
     def remove(self, path: Path) -> None:
         is_file = self.size(path) is not None
-        with self._reaching():
-            (self._remote.delete_file if is_file else self._remote.delete_dir)(self._key(path))
+        delete = self._remote.delete_file if is_file else self._remote.delete_dir
+        self._ask(lambda: delete(self._key(path)))
         self.uncache(path)
 
     def put(self, source: Path, path: Path) -> None:
         """One that is interrupted leaves a short object, so readers must check sizes."""
-        with (
-            source.open("rb") as file,
-            self._reaching(),
-            self._remote.open_output_stream(self._key(path), None) as remote,
-        ):
-            shutil.copyfileobj(file, remote, _CHUNK_BYTES)
+
+        def send() -> None:
+            file.seek(0)
+            with self._remote.open_output_stream(self._key(path), None) as remote:
+                shutil.copyfileobj(file, remote, _CHUNK_BYTES)
+
+        with source.open("rb") as file:
+            self._ask(send)
 
     def publish(self, path: Path) -> None:
         self.put(path, path)
@@ -116,7 +138,8 @@ class Bucket(Storage):
 
     def _get(self, path: Path, take: Callable[[Any], T]) -> T | None:
         """Not as a stream, whose `read` makes several requests and can splice two versions."""
-        with self._reaching():
+
+        def get() -> T:
             # Only on opening does pyarrow tell a removed object from a fault, so open it anew.
             with (
                 self._remote.open_input_file(self._key(path)) as file,
@@ -125,21 +148,19 @@ class Bucket(Storage):
                 return take(file)
             with self._remote.open_input_file(self._key(path)) as file:
                 return take(file)
-        return None
+
+        return self._ask(get)
 
     def _list(self, folder: Path, recursive: bool) -> list[Any]:
         selector = pyarrow.fs.FileSelector(self._key(folder), True, recursive)
-        with self._reaching():
-            return list(self._remote.get_file_info(selector))
-        return []
+        return self._ask(lambda: list(self._remote.get_file_info(selector))) or []
 
-    @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
-        """A missing object ends the block. No other error may pass for one."""
+    def _ask(self, request: Callable[[], T]) -> T | None:
+        """None for a missing object. No other error may pass for one."""
         try:
-            yield
+            return self._retries.call(request)
         except FileNotFoundError:
-            pass
+            return None
         except OSError as error:
             if is_disk_full(error):
                 raise
