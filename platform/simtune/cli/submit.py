@@ -4,6 +4,8 @@ import contextlib
 import logging
 import os
 import pprint
+import re
+import shlex
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -52,32 +54,36 @@ def submit(
     from simtune.store.store import Store, given_home
     from simtune.sweep.load import Sweep
     from simtune.sweep.parcel import pack
+    from simtune.writing import marked, writing_file
 
     if script and (address or detach):
         raise InputError("--script only writes a file; leave out --address and --detach")
     if script and rerun:
         raise InputError(
             "a script with --rerun would start afresh every time; give it to that one run: "
-            f"ray submit CLUSTER.yaml {script} -- --rerun {rerun[0]}"
+            + _ray_submit(script, "--", "--rerun", rerun[0])
         )
-    if script:
-        _check_replaceable(script)
-    elif not (address := address or os.environ.get("RAY_ADDRESS")):
+    if not (script or (address := address or os.environ.get("RAY_ADDRESS"))):
         raise InputError("give --address http://HOST:8265, or --script FILE for `ray submit`")
     with contextlib.redirect_stdout(sys.stderr):
         loaded = Sweep(sweep, overrides or (), read_files=not no_data, home=home)
         Layout(loaded)
-    logging.disable(logging.INFO)  # Ray tells of every upload
-    jobs = Jobs(address) if address else None
     store = Store(home) if given_home(home) else None
-    text = _script(pack(loaded, overrides or (), store, not no_data), rerun or [])
-    if jobs is None:
-        assert script
-        _write(script, text)
-        next_step = f"Wrote {script}. Run it with: ray submit CLUSTER.yaml {script}"
+
+    def packed() -> str:
+        return _script(pack(loaded, overrides or (), store, not no_data), rerun or [])
+
+    if script:
+        # Private, since the sweep's runtime_env and tracking may hold credentials.
+        with writing_file(script, marked(rf"\A{re.escape(_HEADING)}"), private=True) as draft:
+            draft.write_text(packed(), encoding="utf-8")
+        next_step = f"Wrote {script}. Run it with: {_ray_submit(script)}"
         print_json({"name": loaded.name, "script": str(script)}) if as_json else print(next_step)
         return
-    job = jobs.submit(loaded.name, text, loaded.file.runtime_env)
+    assert address
+    logging.disable(logging.INFO)  # Ray tells of every upload
+    jobs = Jobs(address)
+    job = jobs.submit(loaded.name, packed(), loaded.file.runtime_env)
     commands = {f"ray job {verb} {job} --address {address}": what for verb, what in _VERBS.items()}
     if store:
         commands[command_line("results", loaded.name, home=home)] = "the results so far"
@@ -103,19 +109,8 @@ def _script(parcel: "Parcel", rerun: list[str]) -> str:
     )
 
 
-def _check_replaceable(script: Path) -> None:
-    ours = script.is_file() and script.read_bytes().startswith(_HEADING.encode())
-    if script.exists() and not ours and (script.is_dir() or script.stat().st_size):
-        raise InputError(f"{script} is there, and `submit` did not write it; name another file")
-
-
-def _write(script: Path, text: str) -> None:
-    try:
-        script.touch()
-        script.chmod(0o600)  # the sweep's runtime_env and tracking may hold credentials
-        script.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {script} ({error.strerror}); name another file") from None
+def _ray_submit(script: Path, *arguments: str) -> str:
+    return shlex.join(["ray", "submit", "CLUSTER.yaml", str(script), *arguments])
 
 
 def parcel_app(content: Mapping[str, Any], packed_rerun: list[str]) -> typer.Typer:
