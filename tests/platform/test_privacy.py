@@ -5,11 +5,16 @@ import os
 from pathlib import Path
 
 import psutil
+import pytest
 import ray
+from ray._common.usage import usage_lib
+from ray._private import ray_constants, services
+from ray._private.authentication import authentication_utils
 
 from lab import run_here, sweep_of
 from simtune.engine.local_ray import local_ray
 from simtune.store.store import Store
+from simtune.tracking.destination import Destination
 from simtune.tracking.process import Tracker
 
 RAY = {
@@ -25,11 +30,26 @@ def is_loopback(address):
     return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
-def test_ray_stays_on_loopback_and_workers_keep_the_users_home(monkeypatch):
+def test_ray_stays_on_loopback_and_workers_keep_the_users_home(monkeypatch, tmp_path, request):
     for name in RAY:
         monkeypatch.delenv(name)
+    # As for a user whose own clusters go without a token.
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    ray._config.initialize("")
+    request.addfinalizer(lambda: monkeypatch.undo() or ray._config.initialize(""))
+    module = tmp_path / ".projects" / "sent_along"
+    for name in ("__init__.py", ".env", "deep/.token", "deep/words.txt", ".git/config"):
+        (module / name).parent.mkdir(parents=True, exist_ok=True)
+        (module / name).touch()
+
+    def arrived():
+        folder = Path(__import__("sent_along").__file__).parent
+        return {file.name for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc"}
+
     before = dict(os.environ)
-    with local_ray({}):
+    with local_ray({"py_modules": [str(module)]}):
+        assert ray.get(ray.remote(arrived).remote()) == {"__init__.py", "words.txt"}
+        assert authentication_utils.is_token_auth_enabled()
         assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == str(Path.home())
         family = psutil.Process().children(recursive=True)
         started = [p for p in psutil.Process().children() if "/ray/" in " ".join(p.cmdline())]
@@ -44,12 +64,34 @@ def test_ray_stays_on_loopback_and_workers_keep_the_users_home(monkeypatch):
     assert os.environ["HOME"] == before["HOME"]
 
 
+@pytest.mark.parametrize(
+    ("module", "name", "answer", "lacking"),
+    [
+        (authentication_utils, "is_token_auth_enabled", False, "a token"),
+        (services, "get_node_ip_address", "192.0.2.1", "a loopback address"),
+        (usage_lib, "usage_stats_enabled", True, "usage reports"),
+        (ray_constants, "ENABLE_RAY_CLUSTER", None, "ENABLE_RAY_CLUSTER"),
+    ],
+)
+def test_a_ray_that_ignores_a_privacy_setting_is_not_started(
+    monkeypatch, module, name, answer, lacking
+):
+    if answer is None:
+        monkeypatch.delattr(module, name)
+    else:
+        monkeypatch.setattr(module, name, lambda: answer)
+    monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started"))
+    with pytest.raises(PermissionError, match=f"{lacking}.*--no-ray"), local_ray({}):
+        pass
+    assert "RAY_AUTH_TOKEN" not in os.environ
+
+
 def test_mlflow_sends_no_telemetry(tmp_path, monkeypatch):
     for name in (*MLFLOW, "DO_NOT_TRACK"):
         monkeypatch.delenv(name)
     run_here(sweep_of(), tmp_path)
-    tracker = Tracker(Store(tmp_path), "lab", None)
+    tracker = Tracker(Store(tmp_path), ["lab"], Destination(f"sqlite:///{tmp_path}/a.db"), True)
     [writer] = [p for p in psutil.Process().children() if "simtune.tracking.follow" in p.cmdline()]
     environment = writer.environ()
-    assert tracker.close() is None
+    assert tracker.close() == {}
     assert MLFLOW.items() <= environment.items()

@@ -1,25 +1,41 @@
 """MLflow, for real, as a view of the store."""
 
+import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import socket
+import sqlite3
+import stat
 import subprocess
 import sys
+import threading
 import time
-import urllib.request
+from pathlib import Path
 
 import psutil
 import pytest
+import requests
+from hypothesis import given
+from hypothesis import strategies as st
 from mlflow import MlflowClient
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+from mlflow.utils.validation import _validate_metric
 
 from lab import cli, run_here, start, sweep_of, write_sweep
 from simtune import stored
 from simtune.store.store import Store
-from simtune.tracking.embedded import embedded_uri
-from simtune.tracking.layout import planned_runs
+from simtune.tracking import follow
+from simtune.tracking.attachments import keep_report
+from simtune.tracking.database import embedded_uri
+from simtune.tracking.destination import Destination
+from simtune.tracking.experiments import planned_experiments
+from simtune.tracking.in_step import not_in_step
+from simtune.tracking.keys import keyed, legal_key
 from simtune.tracking.mirror import Mirror
-from simtune.tracking.process import Tracker, recorded_uri
+from simtune.tracking.process import Tracker
 
 SEARCH = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2]}}}
 VARIANTS = {"plain": {"boost.enabled": False}, "50% [λ]": {}}
@@ -32,7 +48,9 @@ def store(tmp_path_factory):
     config = {"data": str(store.home / "level"), "tests": {"news (A)": 100, "talks": 200}}
     sweep = sweep_of(config=config, variants=VARIANTS, search=SEARCH, evaluate={"latency": [0, 1]})
     run_here(sweep, store.home)
-    assert Tracker(store, "lab", None).close() is None
+    umask = os.umask(0o002)
+    assert Tracker(store, ["lab"], embedded(store)).close() == {}
+    os.umask(umask)
     return store
 
 
@@ -52,9 +70,50 @@ def history(client, run, name):
     return [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, name)]
 
 
+def embedded(store):
+    return Destination(embedded_uri(store), takes_all=True)
+
+
 def mirror(client, store, record, alive=False):
-    view = Mirror(client, store, record.name, (store.home / "artifacts").as_uri())
-    view.update(planned_runs(record, alive), complete=record.state == "done")
+    for planned in planned_experiments(store, record.name, embedded(store), alive):
+        assert Mirror(store, *follow.connect(store, client.tracking_uri)).update(planned) is None
+
+
+def write(store, name, uri):
+    """What a writer does, in this process. Returns its problem."""
+    gone = threading.Event()
+    gone.set()
+    return follow.follow(store, name, Destination(uri, takes_all=True), gone)
+
+
+def copy_database(store, folder):
+    """Making MLflow's tables takes seconds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        contextlib.closing(sqlite3.connect(store.home / "mlflow.db")) as source,
+        contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as copy,
+    ):
+        source.backup(copy)
+
+
+def report(folder, **files):
+    for name, text in files.items():
+        (folder / "report").mkdir(parents=True, exist_ok=True)
+        (folder / "report" / name).write_text(text)
+    return folder / "report"
+
+
+def files(client, name):
+    [sweep] = runs(client, name, "sweep").values()
+    folder = Path(client.download_artifacts(sweep.info.run_id, ""))
+    return {file.name: file.read_text() for file in folder.iterdir() if file.name != "sweep.json"}
+
+
+def test_all_that_is_written_follows_the_umask(store):
+    written = [p for top in store.home.glob("mlflow*") for p in (top, *top.rglob("*"))]
+    assert {"mlflow.db", "config.json"} <= {path.name for path in written}
+    modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in written}
+    assert modes == {(True, 0o775), (False, 0o664)}
 
 
 def test_the_layout(client):
@@ -71,7 +130,7 @@ def test_the_layout(client):
     assert history(client, model, "valid/quality") == [(1, 4), (2, 7), (3, 10), (4, 13)]
     assert model.data.metrics["valid_quality"] == 13.5
     assert result.data.tags["mlflow.parentRunId"] == model.info.run_id
-    expected = {"quality": 164, "news _A_/quality": 114, "talks/quality": 214}
+    expected = {"quality": 164, legal_key("news (A)/quality"): 114, "talks/quality": 214}
     assert expected.items() <= result.data.metrics.items()
     expected = {"variant": "50% [λ]", "seed": "1", "latency": "1", "boost.weight": "2.0"}
     assert expected.items() <= result.data.params.items()
@@ -130,7 +189,6 @@ def test_a_new_winner_and_a_dropped_variant_leave_no_stale_result(client, store)
     variants = {"a": {}, "b": {"boost.enabled": False}}
     first = results(variants=variants, search=SEARCH | {"trials": 1})
     assert first == {"a seed 1 latency 0": 109, "b seed 1 latency 0": 105}
-    client.delete_experiment(client.get_experiment_by_name("edited").experiment_id)
     assert results(variants={"a": {}}, search=SEARCH) == {"a seed 1 latency 0": 113}
     assert results(variants=variants, search=SEARCH) == first | {"a seed 1 latency 0": 113}
 
@@ -155,7 +213,7 @@ def test_an_unreachable_server_is_a_warning_without_its_password(store):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         uri = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
-        warning = Tracker(store, "lab", uri).close()
+        warning = Tracker(store, ["lab"], Destination(uri, takes_all=True)).close()["lab"]
     assert "MLflow is not up to date" in warning and "secret" not in warning
 
 
@@ -194,17 +252,17 @@ def test_a_killed_writer_is_replaced_and_a_doubled_run_is_dropped(client, store)
     [sweep] = runs(client, "lab", "sweep").values()
     client.create_run(sweep.info.experiment_id, tags=sweep.data.tags, run_name="lab")
     others = psutil.Process().children()
-    tracker = Tracker(store, "lab", None)
+    tracker = Tracker(store, ["lab"], embedded(store), follow=True)
     [writer] = [child for child in psutil.Process().children() if child not in others]
     writer.kill()
-    assert tracker.close() is None
+    assert tracker.close() == {}
     [kept] = runs(client, "lab", "sweep").values()
     assert kept.info.status == "FINISHED"
     parents = {run.data.tags["mlflow.parentRunId"] for run in runs(client, "lab", "model").values()}
     assert parents == {kept.info.run_id}
 
 
-def test_ui_serves_the_store_and_stops_with_its_server(store):
+def test_ui_serves_the_store_only_with_its_token_and_stops_with_its_server(store):
     for name in ("uvicorn", "mlflow", "fastapi", "sitecustomize"):
         (store.home / f"{name}.py").write_text("raise SystemExit('code in the store has run')")
     with socket.socket() as free:
@@ -213,11 +271,20 @@ def test_ui_serves_the_store_and_stops_with_its_server(store):
     command = [sys.executable, "-m", "simtune", "ui", "--home", store.home, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            assert any("viewStateShareKey=result" in line for line in ui.stdout)
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            path = "api/2.0/mlflow/experiments/get-by-name?experiment_name=lab"
-            with direct.open(f"http://127.0.0.1:{port}/{path}") as reply:
-                assert json.load(reply)["experiment"]["name"] == "lab"
+            link = next(line for line in ui.stdout if "viewStateShareKey=result" in line)
+            address, token = re.search(r"(http://\S+/)\?token=(\w+)#", link).groups()
+            lab = f"{address}api/2.0/mlflow/experiments/get-by-name?experiment_name=lab"
+            web = requests.Session()
+            web.trust_env = False
+            for url in (address, lab, f"{address}health", f"{address}?token={token[:-1]}é"):
+                assert web.get(url).status_code == 403
+            assert web.post(f"{address}api/2.0/mlflow/runs/delete", json={}).status_code == 403
+            assert web.get(lab, headers={"Authorization": f"Bearer {token}"}).ok
+            assert web.get(f"{address}?token={token}").url == address
+            assert web.get(lab).json()["experiment"]["name"] == "lab"
+            family = [psutil.Process(ui.pid), *psutil.Process(ui.pid).children(recursive=True)]
+            sockets = [c for process in family for c in process.net_connections()]
+            assert [c.laddr for c in sockets if c.status == "LISTEN"] == [("127.0.0.1", port)]
         finally:
             ui.send_signal(signal.SIGTERM)
     assert ui.returncode == 0
@@ -228,7 +295,7 @@ def test_ui_serves_the_store_and_stops_with_its_server(store):
 def test_two_stores_keep_their_own_runs_on_one_server(store, client, tmp_path):
     for seed in (1, 2):
         run_here(sweep_of("shared", seeds=[seed]), tmp_path / str(seed))
-        assert Tracker(Store(tmp_path / str(seed)), "shared", embedded_uri(store)).close() is None
+        assert write(Store(tmp_path / str(seed)), "shared", embedded_uri(store)) is None
     assert sorted(runs(client, "shared", "model")) == ["default seed 1", "default seed 2"]
 
 
@@ -237,22 +304,161 @@ def test_a_finished_sweep_opens_mlflow_only_if_something_has_changed(tmp_path, m
     monkeypatch.setattr(Tracker, "_start", lambda self: writers.append(1) or begin(self))
     command = ("run", write_sweep(tmp_path), "--no-ray", "--home", tmp_path)
     assert (cli(*command).status, cli(*command).status, len(writers)) == (0, 0, 1)
+    run_here(sweep_of("another"), tmp_path)
+    assert write(Store(tmp_path), "another", embedded_uri(store)) is None
+    synced = cli("sync", "--home", tmp_path, "--json").json()
+    assert [(s["name"], s["error"]) for s in synced] == [("another", None), ("lab", None)]
+    assert len(writers) == 1
     client = MlflowClient(embedded_uri(store))
     client.delete_run(runs(client, "lab", "model")["default seed 1"].info.run_id)
     assert cli(*command).status == 0 and len(writers) == 2
     assert list(runs(client, "lab", "model")) == ["default seed 1"]
 
 
-def test_a_login_does_not_follow_the_address_in_a_store(tmp_path, monkeypatch):
-    run_here(sweep_of(tracking={"uri": f"sqlite:///{tmp_path}/theirs.db"}), tmp_path / "home")
-    (tmp_path / "report").mkdir()
-    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "mine")
-    assert "was not sent" in stored.attach(
-        stored.read_sweep("lab", tmp_path / "home"), tmp_path / "report", tmp_path / "home"
+@given(st.lists(st.text("a/._: =%हि\n") | st.text() | st.text("é/", min_size=120), unique=True))
+def test_mlflow_takes_every_key_and_no_two_become_one(names):
+    keys = [legal_key(name) for name in names]
+    assert len(set(keys)) == len(names)
+    for key in keys:
+        _validate_metric(key, 1.0, 0, 0)
+    assert list(keyed((name, n) for n, name in enumerate(names * 2)).values()) == [
+        *range(2 * len(names))
+    ]
+
+
+def test_a_key_that_mlflow_takes_stays_as_it_is():
+    for key in ("bleu", "newstest 2015/al_pieces", "kd.losses.λ-1.weight", "a" * 250):
+        assert legal_key(key) == key
+
+
+@pytest.mark.parametrize("kind", ["database", "folder"])
+def test_odd_and_long_names_keep_their_own_values(store, tmp_path, monkeypatch, kind):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    uri = embedded_uri(store) if kind == "database" else (tmp_path / "mlruns").as_uri()
+    names = ["a//b", "a=b", "a%b", "a_b", "हिन्दी", "x" * 249 + "1", "x" * 249 + "2"]
+    tests = {name: 100 * number for number, name in enumerate(names)}
+    variants = {"v" * 249 + "1": {}, "v" * 249 + "2": {"train.rate": 2}}
+    run_here(sweep_of("odd", config={"tests": tests}, variants=variants), tmp_path)
+    assert write(Store(tmp_path), "odd", uri) is None
+    results = sorted(
+        runs(MlflowClient(uri), "odd", "result").values(), key=lambda r: r.data.metrics["quality"]
     )
-    assert not (tmp_path / "theirs.db").exists()
+    for run, level in zip(results, (5, 9), strict=True):
+        assert len(run.info.run_name) <= 250 and run.info.run_name.endswith("seed 1 latency 0")
+        apart = [v for key, v in run.data.metrics.items() if key.endswith("/quality")]
+        assert sorted(apart) == [level + offset for offset in tests.values()]
+        assert sum(key.startswith("tests.") for key in run.data.params) == len(names)
 
 
-def test_a_sweep_that_used_the_embedded_database_keeps_to_it(store, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///another.db")
-    assert recorded_uri(store, store.read_sweep("lab")) == embedded_uri(store)
+def test_what_mlflow_refuses_keeps_no_other_run_out(client, store, tmp_path):
+    (tmp_path / "file").touch()
+    client.create_experiment("refused", (tmp_path / "file" / "below").as_uri())
+    record = run_here(sweep_of("refused", seeds=[1, 2], config={"train.rate": 13}), store.home)
+    planned = next(planned_experiments(store, "refused", embedded(store), False))
+    planned.runs[1].params["a=b"] = "refused"
+    assert "a=b" in Mirror(store, client, None).update(planned)
+    assert (
+        runs(client, "refused", "result")["default seed 2 latency 0"].data.metrics["quality"] == 154
+    )
+    assert "takes no files" in write(store, record.name, client.tracking_uri)
+    assert len(runs(client, "refused", "model")) == 2
+    assert {run.info.status for run in runs(client, "refused").values()} == {"FINISHED"}
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_moved_store_keeps_its_artifacts_whatever_its_path_holds(store, tmp_path, move):
+    old, new = Store(tmp_path / "a%20b?c"), tmp_path / "d%2Fe? #f"
+    copy_database(store, old.home)
+    keep_report(old, [run_here(sweep_of("moved"), old.home)], report(tmp_path, page="105"))
+    assert write(Store(old.home), "moved", embedded_uri(old)) is None
+    move(old.home, new)
+    _artifact_repos_cache.clear()  # a real writer is a new process
+    moved = Store(new)
+    assert not_in_step(moved, ["moved"], embedded(moved)) == ["moved"]
+    assert write(moved, "moved", embedded_uri(moved)) is None
+    assert not_in_step(moved, ["moved"], embedded(moved)) == []
+    shutil.rmtree(old.home, ignore_errors=True)
+    client = MlflowClient(embedded_uri(moved))
+    assert files(client, "moved") == {"page": "105"}
+
+    shutil.rmtree(new / "mlflow-artifacts")
+    assert not_in_step(moved, ["moved"], embedded(moved)) == ["moved"]
+    assert write(moved, "moved", embedded_uri(moved)) is None
+    assert files(client, "moved") == {"page": "105"}
+    assert {path.name for path in tmp_path.iterdir()} == {new.name, "report"}
+
+
+def test_a_report_is_shown_only_while_its_numbers_are_current(client, store, tmp_path):
+    def shown(record):
+        mirror(client, store, record)
+        [sweep], [model] = (runs(client, "shown", kind).values() for kind in ("sweep", "model"))
+        assert model.data.tags["mlflow.parentRunId"] == sweep.info.run_id
+        return files(client, "shown")
+
+    record, other = (run_here(sweep_of(name), store.home) for name in ("shown", "other"))
+    keep_report(store, [record], report(tmp_path / "1", page="105", figure="old"))
+    keep_report(store, [record, other], report(tmp_path / "2", both="105, 105"))
+    assert shown(record) == {"page": "105", "figure": "old", "both": "105, 105"}
+    keep_report(store, [record], report(tmp_path / "3", page="105 again"))
+    assert shown(run_here(sweep_of("shown"), store.home)) == {
+        "page": "105 again",
+        "both": "105, 105",
+    }
+    run_here(sweep_of("other", seeds=[2]), store.home)
+    assert shown(record) == {"page": "105 again"}
+    assert shown(run_here(sweep_of("shown", config={"train.rate": 2}), store.home)) == {}
+
+
+def test_a_deleted_experiment_stays_deleted(client, store):
+    theirs = client.create_experiment("taken")
+    their_run = client.create_run(theirs).info.run_id
+    client.delete_experiment(theirs)
+    for name in ("taken", "taken (2)", "taken"):
+        mirror(client, store, run_here(sweep_of(name), store.home))
+    assert client.get_run(their_run).info.lifecycle_stage == "deleted"
+    assert list(runs(client, "taken (2)", "sweep")) == ["taken"]
+    assert list(runs(client, "taken (2) (2)", "sweep")) == ["taken (2)"]
+
+
+def test_code_versions_and_durations_are_those_of_the_stages(client, store, tmp_path):
+    record = run_here(sweep_of("timed"), tmp_path)
+    day = 86_400
+    spans = {"pretraining": (0, 10), "training": (5, 65), "measuring": (day, day + 7)}
+    spans["scoring"] = (2 * day, 2 * day + 2)
+    for kind, (began, ended) in spans.items():
+        for attempt in Store(tmp_path).attempts(kind, "*"):
+            code = attempt.about.environment | {"code": f"code of {kind}"}
+            about = attempt.about.model_copy(update={"started": 1e9 + began, "environment": code})
+            manifest = attempt.manifest.model_copy(update={"finished": 1e9 + ended})
+            attempt.storage.write_record(attempt.folder / "attempt.json", about)
+            attempt.storage.write_record(attempt.folder / "manifest.json", manifest)
+    for sweep in (sweep_of("timed"), sweep_of("timed", config={"note": "edited"})):
+        record = run_here(sweep, tmp_path)
+        assert record.built == {} and write(Store(tmp_path), "timed", client.tracking_uri) is None
+        found = {run.data.tags["kind"]: run for run in runs(client, "timed").values()}
+        assert {run.data.tags["code_version"] for run in found.values()} == {"code of training"}
+        times = {
+            kind: (
+                run.info.start_time / 1000 - 1e9,
+                (run.info.end_time - run.info.start_time) / 1000,
+            )
+            for kind, run in found.items()
+        }
+        assert times == {"sweep": (0, 65 + 7 + 2), "model": (5, 60), "result": (day, 7 + 2)}
+
+
+def test_a_store_that_may_only_be_read_is_synced_elsewhere(store, tmp_path):
+    home, own = tmp_path / "home", tmp_path / "own"
+    run_here(sweep_of("archived"), home)
+    copy_database(store, own)
+    # Root would write whatever the modes say.
+    drop = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+    sync = [*drop, sys.executable, "-m", "simtune", "sync", "--home", home, "--uri"]
+    subprocess.run(["chmod", "-R", "a-w", home], check=True)
+    try:
+        done = subprocess.run([*sync, embedded_uri(Store(own))], capture_output=True, text=True)
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", home], check=True)
+    assert done.returncode == 0, done.stderr
+    [model] = runs(MlflowClient(embedded_uri(Store(own))), "archived", "model").values()
+    assert (own / "mlflow-artifacts" / model.info.run_id / "artifacts" / "config.json").is_file()

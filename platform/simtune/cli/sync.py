@@ -1,5 +1,6 @@
 """`simtune sync`"""
 
+import dataclasses
 import sys
 from typing import Annotated
 
@@ -19,25 +20,18 @@ def sync(
     as_json: JsonOption = False,
 ) -> None:
     """Bring MLflow up to date with the store."""
-    from simtune.credentials import public_address
-    from simtune.store.heartbeat import has_driver
     from simtune.store.store import Store
-    from simtune.tracking.process import Tracker, recorded_uri
+    from simtune.tracking import update
 
-    store, outcomes = Store(home), []
-    for record in [store.read_sweep(name) for name in names or store.sweep_names()]:
-        target = uri or recorded_uri(store, record)
-        if has_driver(store.sweep(record.name)):
-            problem: str | None = "it is running, and its driver writes to MLflow; sync it later"
-        else:
-            problem = Tracker(store, record.name, target).close()
-        outcomes.append({"name": record.name, "uri": public_address(target), "error": problem})
-        if problem:
-            print(f"error: {record.name}: {problem}", file=sys.stderr)
+    store = Store(home)
+    outcomes = update.sync(store, names or store.sweep_names(), uri)
+    for outcome in outcomes:
+        if outcome.error:
+            print(f"error: {outcome.name}: {outcome.error}", file=sys.stderr)
         elif not as_json:
-            print(f"{record.name} is up to date in {public_address(target)}")
+            print(f"{outcome.name} is up to date in {outcome.uri}")
     if as_json:
-        print_json(outcomes)
+        print_json(list(map(dataclasses.asdict, outcomes)))
     elif not outcomes:
         print(f"No sweep has run in {store.address}.")
-    raise typer.Exit(1 if any(outcome["error"] for outcome in outcomes) else 0)
+    raise typer.Exit(1 if any(outcome.error for outcome in outcomes) else 0)

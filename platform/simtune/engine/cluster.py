@@ -66,6 +66,12 @@ def check_runtime(runtime_env: Mapping[str, Any]) -> None:
             ) from None
 
 
+def without_hidden_files(runtime_env: Mapping[str, Any]) -> dict[str, Any]:
+    """Ray copies all of `py_modules` to where others can read it, and would take `.env` along."""
+    # To Ray the module's own folder is ".", which a plain ".*" would leave out too.
+    return {**runtime_env, "excludes": [*(runtime_env.get("excludes") or []), ".?*"]}
+
+
 @contextlib.contextmanager
 def attached_ray(address: str, runtime_env: Mapping[str, Any]) -> Iterator[None]:
     import ray
@@ -73,6 +79,7 @@ def attached_ray(address: str, runtime_env: Mapping[str, Any]) -> Iterator[None]
     # Within a Ray job, the sweep's runtime_env is added to the job's own.
     of_job = json.loads(os.environ.get(_JOB, "{}")).get("runtime_env", {})
     modules = [*runtime_env.get("py_modules", []), *of_job.get("py_modules", [])]
+    runtime_env = without_hidden_files(runtime_env)
     try:
         try:
             with signals_held(), environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):

@@ -1,26 +1,81 @@
-"""Files for a sweep's own MLflow run, such as its report."""
+"""Reports for a sweep's own MLflow run. Each is shown only while its numbers are the current."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from simtune.store.files import FileRecord, Record, describe_files
-from simtune.store.store import SweepFolder
+from pydantic import field_validator
+
+from simtune.store.files import FileRecord, Record, describe_files, digest
+from simtune.store.records import SweepRecord
+from simtune.store.store import Store
+
+_SHOWN = {"cells", "finals", "metrics", "objectives", "overrides", "primary", "trials"}
 
 
-class _Attachments(Record):
+class _Report(Record):
+    shows: dict[str, str]
+    """For each sweep in it, the fingerprint of the record that it was made from."""
     files: dict[str, FileRecord]
 
+    @field_validator("files")
+    @classmethod
+    def _check_names(cls, files: dict[str, FileRecord]) -> dict[str, FileRecord]:
+        """The store may be someone else's, and these are read and written by name."""
+        if any(name.startswith("/") or ".." in name.split("/") for name in files):
+            raise ValueError("a file lies outside the report")
+        return files
 
-def keep_attachments(sweep: SweepFolder, source: Path) -> None:
-    """They take the place of any others."""
-    files, storage = describe_files(source), sweep.storage
-    storage.remove(sweep.path / "attachments")
-    for name in files:
-        storage.put(source / name, sweep.path / "attachments" / name)
-    storage.write_record(sweep.path / "attachments.json", _Attachments(files=files))
+
+class _Reports(Record):
+    reports: list[_Report]
 
 
-def attachments(sweep: SweepFolder) -> tuple[Path, dict[str, FileRecord]]:
-    """Their folder, and those of them that are whole in it."""
-    record = sweep.storage.read_record(sweep.path / "attachments.json", _Attachments)
-    folder, files = sweep.path / "attachments", record.files if record else {}
-    return folder, {n: f for n, f in files.items() if sweep.storage.fetch(folder / n, f.sha256)}
+Files = dict[str, tuple[Path, str]]
+"""By name, where each is on this machine, and its checksum."""
+
+
+def keep_report(store: Store, records: Sequence[SweepRecord], source: Path) -> None:
+    """With the first record's sweep, in place of one on the same records and of outdated ones."""
+    name, storage = records[0].name, store.storage
+    new = _Report(shows={r.name: _fingerprint(r) for r in records}, files=describe_files(source))
+    kept = [r for r in _reports(store, name) if r.shows != new.shows and _is_current(store, r)]
+    wanted = {_folder(store, name, report) for report in kept}
+    for folder in set(storage.children(store.sweep(name).path / "reports")) - wanted:
+        storage.remove(folder)
+    for file in new.files:
+        storage.put(source / file, _folder(store, name, new) / file)
+    storage.write_record(store.sweep(name).path / "reports.json", _Reports(reports=[*kept, new]))
+
+
+def current_reports(store: Store, record: SweepRecord) -> list[Files]:
+    """Those that were made from this very record, and are whole."""
+    found = []
+    for report in _reports(store, record.name):
+        folder = _folder(store, record.name, report)
+        if (
+            report.shows.get(record.name) == _fingerprint(record)
+            and _is_current(store, report)
+            and store.storage.fetch_files(folder, report.files)
+        ):
+            found.append({name: (folder / name, f.sha256) for name, f in report.files.items()})
+    return found
+
+
+def _fingerprint(record: SweepRecord) -> str:
+    return digest(record.model_dump_json(include=_SHOWN))
+
+
+def _is_current(store: Store, report: _Report) -> bool:
+    return all(
+        shown in map(_fingerprint, store.sweep(name).records())
+        for name, shown in report.shows.items()
+    )
+
+
+def _reports(store: Store, name: str) -> list[_Report]:
+    record = store.storage.read_record(store.sweep(name).path / "reports.json", _Reports)
+    return record.reports if record else []
+
+
+def _folder(store: Store, name: str, report: _Report) -> Path:
+    return store.sweep(name).path / "reports" / digest(report.shows)

@@ -7,19 +7,24 @@
 Only results use the metrics' plain names, so plotting one against another gives a paper's figure.
 """
 
+import itertools
 import json
-import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from simtune.store.files import digest
-from simtune.store.records import ModelRecord, SearchedRecord, SweepRecord
+from simtune.store.records import ModelRecord, RowRecord, SearchedRecord, SweepRecord
 from simtune.sweep.tree import flatten
+from simtune.tracking.attachments import Files
+from simtune.tracking.keys import keyed, legal_key, shortened
 
 _STATUS = {"done": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 # One for each curve, where the UI would give each point its own. This is Okabe and Ito's palette.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
+_MOST_IN_NAME, _MOST_IN_VALUE = 250, 6000
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,125 @@ class Run:
     name: str
     status: str
     tags: dict[str, str]
-    params: dict[str, str] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
+    trainings: list[str]
+    """The attempts that made its models. Like the next two, these are refs."""
+    scorings: list[str] = field(default_factory=list)
     curve_of: str | None = None
-    """An attempt's ref."""
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float | None] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
+    reports: Sequence[Files] = ()
+
+    @cached_property
+    def content(self) -> str:
+        """A checksum of what may change, apart from its files."""
+        return digest([self.status, self.tags, self.metrics, self.trainings, self.scorings])
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """The names of its artifacts, with checksums."""
+        files = {name: digest(json.dumps(document)) for name, document in self.documents.items()}
+        return files | {name: sha for report in self.reports for name, (_, sha) in report.items()}
 
 
-def legal_key(key: str) -> str:
-    return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", key)[:250]
+def planned_runs(
+    record: SweepRecord, driver_alive: bool, reports: Sequence[Files] = ()
+) -> Iterator[Run]:
+    """Parents come before their children."""
+    unfinished = "RUNNING" if driver_alive else "KILLED"
+    models = (*record.trials, *record.finals)
+    files = {key: name for model in models for key, name in model.files.items()}
+    common = {"overrides": shlex.join(record.overrides)}
+    about = {"kind": "sweep", "data_checksums": files or None}
+    yield Run(
+        identity="sweep",
+        parent=None,
+        name=shortened(record.name, _MOST_IN_NAME),
+        status=_STATUS.get(record.state, unfinished),
+        tags=_texts((about | common | {"mlflow.note.content": _description(record)}).items()),
+        trainings=[model.attempt for model in models if model.attempt],
+        scorings=[ref for model in models for row in model.rows for ref in row.attempts],
+        documents={"sweep.json": record.sweep},
+        reports=reports,
+    )
+    curves = {cell.name: cell.curve for cell in record.cells}
+    colours = dict(zip(dict.fromkeys(curves.values()), itertools.cycle(_COLOURS)))
+    for model in models:
+        if model.attempt is not None or model.error:
+            tags = common | {"cell": model.cell, "curve": curves[model.cell]}
+            run = _model_run(model, _STATUS.get(model.state, unfinished), tags)
+            yield run
+            if model.state == "done":
+                colour = {"mlflow.runColor": colours[curves[model.cell]]}
+                yield from _result_runs(model, run, tags | colour)
 
 
-def _texts(values: Mapping[str, Any]) -> dict[str, str]:
-    return {legal_key(key): _text(v)[:6000] for key, v in values.items() if v is not None}
+def _model_run(model: ModelRecord, status: str, tags: Mapping[str, Any]) -> Run:
+    own: dict[str, Any] = {"kind": "model", "state": model.state, "error": model.error or ""}
+    if isinstance(model, SearchedRecord):
+        own |= {"kind": "trial", "winner": model.winner, "pareto": model.pareto}
+    params = _params(model, {})
+    return Run(
+        identity=digest([model.key, model.cell, params]),
+        parent="sweep",
+        name=_name(model, None),
+        status=status,
+        tags=_tags(model, {**tags, **own}),
+        trainings=[model.attempt] if model.attempt else [],
+        curve_of=model.attempt,
+        params=params,
+        metrics=keyed((f"valid_{name}", value) for name, value in model.valid.items()),
+        documents={"config.json": model.settings},
+    )
+
+
+def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> Iterator[Run]:
+    by_latency: dict[float | None, dict[str, RowRecord]] = {}
+    for row in model.rows:
+        if row.split != "valid":
+            by_latency.setdefault(row.latency, {})[row.split] = row
+    for latency, rows in by_latency.items():
+        scorings = [ref for row in rows.values() for ref in row.attempts]
+        headline = rows.pop("test", None) or rows.popitem()[1]
+        apart = [(f"{s}/{name}", v) for s, row in rows.items() for name, v in row.metrics.items()]
+        metrics = keyed([*headline.metrics.items(), *apart])
+        defined = {name: value for name, value in metrics.items() if value is not None}
+        yield Run(
+            identity=digest([parent.identity, model.id, latency, defined]),
+            parent=parent.identity,
+            name=_name(model, latency),
+            status="FINISHED",
+            tags=_tags(model, {**tags, "kind": "result"}),
+            trainings=parent.trainings,
+            scorings=scorings,
+            params=_params(model, {} if latency is None else {"latency": latency}),
+            metrics=metrics,
+        )
+
+
+def _name(model: ModelRecord, latency: float | None) -> str:
+    which = f"trial {model.trial}" if isinstance(model, SearchedRecord) else f"seed {model.seed}"
+    at = "" if latency is None else f" latency {latency}"
+    return shortened(f"{model.cell} {which}{at}", _MOST_IN_NAME)
+
+
+def _params(model: ModelRecord, own: Mapping[str, Any]) -> dict[str, str]:
+    place = {"variant": model.variant, "seed": model.seed, **own}
+    if isinstance(model, SearchedRecord):
+        place["trial"] = model.trial
+    return _texts([*place.items(), *flatten(model.settings).items()])
+
+
+def _tags(model: ModelRecord, own: Mapping[str, Any]) -> dict[str, str]:
+    # The writer adds `code_version`, which no note may take.
+    made = {"model": model.id, "data_checksums": model.files or None, "code_version": None}
+    notes = [(topic, "; ".join(texts)) for topic, texts in model.notes.items()]
+    return _texts([*own.items(), *made.items(), *notes])
+
+
+def _texts(items: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    values = keyed(items).items()
+    return {key: shortened(_text(v), _MOST_IN_VALUE) for key, v in values if v is not None}
 
 
 def _text(value: Any) -> str:
@@ -51,78 +162,12 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _defined(metrics: Mapping[str, float | None], prefix: str = "") -> dict[str, float]:
-    return {legal_key(prefix + name): v for name, v in metrics.items() if v is not None}
-
-
-def planned_runs(record: SweepRecord, driver_alive: bool) -> Iterator[Run]:
-    """Parents come before their children."""
-    unfinished = "RUNNING" if driver_alive else "KILLED"
-    files = {key: name for m in (*record.trials, *record.finals) for key, name in m.files.items()}
-    about = {"kind": "sweep", "code_version": record.code, "data_checksums": files or None}
-    yield Run(
-        identity="sweep",
-        parent=None,
-        name=record.name,
-        status=_STATUS.get(record.state, unfinished),
-        tags=_texts(about | {"mlflow.note.content": _description(record)}),
-        documents={"sweep.json": record.sweep},
-    )
-    for model in (*record.trials, *record.finals):
-        if model.attempt is not None or model.error:
-            yield from _model_runs(record, model, _STATUS.get(model.state, unfinished))
-
-
-def _model_runs(record: SweepRecord, model: ModelRecord, status: str) -> Iterator[Run]:
-    cell = next(cell for cell in record.cells if cell.name == model.cell)
-    place = {"variant": model.variant, "seed": model.seed}
-    tags: dict[str, Any] = {topic: "; ".join(texts) for topic, texts in model.notes.items()}
-    tags |= {"cell": model.cell, "curve": cell.curve}
-    tags |= {"model": model.id, "code_version": record.code, "data_checksums": model.files or None}
-    own: dict[str, Any] = {"kind": "model", "state": model.state, "error": model.error or ""}
-    name = f"{model.cell} seed {model.seed}"
-    if isinstance(model, SearchedRecord):
-        name = f"{model.cell} trial {model.trial}"
-        place["trial"] = model.trial
-        own |= {"kind": "trial", "winner": model.winner, "pareto": model.pareto}
-    params = _texts(flatten(model.settings) | place)
-    run = Run(
-        identity=digest([model.key, model.cell, params]),
-        parent="sweep",
-        name=name,
-        status=status,
-        tags=_texts(tags | own),
-        params=params,
-        metrics=_defined(model.valid, "valid_"),
-        curve_of=model.attempt,
-        documents={"config.json": model.settings},
-    )
-    yield run
-    tests = [row for row in model.rows if row.split != "valid"] if model.state == "done" else []
-    curves = list(dict.fromkeys(cell.curve for cell in record.cells))
-    colour = _COLOURS[curves.index(cell.curve) % len(_COLOURS)]
-    for latency in dict.fromkeys(row.latency for row in tests):
-        rows = {row.split: row for row in tests if row.latency == latency}
-        headline = rows.pop("test", None) or rows.popitem()[1]
-        metrics = _defined(headline.metrics)
-        for split, row in rows.items():
-            metrics |= _defined(row.metrics, f"{split}/")
-        yield Run(
-            identity=digest([run.identity, model.id, latency, metrics]),
-            parent=run.identity,
-            name=name if latency is None else f"{name} latency {latency}",
-            status="FINISHED",
-            tags=_texts(tags | {"kind": "result", "mlflow.runColor": colour}),
-            params=params | _texts({"latency": latency}),
-            metrics=metrics,
-        )
-
-
 def _description(record: SweepRecord) -> str:
+    overridden = "**These runs were made with `--set`**: see their tag `overrides`.\n\n"
     return (
-        "Filter the runs by their `kind` tag:\n\n"
+        f"{overridden if record.overrides else ''}Filter the runs by their `kind` tag:\n\n"
         "- `tags.kind = 'result'`: a final model at one latency, with its **test** metrics "
-        f"({', '.join(f'`{name}`' for name in record.metrics)}).\n"
+        f"({', '.join(f'`{legal_key(name)}`' for name in record.metrics)}).\n"
         "- `tags.kind = 'model'`: a final model, with its curves and `valid_` metrics.\n"
         "- `tags.kind = 'trial'`: a search trial, likewise. A pruned one shows as killed."
     )

@@ -1,166 +1,187 @@
 """Make one MLflow experiment hold exactly the planned runs, sending only what has changed."""
 
+import itertools
+import json
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Sequence
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment as Found
 from mlflow.entities import Metric, Param, RunTag
 
-from simtune.store.files import FileRecord, digest
+from simtune.store.attempts import Point
 from simtune.store.store import Store
-from simtune.tracking.layout import Run, legal_key
+from simtune.tracking.artifacts import send_files
+from simtune.tracking.experiments import MARK, Experiment
+from simtune.tracking.held import CONTENT, CURVE, IDENTITY, PARENT, STORE, TAGS, Held
+from simtune.tracking.history import History
+from simtune.tracking.keys import keyed
+from simtune.tracking.layout import Run
 
-IDENTITY = "mlflow.simtune.identity"  # the UI hides tags with this prefix
-_ATTACHED = "mlflow.simtune.attached"
-_CURVE = "mlflow.simtune.curve"
-_CONTENT = "mlflow.simtune.content"
-_STORE = "mlflow.simtune.store"
-_PARENT = "mlflow.parentRunId"
-
-
-@dataclass
-class _Known:
-    """A run as MLflow has it."""
-
-    run_id: str
-    status: str
-    tags: dict[str, str]
-    metrics: dict[str, float] = field(default_factory=dict)
-    unchecked: set[str] = field(default_factory=set)
-    """Metrics of which an earlier writer may have sent more points than its tag says."""
+_MOST_FAILED_UPLOADS = 3
 
 
 class Mirror:
-    def __init__(
-        self, client: MlflowClient, store: Store, name: str, artifacts: str | None
-    ) -> None:
-        self._client, self._store = client, store
-        experiment = client.get_experiment_by_name(name)
-        self._tags: dict[str, str] = {} if experiment is None else dict(experiment.tags)
-        if experiment is None:
-            # Without this tag, the UI opens on its view for language-model traces.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            self._experiment = client.create_experiment(name, artifacts, kind)
-        else:
-            self._experiment = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(self._experiment)
-        self._known: dict[str, _Known] = {}
-        doubles, page = [], None
-        while page is None or page.token:
-            page = client.search_runs([self._experiment], page_token=page.token if page else None)
-            for run in page:
-                identity = run.data.tags.get(IDENTITY)
-                if identity and run.data.tags.get(_STORE, "") == store.id:
-                    info, data = run.info, run.data
-                    known = _Known(
-                        info.run_id, info.status, data.tags, data.metrics, set(data.metrics)
-                    )
-                    if self._known.setdefault(identity, known) is not known:
-                        doubles.append(known)
-        # A request to create a run is sent again when its answer is lost.
-        for known in doubles:
-            self._delete(known)
+    """`artifacts` is the root for a new experiment's files. None leaves that to MLflow."""
 
-    def update(self, runs: Iterable[Run], complete: bool) -> None:
-        """If the runs are `complete`, any others that simtune made are out of date, and go."""
-        planned = set()
-        for run in runs:
-            planned.add(run.identity)
-            self._update(run)
-        for identity in self._known.keys() - planned:
-            if complete:
-                self._delete(self._known.pop(identity))
-            elif self._known[identity].status == "RUNNING":
-                self._set_status(self._known[identity], "KILLED")
+    def __init__(self, store: Store, client: MlflowClient, artifacts: str | None) -> None:
+        self._client, self._store, self._artifacts = client, store, artifacts
+        self._history = History(store)
+        self._experiment = ""
+        self._tags: dict[str, str] = {}
+        self._held: dict[str, Held] = {}
 
-    def set_tags(self, tags: Mapping[str, str]) -> None:
-        """Those of the experiment."""
-        for key, value in tags.items():
+    def update(self, planned: Experiment) -> str | None:
+        """Returns what MLflow refused, which keeps nothing else out. An outage is raised."""
+        if not (self._experiment or self._open(planned)):
+            return None
+        refusal = None
+        for run in planned.runs:
+            try:
+                if run.parent is None or run.parent in self._held:
+                    self._update(run)
+            except Exception as error:
+                refusal = refusal or describe(error)
+                # This raises if the fault is not the run's, so that no outage is met for each.
+                self._client.set_experiment_tag(self._experiment, MARK, planned.mark)
+        for identity in self._held.keys() - {run.identity for run in planned.runs}:
+            if planned.complete:
+                self._delete(self._held.pop(identity))
+            elif self._held[identity].status == "RUNNING":
+                self._kill(self._held[identity])
+        for key, value in ({MARK: planned.mark} | planned.tags).items():
             if self._tags.get(key) != value:
                 self._client.set_experiment_tag(self._experiment, key, value)
                 self._tags[key] = value
+        # Last, since files go to another place, which may be out of reach for all of them.
+        held = ((self._held[r.identity], r) for r in planned.runs if r.identity in self._held)
+        failures = filter(None, (send_files(self._client, *each) for each in held))
+        failed = list(itertools.islice(failures, _MOST_FAILED_UPLOADS))
+        if refusal:
+            self._experiment, self._held = "", {}  # the next update must see what has arrived
+        return refusal or next(iter(failed), None)
 
-    def attach(self, identity: str, folder: Path, files: Mapping[str, FileRecord]) -> None:
-        """Log a folder's files as a run's artifacts, unless the run has these very files."""
-        known = self._known[identity]
-        content = digest({name: file.sha256 for name, file in files.items()})
-        if files and known.tags.get(_ATTACHED) != content:
-            for name in files:
-                below = name.rpartition("/")[0] or None
-                self._client.log_artifact(known.run_id, str(folder / name), below)
-            self._client.set_tag(known.run_id, _ATTACHED, content)
-            known.tags[_ATTACHED] = content
+    def _open(self, planned: Experiment) -> bool:
+        """No experiment is made for no runs."""
+        if found := find_experiment(self._client, planned.name, planned.mark, bool(planned.runs)):
+            self._experiment, self._tags = found.experiment_id, dict(found.tags)
+            self._read_runs()
+        elif planned.runs:
+            # A deleted experiment keeps its name, and restoring it would bring back all its runs.
+            names = (f"{planned.name} ({n})" if n > 1 else planned.name for n in itertools.count(1))
+            name = next(name for name in names if not self._client.get_experiment_by_name(name))
+            # Without its kind, the UI opens on the view for language-model traces.
+            self._tags = {MARK: planned.mark, "mlflow.experimentKind": "custom_model_development"}
+            self._experiment = self._client.create_experiment(name, self._artifacts, self._tags)
+        return bool(self._experiment)
+
+    def _read_runs(self) -> None:
+        doubles, page = [], None
+        while page is None or page.token:
+            token: str | None = page.token if page else None
+            page = self._client.search_runs([self._experiment], page_token=token)
+            for run in page:
+                info, tags, metrics = run.info, run.data.tags, run.data.metrics
+                if IDENTITY in tags and tags.get(STORE, "") == self._store.id:
+                    place = (info.run_id, info.status, info.artifact_uri)
+                    held = Held(*place, tags, info.start_time, metrics, set(metrics))
+                    if self._held.setdefault(tags[IDENTITY], held) is not held:
+                        doubles.append(held)
+        # A request to create a run is sent again when its answer is lost.
+        for held in doubles:
+            self._delete(held)
 
     def _update(self, run: Run) -> None:
-        known = self._known.get(run.identity)
-        parent = {_PARENT: self._known[run.parent].run_id} if run.parent else {}
-        tags = run.tags | parent
-        content = digest([run.status, tags, run.metrics, run.curve_of, run.documents])
-        if (
-            known
-            and known.tags.get(_CONTENT) == content
-            and known.status == run.status != "RUNNING"
-        ):
+        held, parent = self._held.get(run.identity), self._held.get(run.parent or "")
+        if held and held.has_values(run, parent) and not held.has_too_much(run):
             return
         curve = self._store.attempt(run.curve_of).curve() if run.curve_of else []
         # A resumed training keeps its first point, so another one means that it was rebuilt.
         origin = f"{curve[0].time}" if curve else ""
-        logged_origin, _, logged_step = (known.tags.get(_CURVE, "") if known else "").partition("@")
-        if known and origin and logged_origin not in ("", origin):
-            self._delete(known)
-            known, logged_step = None, ""
-        if known is None:
-            known = self._known[run.identity] = self._create(run, curve[0].time if curve else None)
+        sent_origin, _, sent_step = (held.tags.get(CURVE, "") if held else "").partition("@")
+        if held and (held.has_too_much(run) or (origin and sent_origin not in ("", origin))):
+            self._delete(self._held.pop(run.identity))
+            held, sent_step = None, ""
+        if held is None:
+            held = self._held[run.identity] = self._create(run)
 
-        fresh = [point for point in curve if point.step > int(logged_step or -1)]
+        fresh = [point for point in curve if point.step > int(sent_step or -1)]
+        try:
+            self._send_values(held, run, fresh)
+        finally:
+            self._send_status(held, run)
+        self._send_tags(held, run, parent, f"{origin}@{fresh[-1].step}" if fresh else None)
+
+    def _send_status(self, held: Held, run: Run) -> None:
+        """MLflow shows the time from start to end, so the end leaves out all pauses."""
+        if run.status != "RUNNING":
+            end = held.started + round(self._history.time(run)[1] * 1000)
+            self._client.set_terminated(held.run_id, run.status, end)
+        elif held.status != "RUNNING":
+            self._client.update_run(held.run_id, "RUNNING")
+        held.status = run.status
+
+    def _send_tags(self, held: Held, run: Run, parent: Held | None, curve: str | None) -> None:
+        code = self._history.code_version(run)
+        tags = run.tags | ({"code_version": code} if code else {})
+        for key in set(json.loads(held.tags.get(TAGS, "[]"))) & held.tags.keys() - tags.keys():
+            self._client.delete_tag(held.run_id, key)
+            del held.tags[key]
+        tags[TAGS] = json.dumps(sorted(tags), ensure_ascii=False)
+        tags |= {PARENT: parent.run_id} if parent else {}
+        # Last, so that an update that is cut short is sent again.
+        tags |= ({CURVE: curve} if curve else {}) | {CONTENT: run.content}
+        if changed := [RunTag(k, v) for k, v in tags.items() if held.tags.get(k) != v]:
+            self._client.log_batch(held.run_id, tags=changed)
+        held.tags |= tags
+
+    def _send_values(self, held: Held, run: Run, fresh: Sequence[Point]) -> None:
+        names = dict.fromkeys(name for point in fresh for name in point.metrics)
+        keys = {name: key for key, name in keyed(((n, n) for n in names), run.metrics).items()}
         metrics = [
-            Metric(legal_key(name), value, int(point.time * 1000), point.step)
+            Metric(keys[name], value, int(point.time * 1000), point.step)
             for point in fresh
             for name, value in point.metrics.items()
         ]
         # A step that was trained again has another time, so MLflow would keep both points.
-        doubtful = known.unchecked & {metric.key for metric in metrics}
-        history = (
-            m for key in doubtful for m in self._client.get_metric_history(known.run_id, key)
-        )
-        sent = {(metric.key, metric.step) for metric in history}
+        sent = {
+            (key, metric.step)
+            for key in held.unchecked.intersection(keys.values())
+            for metric in self._client.get_metric_history(held.run_id, key)
+        }
         metrics = [metric for metric in metrics if (metric.key, metric.step) not in sent]
+        values = {k: v for k, v in run.metrics.items() if v not in (None, held.metrics.get(k))}
         now = int(time.time() * 1000)
-        metrics += [
-            Metric(k, v, now, 0) for k, v in run.metrics.items() if known.metrics.get(k) != v
-        ]
-        params = [] if _CONTENT in known.tags else [Param(*item) for item in run.params.items()]
-        if metrics or params:
-            self._client.log_batch(known.run_id, metrics, params)
-        known.metrics |= run.metrics
-        if known.tags.get(_CONTENT) != content:
-            for name, document in run.documents.items():
-                self._client.log_dict(known.run_id, document, name)
-        self._set_status(known, run.status)
-        # Last, so that an update that is cut short is sent again.
-        tags |= {_CONTENT: content} | ({_CURVE: f"{origin}@{fresh[-1].step}"} if fresh else {})
-        if changed := [RunTag(k, v) for k, v in tags.items() if known.tags.get(k) != v]:
-            self._client.log_batch(known.run_id, tags=changed)
-        known.tags |= tags
+        metrics += [Metric(key, value, now, 0) for key, value in values.items()]
+        params = [] if CONTENT in held.tags else [Param(*item) for item in run.params.items()]
+        self._client.log_batch(held.run_id, metrics, params)
+        held.metrics |= values
 
-    def _create(self, run: Run, started: float | None) -> _Known:
-        tags = {IDENTITY: run.identity, _STORE: self._store.id, "mlflow.source.name": "simtune"}
-        start = None if started is None else int(started * 1000)
-        created = self._client.create_run(self._experiment, start, tags, run.name)
-        return _Known(created.info.run_id, "RUNNING", tags)
+    def _create(self, run: Run) -> Held:
+        tags = {IDENTITY: run.identity, STORE: self._store.id, "mlflow.source.name": "simtune"}
+        start = int((self._history.time(run)[0] or time.time()) * 1000)
+        info = self._client.create_run(self._experiment, start, tags, run.name).info
+        return Held(info.run_id, "RUNNING", info.artifact_uri, tags, start)
 
-    def _delete(self, known: _Known) -> None:
-        if known.status == "RUNNING":
-            self._set_status(known, "KILLED")
-        self._client.delete_run(known.run_id)
+    def _delete(self, held: Held) -> None:
+        if held.status == "RUNNING":
+            self._kill(held)
+        self._client.delete_run(held.run_id)
 
-    def _set_status(self, known: _Known, status: str) -> None:
-        if status != known.status:
-            if status == "RUNNING":
-                self._client.update_run(known.run_id, status)
-            else:
-                self._client.set_terminated(known.run_id, status)
-            known.status = status
+    def _kill(self, held: Held) -> None:
+        """How long a run worked that is no longer planned is unknown, so it gets no end."""
+        self._client.update_run(held.run_id, "KILLED")
+        held.status = "KILLED"
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def find_experiment(client: MlflowClient, name: str, mark: str, adopt: bool) -> Found | None:
+    """With `adopt`, one of that name will do that is not another sweep's."""
+    marked = client.search_experiments(filter_string=f"tags.`{MARK}` = '{mark}'")
+    named = client.get_experiment_by_name(name) if adopt and not marked else None
+    if named and named.lifecycle_stage == "active" and MARK not in named.tags:
+        return named
+    return min(marked, key=lambda each: (each.name != name, each.experiment_id), default=None)

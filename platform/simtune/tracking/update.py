@@ -1,39 +1,72 @@
 """What commands call to bring MLflow up to date."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from simtune.credentials import public_address
 from simtune.store.heartbeat import has_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.tracking.attachments import keep_attachments
-from simtune.tracking.embedded import is_in_step
-from simtune.tracking.process import Tracker, recorded_uri, would_lend_login
+from simtune.tracking.attachments import keep_report
+from simtune.tracking.destination import Destination
+from simtune.tracking.in_step import not_in_step
+from simtune.tracking.process import Tracker
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    uri: str
+    error: str | None
 
 
 @contextlib.contextmanager
 def tracked(store: Store, sweep: Sweep, idle: bool, warn: Callable[[str], None]) -> Iterator[None]:
     """Follow a run, whose first record is written. One that is `idle` will build nothing."""
-    if idle and not sweep.tracking_uri and is_in_step(store, store.read_sweep(sweep.name)):
+    destination = Destination.of_sweep(store, sweep)
+    if idle and not not_in_step(store, [sweep.name], destination):
         yield
         return
-    tracker = Tracker(store, sweep.name, sweep.tracking_uri)
+    tracker = Tracker(store, [sweep.name], destination, follow=not idle)
     try:
         yield
     finally:
-        if problem := tracker.close():
+        for problem in tracker.close().values():
             warn(problem)
 
 
-def attach(store: Store, record: SweepRecord, folder: Path) -> str | None:
-    """Log a folder's files to a sweep's run. Returns what went wrong, if anything did."""
-    sweep, uri = store.sweep(record.name), recorded_uri(store, record)
-    keep_attachments(sweep, folder)
-    if would_lend_login(store, uri):
-        return (
-            f"your MLflow login was not sent to {uri}, which the store names; `simtune sync` does"
-        )
-    # The writer of a running sweep sends them itself.
-    return None if has_driver(sweep) else Tracker(store, record.name, uri).close()
+def sync(store: Store, names: Sequence[str], uri: str | None) -> list[Outcome]:
+    """To `uri`, or else each record to the MLflow that it last used. Each gets one writer."""
+    wanted: dict[str, tuple[Destination, dict[str, None]]] = {}
+    for shown in map(store.read_sweep, names):
+        for record in store.sweep(shown.name).records():
+            given = uri and Destination(uri, named=True, takes_all=True)
+            destination = given or Destination.of_record(store, record)
+            wanted.setdefault(destination.uri, (destination, {}))[1][record.name] = None
+    outcomes = []
+    for destination, sweeps in wanted.values():
+        busy = "it is running, and its driver writes to MLflow; sync it later"
+        problems = {name: busy for name in sweeps if has_driver(store.sweep(name))}
+        problems |= _send(store, [name for name in sweeps if name not in problems], destination)
+        address = public_address(destination.uri)
+        outcomes += [Outcome(name, address, problems.get(name)) for name in sweeps]
+    return outcomes
+
+
+def attach(
+    store: Store, record: SweepRecord, folder: Path, others: Sequence[SweepRecord] = ()
+) -> str | None:
+    """Log a report on a record, and on any `others`, to its run. Returns what went wrong."""
+    keep_report(store, [record, *others], folder)
+    # The writer of a running sweep sends it itself.
+    if has_driver(store.sweep(record.name)):
+        return None
+    return _send(store, [record.name], Destination.of_record(store, record)).get(record.name)
+
+
+def _send(store: Store, names: list[str], destination: Destination) -> dict[str, str]:
+    names = not_in_step(store, names, destination)
+    return Tracker(store, names, destination).close() if names else {}

@@ -8,37 +8,42 @@ from collections.abc import Sequence
 from typing import Any
 
 from simtune.store.records import SweepRecord
-from simtune.tracking.layout import legal_key
+from simtune.tracking.keys import legal_key
 
 VIEW_TAG = "mlflow.sharedViewState."
 VIEWS = {"result": "Test results", "model": "Final models", "trial": "Search trials"}
-_MOST_COLUMNS = 12  # of each sort; a tag holds 5,000 characters
+_MOST_COLUMNS = 12  # of each sort
+_MOST_CHARACTERS = 5000
 
 
 def view_tags(record: SweepRecord) -> dict[str, str]:
-    """A view for each kind of run that the sweep has."""
-    metrics = [
-        legal_key(name)
-        for name, metric in record.metrics.items()
-        if not (metric.footnote or metric.table)
-    ]
-    metrics = metrics[:_MOST_COLUMNS]
-    valid = [f"valid_{name}" for name in metrics]
-    searched = list(dict.fromkeys(legal_key(key) for t in record.trials for key in t.params))
+    """A view for each kind of run that the sweep has. Long names leave room for fewer columns."""
+    for columns in range(_MOST_COLUMNS, 0, -1):
+        views = _views(record, columns)
+        if all(len(view) <= _MOST_CHARACTERS for view in views.values()):
+            break
+    return {VIEW_TAG + kind: view for kind, view in views.items()}
+
+
+def _views(record: SweepRecord, columns: int) -> dict[str, str]:
+    names = [name for name, m in record.metrics.items() if not (m.footnote or m.table)][:columns]
+    metrics = [legal_key(name) for name in names]
+    valid = [legal_key(f"valid_{name}") for name in names]
     latency = next((legal_key(name) for name, m in record.metrics.items() if m.latency), None)
     figures = [_scatter(latency, name) for name in metrics[:4] if latency and name != latency]
+    tags = ["overrides"] if record.overrides else []
     views = {
-        "result": _view("result", metrics, ["variant", "latency"], figures),
-        "model": _view("model", valid, ["variant", "seed"], []),
+        "result": _view("result", metrics, ["variant", "latency"], tags, figures),
+        "model": _view("model", valid, ["variant", "seed"], tags, []),
     }
     if record.trials:
-        objectives = [f"valid_{legal_key(name)}" for name in record.objectives]
-        searched = searched[:_MOST_COLUMNS]
+        objectives = [legal_key(f"valid_{name}") for name in record.objectives][:columns]
+        keys = dict.fromkeys(key for trial in record.trials for key in trial.params)
+        searched = [legal_key(key) for key in keys][:columns]
         parallel = {"type": "PARALLEL", "selectedParams": searched, "selectedMetrics": objectives}
-        views["trial"] = _view(
-            "trial", list(dict.fromkeys(objectives + valid)), searched, [parallel]
-        )
-    return {VIEW_TAG + kind: view for kind, view in views.items()}
+        shown = list(dict.fromkeys(objectives + valid))
+        views["trial"] = _view("trial", shown, searched, tags, [parallel])
+    return views
 
 
 def _scatter(x: str, y: str) -> dict[str, Any]:
@@ -47,7 +52,11 @@ def _scatter(x: str, y: str) -> dict[str, Any]:
 
 
 def _view(
-    kind: str, metrics: Sequence[str], params: Sequence[str], charts: Sequence[dict[str, Any]]
+    kind: str,
+    metrics: Sequence[str],
+    params: Sequence[str],
+    tags: Sequence[str],
+    charts: Sequence[dict[str, Any]],
 ) -> str:
     state: dict[str, Any] = {
         "searchFilter": f"tags.kind = '{kind}'",
@@ -57,6 +66,7 @@ def _view(
         "selectedColumns": [
             *(f"metrics.`{m}`" for m in metrics),
             *(f"params.`{p}`" for p in params),
+            *(f"tags.`{t}`" for t in tags),
         ],
         "runsHiddenMode": "SHOW_ALL",
     }

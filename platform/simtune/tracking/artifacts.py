@@ -1,0 +1,56 @@
+"""Send a run's files to where its experiment keeps them."""
+
+import json
+import shutil
+import tempfile
+import urllib.parse
+from pathlib import Path
+
+from mlflow import MlflowClient
+
+from simtune.credentials import public_address
+from simtune.store.files import digest
+from simtune.tracking.destination import origin
+from simtune.tracking.held import FILES, REPORTS, Held, report_marks
+from simtune.tracking.layout import Run
+
+
+def send_files(client: MlflowClient, held: Held, run: Run) -> str | None:
+    """Returns why they could not be sent, if so."""
+    if held.has_files(run, look=not client.tracking_uri.startswith("http")):
+        return None
+    place = public_address(held.artifacts).removesuffix(f"/{held.run_id}/artifacts")
+    if _leads_elsewhere(held.artifacts, client.tracking_uri):
+        return f"it has the runs, but no file was sent to {place}, which is another server"
+    # First, so that a report that arrives in part is also known to be there.
+    _set_tag(client, held, REPORTS, " ".join(report_marks(run)))
+    with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
+        for name, document in run.documents.items():
+            text = json.dumps(document, ensure_ascii=False, indent=2)
+            Path(scratch, name).write_text(text, encoding="utf-8")
+        for report in run.reports:
+            for name, (path, _) in report.items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, Path(scratch, name))
+        try:
+            client.log_artifacts(held.run_id, scratch)
+        except Exception as error:
+            return f"it has the runs, but {place} takes no files: {error}"
+    _set_tag(client, held, FILES, digest(run.files))
+    return None
+
+
+def _leads_elsewhere(artifacts: str, tracking: str) -> bool:
+    """Anyone can make an experiment, and MLflow sends the login to any web address in one."""
+    parts = urllib.parse.urlsplit(artifacts)
+    if parts.scheme == "mlflow-artifacts" and parts.netloc:
+        parts = parts._replace(scheme=origin(tracking)[0])
+    elif parts.scheme not in ("http", "https"):
+        return parts.scheme in ("runs", "models")  # these stand for any other address
+    return origin(parts.geturl()) != origin(tracking)
+
+
+def _set_tag(client: MlflowClient, held: Held, key: str, value: str) -> None:
+    if held.tags.get(key, "") != value:
+        client.set_tag(held.run_id, key, value)
+        held.tags[key] = value
