@@ -44,6 +44,7 @@ def world(tmp_path_factory):
     files = small_corpus(home, PAIRS)["test"]
     (home / "labels").write_text("".join(f"{'' if f is None else int(f)}\n" for f in LABELS))
     data = TOY | {
+        "overlap": "keep",
         "valid": files,
         "test": files | {"labels": str(home / "labels"), "translation": files["target"]},
     }

@@ -94,7 +94,7 @@ def test_mlqe_pe_has_its_published_rows():
 
 def test_mlqe_pe_is_not_scored_on_what_it_trains_on():
     data = {"corpus": "mlqe-pe", "source": "ro", "target": "en"}
-    with pytest.raises(InputError, match="train split is scored too"):
+    with pytest.raises(InputError, match="7,000 of its 7,000 sources overlap with the training"):
         graph({"data": data | {"test": {"corpus": "mlqe-pe", "split": "train"}}})
 
 

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import tempfile
 import unicodedata
 from pathlib import Path
@@ -22,20 +23,26 @@ from simtune.sweep.load import Sweep
 from simtune_trainables.data.combined import Reading
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import ParallelText, text_stage
-from simtune_trainables.data.settings import Data
-from simtune_trainables.data.text import normalise, read_lines
+from simtune_trainables.data.settings import Data, Split
+from simtune_trainables.data.text import decode_lines, normalise, read_lines, read_sides
 from translation.stages import TOY, Builder, real_corpus
 
 PAIRS = [("Ein Bär läuft.", "A bear runs."), ('"Na", sagt B&Q.', '"Well, says B&Q <3'), ("NA", "")]
 
+SIDES = ("source", "target")
 
-def load(folder, split, source="de", target="en", **more):
-    """The rows and the notes of a test set, checked as a sweep checks it."""
+
+def data_with(folder, split, source="de", target="en", **more):
     data = {"source": source, "target": target, "test": split, **more}
-    other = folder / "other.txt"
-    other.write_text("x\n")
-    data |= {name: {"source": str(other), "target": str(other)} for name in ("train", "valid")}
-    sweep = Sweep({"trainable": "kd_simt", "config": {"data": data}})
+    for name in ("train", "valid"):
+        sides = {side: write(folder, f"{name}.{side}", f"{name}{side}\n") for side in SIDES}
+        data = {name: sides} | data
+    return data
+
+
+def load(folder, *split, **more):
+    """The rows and the notes of a test set, checked as a sweep checks it."""
+    sweep = Sweep({"trainable": "kd_simt", "config": {"data": data_with(folder, *split, **more)}})
     # As `show --sweep` gives them back, with every default written out.
     settings = Data.model_validate(sweep.model(sweep.cells[0].config).settings["data"])
     builder = Builder(folder)
@@ -82,6 +89,14 @@ def xml(sources, **references):
     return f'{head}\n<dataset><doc id="d">{"".join(parts)}</doc>{suite}</dataset>\n'
 
 
+def tmx(pairs, source="de-DE"):
+    """With a unit that is no pair, and with the markup that translation tools leave."""
+    variant = '<tuv xml:lang="{}"><note>no</note><seg><bpt>&lt;b></bpt>{}</seg></tuv>\n'.format
+    units = [variant("EN", escape(t)) + variant(source, f"<hi>{escape(s)}</hi>") for s, t in pairs]
+    body = "".join(f"<tu>{unit}</tu>\n" for unit in [*units, variant(source, "alone")])
+    return f'<?xml version="1.0"?>\n<!DOCTYPE tmx SYSTEM "t.dtd"><tmx><body>{body}</body></tmx>\n'
+
+
 def spreadsheet(rows, **options):
     text = io.StringIO()
     csv.writer(text, "excel-tab", **options).writerows(rows)
@@ -89,6 +104,8 @@ def spreadsheet(rows, **options):
 
 
 DE, EN = zip(*PAIRS, strict=True)
+# A reference that is there takes the place of one that is missing.
+WITH_XYZ = [(*PAIRS[0], "x"), (*PAIRS[1], "y"), ("NA", "z", "")]
 HUGGING_FACE = [{"id": 7, "translation": {"en": en, "de": de}} for de, en in PAIRS]
 FORMS = {
     "numbered": ("a.txt", tsv((en, "x", de) for de, en in PAIRS), {"columns": [3, 1]}),
@@ -103,6 +120,17 @@ FORMS = {
     "nested": ("a.jsonl", jsonl(HUGGING_FACE), {}),
     "flat": ("a.json", jsonl({"s": s, "t": t or None} for s, t in PAIRS), {"columns": ["s", "t"]}),
     "xml": ("a.xml", xml(DE, A=EN), {}),
+    "tmx": ("a.tmx", tmx(PAIRS), {}),
+    "array": ("a.json", json.dumps(HUGGING_FACE, indent=1, ensure_ascii=False), {}),
+    "title, names": ("a.tsv", "My corpus\n\n" + tsv([("de", "en"), *PAIRS]), {}),
+    **{
+        name: ("a.tsv", above + tsv(PAIRS), {"columns": [1, 2], "header": True})
+        for name, above in [
+            ("title", "My corpus\n"),
+            ("padded title", "My corpus\t\n"),
+            ("title, header", "My corpus\t\nGerman\tEnglish\n"),
+        ]
+    },
 }
 HABITS = {
     "clean": lambda text: text,
@@ -130,7 +158,7 @@ def test_sgm_with_several_references_in_one_file(tmp_path, quoting):
         source = write(tmp_path, f"{number}.de.sgm", habit(sgm(DE, kind="srcset", escape=quoting)))
         target = write(tmp_path, f"{number}.en.SGM", habit(sgm(EN, "xyz", escape=quoting)))
         rows, _ = load(tmp_path, {"source": source, "target": target})
-        assert rows == list(zip(DE, EN, "xyz", strict=True))
+        assert rows == WITH_XYZ
     with pytest.raises(InputError, match="holds 2 versions"):
         read_lines(Path(target))
 
@@ -143,7 +171,7 @@ def test_parquet(tmp_path):
 
 def test_xml_gives_all_translators_or_those_asked_for(tmp_path):
     file = write(tmp_path, "a.xml", xml(DE, B="xyz", A=EN))
-    assert load(tmp_path, {"file": file})[0] == list(zip(DE, EN, "xyz", strict=True))
+    assert load(tmp_path, {"file": file})[0] == WITH_XYZ
     assert load(tmp_path, {"file": file, "translators": "B"})[0] == list(
         zip(DE, "xyz", strict=True)
     )
@@ -166,6 +194,7 @@ def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix):
             list(read_lines(Path(write(tmp_path, f"{number}.{suffix}", damaged))))
 
 
+LFS = "version https://git-lfs.github.com/spec/v1\noid sha256:cd\nsize 45007\n"
 NUMBERS = {"columns": [1, 2]}
 REFUSED = {
     "stray tab": ("a.tsv", "a\tb\nc\td\te\n", NUMBERS, r"a.tsv:2: 3 columns, where line 1 has 2"),
@@ -184,8 +213,21 @@ REFUSED = {
     "long line": ("a.tsv", "a\tb\n" + "x" * 2**21, NUMBERS, "a.tsv:2: a line may have 1 MiB"),
     "csv": ("a.csv", "a,b\n", NUMBERS, "save a table as TSV"),
     "archive": ("a.tar.gz", "x", NUMBERS, "unpack it"),
-    "array": ("a.json", '[\n{"de": "a"}\n]', {}, "a.json:1: not JSON"),
-    "list": ("a.jsonl", '["a", "b"]', {}, "a.jsonl:1: not an object"),
+    "array": ("a.json", '[\n{"de": "a",}\n]', {}, "a.json:2: not JSON"),
+    "item": ("a.json", '[\n{"de": "a"}\n]', {}, "a.json, item 1: no field en"),
+    "list": ("a.jsonl", '["a", "b"]', {}, "a.jsonl, item 1: not an object"),
+    "sources": ("a.jsonl", '{"de": ["a", "b"], "en": "c"}', {}, "de is not valid text"),
+    "languages": ("a.tsv", "Deutsch\tEnglish text\na\tb\n", NUMBERS, "looks like a header"),
+    "labels": ("a.tsv", "Satz\tÜbersetzung\n" + "a.\tb.\n" * 3, NUMBERS, "looks like a header"),
+    "padded title": ("a.tsv", "My corpus\t\na\tb\n", NUMBERS, "a.tsv:1: .* or a title"),
+    "cut tmx": ("a.tmx", tmx(PAIRS)[:-9], {}, "not valid XML"),
+    "other tmx": ("a.tmx", tmx(PAIRS, "fr"), {}, "no unit with both de and en: it has EN, fr"),
+    "entities": ("a.tmx", '<!DOCTYPE tmx [<!ENTITY a "b">]><tmx/>', {}, "defines entities"),
+    "tmx as xml": ("a.xml", tmx(PAIRS), {}, "rename it to end in .tmx"),
+    **{
+        f"pointer {name}": (name, LFS, {}, "is a Git LFS pointer")
+        for name in ("a.tsv", "a.tsv.gz", "a.parquet", "a.json", "a.tmx", "a.xml")
+    },
     "field": ("a.jsonl", '{"de": "", "en": ""}\n{"de": ""}', {}, "a.jsonl:2: no field en"),
     "number": ("a.jsonl", '{"de": 1, "en": "b"}', {}, "de is not valid text"),
     "surrogate": ("a.jsonl", '{"de": "\\ud800", "en": "b"}', {}, "de is not valid text"),
@@ -193,7 +235,9 @@ REFUSED = {
     "parquet": ("a.parquet", "text", {}, "cannot be read as Parquet"),
     "cut xml": ("a.xml", xml(DE, A=EN)[:-20], {}, "not valid XML"),
     "direction": ("a.xml", xml(DE, A=EN).replace('"de"', '"fr"'), {}, "it has fr to en"),
-    "gap": ("a.xml", xml(DE, A=EN, B="xy"), {}, "translator B has not exactly the segments"),
+    "gap": ("a.xml", xml(DE, A=EN, B="xy"), {"translators": "B"}, "segment 3 .* no reference"),
+    "surplus": ("a.xml", xml(DE, A=EN, B="wxyz"), {}, "translator B has segments that the"),
+    "translator": ("a.xml", xml(DE, A=EN), {"translators": "C"}, "no translator C; .* some of A"),
 }
 
 
@@ -213,8 +257,12 @@ def test_a_file_that_could_be_misread_is_refused_with_its_place(tmp_path, fault)
         ("b.sgm", "plain\n", "has no <seg>"),
         ("b.xml", xml(DE, A=EN), "holds both sides, as {file: FILE}"),
         ("b.jsonl", jsonl(HUGGING_FACE), "holds both sides; give it once"),
+        ("b.tmx", tmx(PAIRS), "holds both sides; give it once"),
+        ("b.txt", tmx(PAIRS), "holds SGM or XML"),
+        ("b.txt", sgm(EN), "holds SGM or XML"),
+        ("b.txt", LFS, "Git LFS pointer.*git lfs pull"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_sides_that_could_be_misread_are_refused(tmp_path, name, content, message):
     sides = {"source": write(tmp_path, "a.sgm", sgm(DE)), "target": write(tmp_path, name, content)}
@@ -237,6 +285,8 @@ def test_any_sentences_come_back_from_any_form(pairs):
         Reading("tsv", languages, (1, 2), quoted=True): spreadsheet(pairs),
         Reading("jsonl", languages): jsonl({"de": s, "en": t} for s, t in pairs),
         Reading("xml", languages): xml(de, A=en),
+        Reading("tmx", languages): tmx(pairs),
+        Reading("jsonl", languages, languages): json.dumps([{"de": s, "en": t} for s, t in pairs]),
     }
     with tempfile.TemporaryDirectory() as folder:
         for reading, content in forms.items():
@@ -250,7 +300,8 @@ PIECES += ["<seg>", "</seg>", "<seg/>", "<refset>", "</refset>", '<src lang="de"
 
 
 @given(
-    st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["tsv", "jsonl", "xml", "sgm"])
+    st.lists(st.sampled_from(PIECES)).map("".join),
+    st.sampled_from(["tsv", "jsonl", "xml", "tmx", "sgm"]),
 )
 def test_any_content_is_read_or_refused_by_name(content, kind):
     with tempfile.TemporaryDirectory() as folder:
@@ -262,19 +313,79 @@ def test_any_content_is_read_or_refused_by_name(content, kind):
             assert str(error).startswith(str(path))
 
 
-def test_text_that_is_already_split_is_kept_and_noted(tmp_path):
-    file = write(tmp_path, "a.tsv", "Ein B@@ är .\tA be@@ ar .\n")
-    rows, notes = load(tmp_path, {"file": file} | NUMBERS)
-    assert "split with @@" in notes["warning"] and "tokenised" in notes["text"]
-    given, notes = load(tmp_path, {"file": file} | NUMBERS, subwords="given")
-    assert rows == given == [("Ein B@@ är .", "A be@@ ar .")] and list(notes) == ["text"]
+def test_references_may_be_listed_and_may_have_gaps(tmp_path):
+    expected = [("a", "A", "x"), ("b", "B", ""), ("c", "z", "")]
+    lists = {"a": ["A", "x"], "b": "B", "c": [None, "z"]}
+    records = write(tmp_path, "a.jsonl", jsonl({"de": s, "en": t} for s, t in lists.items()))
+    assert load(tmp_path, {"file": records})[0] == expected
+    targets = [write(tmp_path, "A", "A\nB\n\n"), write(tmp_path, "B", "x\n\nz\n")]
+    sides = {"source": write(tmp_path, "s", "a\nb\nc\n"), "target": targets}
+    assert load(tmp_path, sides)[0] == expected
+    documents = (
+        xml("ab", A="AB", B="x").replace("</dataset>", "")
+        + xml("c", **{"": "z"}).partition("<dataset>")[2]
+    )
+    assert load(tmp_path, {"file": write(tmp_path, "a.xml", documents)})[0] == expected
+
+
+def test_tmx_in_utf_16_and_json_on_one_long_line(tmp_path):
+    assert (
+        load(tmp_path, {"file": write(tmp_path, "a.tmx", tmx(PAIRS).encode("utf-16"))})[0] == PAIRS
+    )
+    content = json.dumps([record | {"note": "x" * 2**19} for record in HUGGING_FACE])
+    assert load(tmp_path, {"file": write(tmp_path, "a.json", content)})[0] == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "limit"),
+    [
+        ("a.sgm", "", "128 MiB"),
+        ("a.xml", "", "128 MiB"),
+        ("a.json", "[", "128 MiB"),
+        ("a.tmx", "<tmx>", "16 MiB"),
+    ],
+)
+def test_what_unpacks_to_far_too_much_is_refused_early(tmp_path, name, start, limit):
+    """The damage at its end is never reached."""
+    content = gzip.compress(start.encode()) + gzip.compress(b" " * 2**20) * 130 + b"damaged"
+    file = write(tmp_path, f"{name}.gz", content)
+    with pytest.raises(InputError, match=limit):
+        load(tmp_path, {"source": file, "target": []} if "sgm" in name else {"file": file})
+
+
+def test_an_endless_line_on_a_stream_is_not_read_whole():
+    stream = io.BytesIO(b"good\n" + b"x" * 2**22)
+    with pytest.raises(InputError, match="standard input:2: a line may have 1 MiB"):
+        list(decode_lines(stream, "standard input"))
+    assert stream.tell() < 2**21
+
+
+def test_pipes_are_read(tmp_path):
+    read, written = os.pipe()
+    os.write(written, b"A\nB\n\n")
+    os.close(written)
+    files = [(Path(write(tmp_path, "s", "a\nb")), "source"), (Path(f"/dev/fd/{read}"), "output")]
+    assert read_sides(files) == [["a", "b"], ["A", "B"]]
+    os.close(read)
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
+    sides = {"source": write(tmp_path, "s", "a\nb\n"), "target": write(tmp_path, "t", "A\nB\n")}
+    assert len(load(tmp_path, sides)[0]) == 2
+    before = (tmp_path / "t").stat()
+    os.utime(write(tmp_path, "t", "A B\n"), ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InputError, match="unequal length"):
+        load(tmp_path, sides)
 
 
 def test_test_sentences_that_were_trained_on_are_reported(tmp_path):
     train = {"file": write(tmp_path, "train.tsv", tsv([*PAIRS, ("", "x")]))} | NUMBERS
     rows = [("Neu", "New"), ("Ein  Ba\u0308r läuft.", "A bear walks."), ("", "y"), PAIRS[1]]
     test = {"file": write(tmp_path, "test.tsv", tsv(rows))} | NUMBERS
-    data, builder = Data.model_validate(TOY | {"train": train, "test": test}), Builder(tmp_path)
+    data, builder = (
+        Data.model_validate(TOY | {"train": train, "test": test, "overlap": "keep"}),
+        Builder(tmp_path),
+    )
 
     def notes(name, split):
         [stage] = overlap_stages(name, split, data)
@@ -324,6 +435,8 @@ def test_real_corpora_load_as_they_are(tmp_path, monkeypatch, corpus, split, len
     rows, notes = load(tmp_path, split, source="is")
     assert (len(rows), len(rows[0]), notes) == (length, 1 + len(split.get("target", [1])), {})
     assert all(map(all, rows))
+    # Nothing in them is taken for a toolkit's mark.
+    assert not Data.model_validate(data_with(tmp_path, split, "is")).facts(Split(**split)).settings
 
 
 def named(folder, corpus, source):
@@ -356,8 +469,8 @@ SGM = '<refset><doc docid="d"><seg id="1">{}</seg></doc></refset>'
 def test_a_link_is_read_by_its_own_suffix(tmp_path):
     """As in the caches of Hugging Face and DVC, whose files are named by their hashes."""
     (tmp_path / "a.sgm").symlink_to(write(tmp_path, "0f3a", SGM.format("one")))
-    link = str(tmp_path / "a.sgm")
-    assert load(tmp_path, {"source": link, "target": link})[0] == [("one", "one")]
+    sides = {"source": str(tmp_path / "a.sgm"), "target": write(tmp_path, "b", "two")}
+    assert load(tmp_path, sides)[0] == [("one", "two")]
 
 
 def test_sgm_decodes_whole_references_once_and_leaves_bare_ampersands(tmp_path):

@@ -58,4 +58,5 @@ def small_corpus(folder, pairs):
     for index, name in enumerate(("source", "target")):
         (folder / name).write_text("".join(f"{pair[index]}\n" for pair in pairs), "utf-8")
     files = {"source": str(folder / "source"), "target": str(folder / "target")}
-    return {"source": "de", "target": "en", "train": files, "valid": files, "test": files}
+    splits = dict.fromkeys(("train", "valid", "test"), files)
+    return {"source": "de", "target": "en", **splits, "overlap": "keep"}

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.attribution.settings import AttributionSettings, EvaluateAttribution
-from simtune_trainables.data.parallel import corpus_settings, text_stage
+from simtune_trainables.data.parallel import corpus_settings, text_stage, validation_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.kd_simt.recipe import KDSiMT, training_stage
 from simtune_trainables.metrics.catalogue import METRICS
@@ -47,7 +47,7 @@ def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage
     data, inline, train = settings.data, settings.base.kd_simt, settings.train
     text = text_stage(data.training, data)
     inputs: dict[str, Stage | Code] = {"base": base, "train": text}
-    inputs["valid"] = text_stage(data.validation, data)
+    inputs["valid"] = validation_stage(data)
     if inline and (base.inputs["train"], corpus_settings(inline.data)) == (
         text,
         corpus_settings(data),

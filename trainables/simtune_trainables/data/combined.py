@@ -1,13 +1,14 @@
 """A split whose sides are all in one file."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from simtune.recipe import InputError
 from simtune_trainables.data.files import content_suffix
-from simtune_trainables.data.tabular import jsonl_rows, parquet_rows, tsv_rows
+from simtune_trainables.data.records import json_rows, parquet_rows
+from simtune_trainables.data.tabular import rows_above, tsv_rows
+from simtune_trainables.data.tmx import tmx_rows
 from simtune_trainables.data.wmt_xml import xml_rows
 
 _FORMATS = {
@@ -15,6 +16,7 @@ _FORMATS = {
     ".json": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
+    ".tmx": "tmx",
     ".xml": "xml",
 }
 
@@ -40,6 +42,8 @@ class Reading:
         columns = self.columns or self.languages
         if self.format == "xml":
             return xml_rows(path, self.languages, self.translators)
+        if self.format == "tmx":
+            return tmx_rows(path, self.languages)
         if columns[0] in columns[1:]:
             raise InputError(
                 f"{path}: column {columns[0]} would be both source and reference; name a column "
@@ -47,15 +51,9 @@ class Reading:
             )
         if self.format == "tsv":
             return tsv_rows(path, columns, self.header, self.quoted, self.languages)
-        return (jsonl_rows if self.format == "jsonl" else parquet_rows)(path, columns)
+        return (json_rows if self.format == "jsonl" else parquet_rows)(path, columns)
 
-    def length(self, path: Path) -> int:
-        """The number of rows, or an error if any is faulty."""
-        return _count_rows(self, path, path.stat().st_mtime_ns, path.stat().st_size)
-
-
-@functools.cache
-def _count_rows(reading: Reading, path: Path, modified: int, size: int) -> int:
-    if count := sum(1 for _ in reading.rows(path)):
-        return count
-    raise InputError(f"{path} is empty; give a file with one pair in each row")
+    def has_title(self, path: Path) -> bool:
+        """Whether more than a header stands above the pairs."""
+        columns = self.columns or self.languages
+        return self.format == "tsv" and rows_above(path, columns, self.header, self.languages) > 1

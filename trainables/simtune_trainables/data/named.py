@@ -1,12 +1,12 @@
 """Corpora that a sweep can ask for by name."""
 
-import functools
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from simtune.recipe import Download, InputError
+from simtune.stored import checksum
+from simtune_trainables.data import toy
 
 LANGUAGES = {
     "mlqe-pe": {"ro", "en"},
@@ -14,6 +14,12 @@ LANGUAGES = {
     "tatoeba": {"zh", "en"},
     "toy": {"de", "en"},
 }
+SIZES = {
+    "mlqe-pe": {"train": 7000, "valid": 1000, "test": 1000},
+    "multi30k": {"train": 29_000, "valid": 1014, "test": 1000},
+    "toy": toy.SIZES,
+}
+DOWNLOADED = ("mlqe-pe", "multi30k")
 
 # Multi30k (Elliott et al. 2016), for non-commercial research.
 MULTI30K_URL = (
@@ -88,7 +94,7 @@ def _published(corpus: str, copies: Mapping[str, str], url: str) -> Path | Downl
         for name, sha256 in copies.items():
             path = Path(os.path.expanduser(folder)).resolve() / name
             if path.is_file():
-                _verify(corpus, path, sha256, path.stat().st_mtime_ns)
+                _verify(corpus, path, sha256)
                 return path
     name, sha256 = next(iter(copies.items()))
     folder, _, file = name.rpartition("/")
@@ -96,9 +102,8 @@ def _published(corpus: str, copies: Mapping[str, str], url: str) -> Path | Downl
     return Download(url, sha256, remedy)
 
 
-@functools.cache
-def _verify(corpus: str, path: Path, sha256: str, modified: int) -> None:
-    if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+def _verify(corpus: str, path: Path, sha256: str) -> None:
+    if checksum(path) != sha256:
         raise InputError(
             f"{path} differs from the published {corpus} file; replace it, or name your own files "
             "under data.train, data.valid and data.test"

@@ -1,123 +1,26 @@
 """The `data` section of a config."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
+    PrivateAttr,
     SerializeAsAny,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from simtune._shared import Context, choose, suggest
-from simtune.recipe import DataFile, InputError, SettingError, Settings
-from simtune_trainables.data.combined import Reading, format_of
-from simtune_trainables.data.files import content_suffix
+from simtune._shared import Context, check_names, choose
+from simtune.recipe import InputError, SettingError, Settings
+from simtune_trainables.data.inspection import Facts, Given, blaming, inspect
 from simtune_trainables.data.labels import read_own_labels
-from simtune_trainables.data.named import LANGUAGES, tatoeba_file
-from simtune_trainables.data.text import parallel_length
+from simtune_trainables.data.named import LANGUAGES, SIZES, tatoeba_file
+from simtune_trainables.data.preparation import Wishes, text_settings
+from simtune_trainables.data.splits import Split, SplitName, as_list, check_corpus
 
-SplitName = Literal["train", "valid", "test"]
-_OPTIONS = {
-    "columns": ("tsv", "jsonl", "parquet"),
-    "header": ("tsv",),
-    "quoted": ("tsv",),
-    "translators": ("xml",),
-}
-
-
-def as_list(given: Any) -> Any:
-    """Let a single value stand for a list of one."""
-    return given if isinstance(given, list | tuple) else [given]
-
-
-class Split(Settings):
-    """A user's files, or one split of a named corpus."""
-
-    source: DataFile | None = None
-    target: Annotated[tuple[DataFile, ...], BeforeValidator(as_list)] = ()
-    """One file for each reference. A test set may say `[]`."""
-    file: DataFile | None = None
-    """All sides in one: TSV, JSON Lines, Parquet or WMT's XML."""
-    columns: tuple[int | str, ...] | None = None
-    """The source's, and then each reference's. By default those named after the languages."""
-    header: bool | None = None
-    quoted: bool | None = None
-    translators: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
-    corpus: str | None = None
-    split: SplitName | None = None
-    labels: DataFile | None = None
-    """For each source, whether some system hallucinated on it."""
-    translation: DataFile | None = None
-    """That system's output."""
-
-    @model_validator(mode="after")
-    def _check(self, info: ValidationInfo) -> Self:
-        if self.translation and not self.labels:
-            raise SettingError("translation", "this is the output that labels describe; add labels")
-        self._check_options()
-        if self.corpus is not None:
-            _check_corpus(self.corpus)
-            if self.source or self.target or self.file:
-                raise SettingError("corpus", "give either corpus, or source and target, or file")
-        elif self.split is not None:
-            raise SettingError("split", "only a named corpus has splits; add corpus or remove this")
-        elif self.file:
-            if self.source or self.target:
-                raise SettingError("file", "give either file, or source and target")
-        elif self.source is None or "target" not in self.model_fields_set:
-            raise ValueError("give both files, as {source: FILE, target: FILE}, or {file: FILE}")
-        elif any(_holds_both_sides(path, self.source) for path in self.target):
-            raise ValueError("this kind of file holds both sides; give it once, as {file: FILE}")
-        elif Context.of(info).read_files:
-            try:
-                length = parallel_length([self.source, *self.target])
-                if self.labels:
-                    read_own_labels(self.labels, self.translation, length)
-            except InputError as error:
-                raise ValueError(str(error)) from None
-        return self
-
-    def _check_options(self) -> None:
-        kind = format_of(self.file) if self.file else None
-        for key, kinds in _OPTIONS.items():
-            if getattr(self, key) not in (None, ()) and kind not in kinds:
-                raise SettingError(
-                    key, f"only a `file` in {' or '.join(kinds)} has this; remove it"
-                )
-        if self.file and content_suffix(self.file) in (".csv", ".xls", ".xlsx", ".ods", ".sgm"):
-            raise SettingError(
-                "file",
-                "not a format that holds pairs here; save a table as TSV or JSON Lines, and give "
-                "SGM files as source and target",
-            )
-        numbers = [column for column in self.columns or () if isinstance(column, int)]
-        if numbers and (
-            kind != "tsv" or min(numbers) < 1 or len(numbers) < len(self.columns or ())
-        ):
-            raise SettingError("columns", "give all as names, or for TSV all as numbers from 1")
-        if self.columns is not None and len(set(self.columns)) < max(1, len(self.columns)):
-            raise SettingError("columns", "give the source's and each reference's, once each")
-        if self.header is False and not numbers:
-            raise SettingError("header", "without a header, give columns as numbers from 1")
-
-    def reading(self, languages: tuple[str, str]) -> Reading:
-        assert self.file
-        options = self.columns or (), self.header, self.quoted, self.translators
-        return Reading(format_of(self.file), languages, *options)
-
-    @property
-    def has_references(self) -> bool:
-        return bool(self.corpus or self.target or (self.file and len(self.columns or ()) != 1))
-
-
-def _holds_both_sides(target: Path, source: Path) -> bool:
-    tabular = content_suffix(target) in (".tsv", ".csv", ".xml") and target == source
-    return tabular or any(format_of(path) in ("jsonl", "parquet") for path in (source, target))
+__all__ = ["Data", "GivenPieces", "Noise", "ScoredData", "SentencePiece", "Split", "as_list"]
 
 
 class SentencePiece(Settings):
@@ -172,10 +75,16 @@ class Data(Settings):
     valid: Split | None = None
     test: dict[str, Split] | None = None
     subwords: SerializeAsAny[Settings] = SentencePiece()
-    max_length: int = Field(default=200, ge=2)
-    """Training pairs with more pieces on either side are dropped."""
+    max_length: int | None = Field(default=None, ge=2, le=5000)
+    """Training pairs with more pieces on either side are dropped. Unset, only a few may be."""
     noise: Noise = Noise()
     tokenized: Literal["keep", "undo"] | None = None
+    """Unset, tokenised text is made plain, but a model is not trained on it unasked."""
+    overlap: Literal["drop", "keep"] | None = None
+    """Unset, only a few of the sources that are scored may also be in another split."""
+
+    trains: ClassVar[bool] = True
+    _facts: Mapping[str, Facts] = PrivateAttr(default_factory=dict)
 
     @field_validator("subwords", mode="plain")
     @classmethod
@@ -190,15 +99,21 @@ class Data(Settings):
             return given
         if not any(isinstance(value, Mapping) for value in given.values()):
             return {"test": Split.model_validate(given, context=info.context)}
-        for name in given:
+        sets = {str(name): split for name, split in given.items()}
+        for name, split in sets.items():
+            inner = split.items() if isinstance(split, Mapping) else ()
+            if "." in name or any(isinstance(value, Mapping) for _, value in inner):
+                raise SettingError(
+                    name, "a dot parts a key from those below it; name the test set without one"
+                )
             if name == "valid" or (name == "test" and len(given) > 1):
                 raise SettingError(name, "results use this name for another row; rename the set")
-        return given
+        return {normal: sets[name] for name, normal in check_names(sets).items()}
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         if self.corpus is not None:
-            _check_corpus(self.corpus)
+            check_corpus(self.corpus)
         else:
             for name in ("train", "valid", "test"):
                 if getattr(self, name) is None:
@@ -206,12 +121,6 @@ class Data(Settings):
         for name, split in (("train", self.training), ("valid", self.validation)):
             if not split.has_references:
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
-        if self.training.corpus == "mlqe-pe":
-            for split in (self.validation, *self.tests.values()):
-                if (split.corpus, split.split) == ("mlqe-pe", self.training.split):
-                    raise SettingError(
-                        "train", f"mlqe-pe's {split.split} split is scored too; score another"
-                    )
         if len(self.training.target) > 1 or len(self.training.columns or ()) > 2:
             raise SettingError("train.target", "training takes one target file; give only one")
         for split in (self.training, self.validation, *self.tests.values()):
@@ -220,26 +129,66 @@ class Data(Settings):
                 pair = " and ".join(sorted(LANGUAGES[split.corpus]))
                 raise SettingError(wrong, f"{split.corpus} has {pair}; use one on each side")
         if Context.of(info).read_files:
-            single = list(self.tests) == ["test"]
-            tests = {"test" if single else f"test.{name}": s for name, s in self.tests.items()}
-            for key, split in ({"train": self.training, "valid": self.validation} | tests).items():
-                try:
-                    self._read(split)
-                except InputError as error:
-                    raise SettingError(key, str(error)) from None
+            self._read()
         return self
 
-    def _read(self, split: Split) -> None:
-        """What a split cannot check alone, since it does not know the languages."""
-        if split.corpus == "tatoeba" and not tatoeba_file().is_file():
-            raise InputError(
-                "tatoeba is not downloaded for you; put its English and Mandarin pairs, as "
-                "cmn.txt, in a folder named tatoeba, and set SIMTUNE_DATA to its parent"
-            )
-        if split.file:
-            length = split.reading((self.source, self.target)).length(split.file)
+    def _read(self) -> None:
+        """What a split cannot check alone, since it knows neither the languages nor the others."""
+        given = []
+        for key, split in self.splits.items():
+            with blaming(key):
+                if split.corpus == "tatoeba" and not tatoeba_file().is_file():
+                    raise InputError(
+                        "tatoeba is not downloaded for you; put its English and Mandarin pairs, "
+                        "as cmn.txt, in a folder named tatoeba, and set SIMTUNE_DATA to its parent"
+                    )
+                length = SIZES.get(split.corpus or "", {}).get(split.split or "")
+                given.append(Given(key, split.origin(self.languages), split.names, length))
+        self._facts = inspect(tuple(given), self._wishes, self.trains, self.overlap)
+        for key, split in self.splits.items():
             if split.labels:
-                read_own_labels(split.labels, split.translation, length)
+                with blaming(key):
+                    read_own_labels(split.labels, split.translation, self._facts[key].length)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source, self.target
+
+    @property
+    def _wishes(self) -> Wishes:
+        return Wishes(self.languages, self.marker, self.tokenized)
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        """All of them, by their keys in this section."""
+        tests = self.tests
+        if list(tests) != ["test"]:
+            tests = {f"test.{name}": split for name, split in tests.items()}
+        return {"train": self.training, "valid": self.validation} | tests
+
+    def facts(self, split: Split) -> Facts:
+        """What reading the split showed: nothing, if no file was to be opened."""
+        if not self._facts:
+            return Facts(0)
+        for key, own in self.splits.items():
+            if own == split:
+                return self._facts[key]
+        if split.corpus:
+            return Facts(0)
+        return Facts(0, settings=text_settings(split.origin(self.languages), self._wishes))
+
+    def longest_sentence(self, split: Split) -> tuple[int, int, int]:
+        """Its characters, line and side. All are 0 for a named corpus."""
+        return self.facts(split).longest
+
+    def summary(self) -> list[str]:
+        """How much text there is, for `plan` to show."""
+        return [
+            f"{key}: {facts.length:,} {'pair' if key == 'train' else 'sentence'}"
+            + "s" * (facts.length != 1)
+            + f", {facts.references} references" * (facts.references != 1 and key != "train")
+            for key, facts in self._facts.items()
+        ]
 
     @property
     def training(self) -> Split:
@@ -273,9 +222,6 @@ class Data(Settings):
 
 
 class ScoredData(Data):
-    """For a recipe that trains no model."""
+    """For a recipe that trains no model, which overlap or another form of text could spoil."""
 
-
-def _check_corpus(name: str) -> None:
-    if name not in LANGUAGES:
-        raise SettingError("corpus", f"unknown corpus; {suggest(name, LANGUAGES)}")
+    trains: ClassVar[bool] = False

@@ -1,42 +1,47 @@
-"""Files that hold a pair in each row: TSV, JSON Lines and Parquet."""
+"""TSV: a pair in each row, with tabs between the columns."""
 
 import itertools
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from simtune._shared import suggest
 from simtune.recipe import InputError
-from simtune_trainables.data.files import MOST_LINE_BYTES, raw_lines
+from simtune_trainables.data.files import raw_lines
+from simtune_trainables.data.languages import language_code
 from simtune_trainables.data.text import normalise
 
 Columns = Sequence[str | int]
-_HEADINGS = {"source", "target", "src", "tgt", "trg", "ref", "reference", "translation", "id"}
+Line = tuple[int, str]
+_HEADINGS = {
+    *("source", "target", "src", "tgt", "trg", "ref", "reference", "translation", "original"),
+    *("id", "text", "sentence", "segment", "input", "output", "language", "lang", "原文", "译文"),
+}
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
-_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+_SENTENCE_END = re.compile(r"[.!?。！？।؟]\W*$")
+_ROWS_SEEN = 20
 
 
 def tsv_rows(
     path: Path, columns: Columns, header: bool | None, quoted: bool | None, languages: Sequence[str]
 ) -> Iterator[list[str]]:
     """A blank row is no pair. Quotes are text, as in most corpora, unless `quoted`."""
-    lines = (line for line in enumerate(raw_lines(path), 1) if line[1].strip())
-    first = next(lines, None)
-    if first is None:
+    above = rows_above(path, columns, header, languages)
+    lines: Iterator[Line] = itertools.islice(_filled_lines(path), max(above - 1, 0), None)
+    head = list(itertools.islice(lines, 1 + _ROWS_SEEN))
+    if head and above and _is_title(_names(head[0][1])) and not _is_named(columns):
+        above, head, header = 0, head[1:], False
+    if not head:
         return
-    start, names = first[0], _cells(path, *first, quoted)
+    start, names = head[0][0], _cells(path, *head[0], quoted)
     if quoted is None and all(_QUOTED.fullmatch(name) for name in names):
         raise _maybe_quoted(path, start)
-    named = any(isinstance(column, str) for column in columns)
     wanted = [_index(f"{path}:{start}", names, column) for column in columns]
-    if not (named or header):
-        if header is None and {names[i].lower() for i in wanted} <= {*_HEADINGS, *languages}:
-            raise InputError(
-                f"{path}:{start}: this looks like a header; add header: true, or else header: false"
-            )
-        lines = itertools.chain([first], lines)  # type: ignore[assignment]
+    if not above and header is None and _stands_out(head, wanted, languages):
+        raise InputError(
+            f"{path}:{start}: this looks like a header or a title; add header: true, or else "
+            "header: false"
+        )
+    lines = itertools.chain(head[bool(above) :], lines)
     doubled_at, bare = None, False
     for number, line in lines:
         cells = _cells(path, number, line, quoted)
@@ -53,6 +58,59 @@ def tsv_rows(
     # A spreadsheet encloses every cell that holds a quote, and doubles those within.
     if doubled_at and not bare:
         raise _maybe_quoted(path, doubled_at)
+
+
+def _filled_lines(path: Path) -> Iterator[Line]:
+    return (line for line in enumerate(raw_lines(path), 1) if line[1].strip())
+
+
+def _names(line: str) -> list[str]:
+    return [normalise(cell).strip('"').lower() for cell in line.split("\t")]
+
+
+def _is_named(columns: Columns) -> bool:
+    return any(isinstance(column, str) for column in columns)
+
+
+def _is_title(names: list[str]) -> bool:
+    """A spreadsheet fills a title's row up with empty cells."""
+    return not any(names[1:])
+
+
+def _is_heading(name: str, languages: Sequence[str]) -> bool:
+    """Such as `de`, `German sentence` or `source_text`."""
+    words = re.split(r"[\s_./()-]+", name.rstrip(":)"))
+    labels = {*_HEADINGS, *map(str.lower, languages)}
+    known = (word.rstrip("0123456789") in labels or language_code(word) for word in words)
+    return name in labels or (len(words) <= 3 and all(known))
+
+
+def rows_above(path: Path, columns: Columns, header: bool | None, languages: Sequence[str]) -> int:
+    """How many of the first rows are titles or the header."""
+    if not (header or _is_named(columns)):
+        return 0
+    rows = [_names(line) for _, line in itertools.islice(_filled_lines(path), _ROWS_SEEN)]
+    if _is_named(columns):
+        wanted = {normalise(str(column)).lower() for column in columns}
+        return next((number for number, row in enumerate(rows, 1) if wanted <= {*row}), 1)
+    titles = sum(1 for _ in itertools.takewhile(_is_title, rows))
+    if titles in (0, len(rows)):
+        return 1
+    cells = [name for index, name in enumerate(rows[titles], 1) if index in columns]
+    return titles + all(_is_heading(name, languages) for name in cells)
+
+
+def _stands_out(head: Sequence[Line], wanted: Sequence[int], languages: Sequence[str]) -> bool:
+    """Whether the first row is unlike a pair, by its own words or beside the rows below it."""
+    first, *others = (
+        [names[index] for index in wanted if index < len(names)]
+        for names in (_names(line) for _, line in head)
+    )
+    if _is_title(_names(head[0][1])) or all(_is_heading(name, languages) for name in first):
+        return True
+    sentences = sum(any(map(_SENTENCE_END.search, row)) for row in others)
+    labels = not any(_SENTENCE_END.search(name) or name.count(" ") > 1 for name in first)
+    return labels and len(others) >= 3 and sentences >= 0.9 * len(others)
 
 
 def _cells(path: Path, number: int, line: str, quoted: bool | None) -> list[str]:
@@ -77,7 +135,9 @@ def _maybe_quoted(path: Path, number: int) -> InputError:
 
 def _index(place: str, names: list[str], column: str | int) -> int:
     if len(names) == 1:
-        raise InputError(f"{place}: no tab; put tabs between the columns, and no title above them")
+        raise InputError(
+            f"{place}: no tab; put tabs between the columns, or add header: true to skip a title"
+        )
     if isinstance(column, int):
         if column > len(names):
             raise InputError(f"{place}: no column {column}; count from 1 to {len(names)}")
@@ -90,60 +150,3 @@ def _index(place: str, names: list[str], column: str | int) -> int:
             f"{shown}; give columns: [SOURCE, TARGET], as names of the header or as numbers from 1"
         )
     return found[0]
-
-
-def jsonl_rows(path: Path, columns: Columns) -> Iterator[list[str]]:
-    def records() -> Iterator[tuple[str, Any]]:
-        for number, line in enumerate(raw_lines(path), 1):
-            try:
-                if line.strip():
-                    yield f"{path}:{number}", json.loads(line, strict=False)
-            except (ValueError, RecursionError) as error:
-                raise InputError(
-                    f"{path}:{number}: not JSON ({getattr(error, 'msg', 'too deep or long')}); "
-                    "give one whole object on each line"
-                ) from None
-
-    return _fields(records(), columns)
-
-
-def parquet_rows(path: Path, columns: Columns) -> Iterator[list[str]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            records = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            places = (f"{path}, row {number}" for number in itertools.count(1))
-            yield from _fields(zip(places, records, strict=False), columns)
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: cannot be read as Parquet ({error}); check the file") from None
-
-
-def _fields(records: Iterable[tuple[str, Any]], columns: Columns) -> Iterator[list[str]]:
-    for place, record in records:
-        if not isinstance(record, Mapping):
-            raise InputError(f'{place}: not an object; give one such as {{"de": ..., "en": ...}}')
-        yield [_field(place, record, str(column)) for column in columns]
-
-
-def _field(place: str, record: Mapping[str, Any], column: str) -> str:
-    """A dotted name reaches into an object. Hugging Face keeps languages under `translation`."""
-    inner = {
-        f"{name}.{key}": item
-        for name, value in record.items()
-        if isinstance(value, Mapping)
-        for key, item in value.items()
-    }
-    fields = {**inner, **record}
-    name = next((name for name in (f"translation.{column}", column) if name in fields), None)
-    if name is None:
-        raise InputError(f"{place}: no field {column}; under `columns`, {suggest(column, fields)}")
-    text = "" if fields[name] is None else fields[name]
-    if not isinstance(text, str) or _UNWRITABLE.search(text):
-        raise InputError(
-            f"{place}: {name} is not valid text; mend it, or name another in `columns`"
-        )
-    if len(text) > MOST_LINE_BYTES:
-        raise InputError(f"{place}: {name} is over 1 MiB long; give one sentence in each row")
-    return normalise(text)

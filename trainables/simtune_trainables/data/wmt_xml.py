@@ -12,11 +12,16 @@ from simtune_trainables.data.text import normalise
 def xml_rows(
     path: Path, languages: Sequence[str], translators: Sequence[str]
 ) -> Iterator[list[str]]:
-    """By default with every translator's reference. Test suites have none, and are left out."""
+    """With all the references that a segment has. Test suites have none, and are left out."""
+    content = whole_text(path).lstrip()
+    if "<!ENTITY" in content:
+        raise InputError(f"{path} defines entities, which could unpack to any size; expand them")
     try:
-        root = ElementTree.fromstring(whole_text(path).lstrip())
+        root = ElementTree.fromstring(content)
     except ElementTree.ParseError as error:
         raise InputError(f"{path}: not valid XML ({error}); check that the file is whole") from None
+    if root.tag == "tmx":
+        raise InputError(f"{path} is a translation memory; rename it to end in .tmx")
     source, target = languages
     documents, pairs = [], set()
     for document in root.iter("doc"):
@@ -39,17 +44,41 @@ def xml_rows(
             f"{path} has no references from {source} to {target}: {found}; check data.source and "
             "data.target, and give a file of one side as `source` or `target`"
         )
+    if absent := [name for name in translators if name not in known]:
+        raise InputError(
+            f"{path} has no translator {absent[0]}; list under `translators` some of "
+            f"{', '.join(filter(None, known))}, or remove that key"
+        )
     for name, original, ours in documents:
-        sides = [_segments(original)]
-        for translator in translators or known:
-            side = _segments(ours[translator]) if translator in ours else []
-            if [number for number, _ in side] != [number for number, _ in sides[0]]:
-                raise InputError(
-                    f"{path}: translator {translator} has not exactly the segments of document "
-                    f"{name}; list under `translators` those of {', '.join(known)} who have all"
-                )
-            sides.append(side)
-        yield from ([text for _, text in row] for row in zip(*sides, strict=True))
+        sources = _segments(original)
+        numbers = [number for number, _ in sources]
+        chosen = [each for each in translators or known if each in ours]
+        sides = [_in_order(_segments(ours[each]), numbers) for each in chosen]
+        if None in sides:
+            raise InputError(
+                f"{path}: translator {chosen[sides.index(None)]} has segments that the source of "
+                f"document {name} lacks; check the file, or list the others under `translators`"
+            )
+        for (number, text), *row in zip(sources, *filter(None, sides), strict=True):
+            if references := [reference for reference in row if reference is not None]:
+                yield [text, *references]
+                continue
+            raise InputError(
+                f"{path}: segment {number} of document {name} has no reference; add it, or list "
+                "under `translators` some who cover every document between them"
+            )
+
+
+def _in_order(
+    segments: list[tuple[str | None, str]], numbers: list[str | None]
+) -> list[str | None] | None:
+    """A text or None for each of the source's segments, if they can be told apart."""
+    if [number for number, _ in segments] == numbers:
+        return [text for _, text in segments]
+    texts = dict(segments)
+    if len(texts) < len(segments) or len({*numbers}) < len(numbers) or texts.keys() - numbers:
+        return None
+    return [texts.get(number) for number in numbers]
 
 
 def _segments(side: ElementTree.Element) -> list[tuple[str | None, str]]:

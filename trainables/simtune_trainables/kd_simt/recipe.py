@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from simtune.recipe import Code, Graph, Metric, Stage
-from simtune_trainables.data.parallel import corpus_settings, text_stage
+from simtune_trainables.data.parallel import corpus_settings, text_stage, validation_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import Distillation, KDSettings, LateAttribution
@@ -46,7 +46,7 @@ def training_stage(settings: KDSettings, seed: int) -> Stage:
     inputs: dict[str, Stage | Code] = {
         "corpus": corpus,
         "train": text,
-        "valid": text_stage(data.validation, data),
+        "valid": validation_stage(data),
     }
     effective = {
         "seed": seed,

@@ -1,0 +1,106 @@
+"""Signs that files are the wrong way round, or that one stands for both sides."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+import regex
+
+from simtune.recipe import InputError
+from simtune_trainables.data.languages import SCRIPTS, language_code
+from simtune_trainables.data.text import spread
+from simtune_trainables.data.units import split_units
+
+Text = Sequence[str]
+_LINES = 2000
+_SIDES = ("source", "target")
+_LETTER = regex.compile(r"\p{L}")
+_SWAP = "swap source and target, or correct data.source and data.target"
+
+
+def check_sides(source: Text, references: Sequence[Text], names: Sequence[object]) -> None:
+    """`names` are those of the source and then of each reference."""
+    for reference, name in zip(references, names[1:], strict=False):
+        same = [a == b for a, b in zip(source, reference, strict=False) if b and _LETTER.search(a)]
+        if sum(same) > 0.9 * len(same):
+            raise InputError(
+                f"{names[0]} and {name} hold the same text, so it would be both source and "
+                "reference; give the translation as the reference"
+            )
+
+
+def check_stated(stated: Sequence[str | None], languages: Sequence[str]) -> None:
+    """`stated` is the language that each side's file says it holds."""
+    for index, label in enumerate(stated):
+        side = min(index, 1)
+        found, wanted = language_code(label), language_code(languages[side])
+        if found and wanted and found != wanted:
+            raise InputError(
+                f"the {_SIDES[side]} file gives its language as {label}, but data.{_SIDES[side]} "
+                f"is {languages[side]}; give the files of the direction "
+                f"{languages[0]} to {languages[1]}"
+            )
+
+
+def check_named(names: Sequence[str], languages: Sequence[str]) -> None:
+    """`names` are those of the sides' files or columns, such as `test.de.gz`."""
+    labels = [label.lower() for label in languages]
+    if not all(len(label) == 2 or language_code(label) for label in labels):
+        return
+
+    def side_in(name: str) -> int | None:
+        parts = reversed(name.lower().split("."))
+        return next((labels.index(part) for part in parts if part in labels), None)
+
+    if names and all(side_in(name) == (index == 0) for index, name in enumerate(names)):
+        raise InputError(
+            f"by its name, the source {names[0]} is in the target language, {languages[1]}; {_SWAP}"
+        )
+
+
+def check_scripts(sides: Sequence[Text], languages: Sequence[str]) -> None:
+    scripts = [SCRIPTS.get(language_code(label) or "") for label in languages]
+    if None in scripts or scripts[0] == scripts[1]:
+        return
+
+    def letters(side: Text, script: str | None) -> int:
+        return len(regex.findall(rf"\p{{{script}}}", " ".join(spread(side, len(side), _LINES))))
+
+    def is_crossed(side: Text, index: int) -> bool:
+        return letters(side, scripts[1 - index]) > 20 * letters(side, scripts[index])
+
+    # One side alone may have been transliterated.
+    if len(sides) > 1 and all(map(is_crossed, sides, range(2))):
+        raise InputError(
+            f"the source is in the script of the language {languages[1]}, and the target in that "
+            f"of {languages[0]}; {_SWAP}"
+        )
+
+
+def check_like_training(sides: Sequence[Text], training: Sequence[Text]) -> None:
+    """Each word that is far commoner on one side of the training text speaks for that side."""
+    known = [_shares(tuple(side)) for side in training[:2]]
+    for index, side in enumerate(sides):
+        own = min(index, 1)
+        votes = [0, 0]
+        for word, count in _words(side).items():
+            for each in (0, 1):
+                if known[each].get(word, 0) > 4 * known[1 - each].get(word, 0):
+                    votes[each] += count
+        if votes[1 - own] >= 5 and votes[1 - own] > 4 * votes[own]:
+            raise InputError(
+                f"its {_SIDES[own]} is in the language of the training text's {_SIDES[1 - own]}; "
+                "the sides are swapped, here or in data.train, so give both in one direction"
+            )
+
+
+def _words(text: Text) -> collections.Counter[str]:
+    units = split_units(" ".join(spread(text, len(text), _LINES)).lower(), "syllable")
+    return collections.Counter(filter(_LETTER.search, units))
+
+
+@functools.lru_cache(maxsize=2)
+def _shares(text: tuple[str, ...]) -> dict[str, float]:
+    counts = _words(text)
+    total = counts.total()
+    return {word: count / total for word, count in counts.items()}
