@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from simtune._shared import load_object
-from simtune.recipe import Download, Graph, Row, Stage, Workspace
+from simtune.recipe import Code, Download, Graph, Row, Stage, Workspace
 from simtune.store.keys import File
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
@@ -36,7 +36,8 @@ class Builder:
         inputs = {name: self.build(item) for name, item in stage.inputs.items()}
         return Workspace(inputs, Path(tempfile.mkdtemp(dir=self.scratch)), gpus=gpu)
 
-    def build(self, item: Stage | Path | Download) -> Path:
+    def build(self, item: Stage | Path | Download | Code) -> Path:
+        assert not isinstance(item, Code), "the benchmarks use no plug-in"
         if not isinstance(item, Stage):
             return item if isinstance(item, Path) else Store().local_file(File(item.sha256, item))
         if repr(item) not in self.built:

@@ -36,28 +36,36 @@ def run(
     from rich.console import Console
 
     from simtune.engine.run import run_sweep
+    from simtune.engine.streams import lasting_output
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
 
-    record = run_sweep(
-        Sweep(sweep, overrides, home=home), Store(home), ray, rerun, Console(stderr=True), address
-    )
+    with lasting_output():
+        loaded = Sweep(sweep, overrides, home=home)
+        record = run_sweep(loaded, Store(home), ray, rerun, Console(stderr=True), address)
     if record.state != "done":
         raise IncompleteSweep(
             "\n".join(f"{c.name}: {c.message}" for c in record.cells if c.message)
         )
-    return results(record.name, home=home)
+    return results(record.name, home=home, latest=True)
 
 
 def results(
-    name: str, *, home: str | os.PathLike[str] | None = None, trials: bool = False
+    name: str,
+    *,
+    home: str | os.PathLike[str] | None = None,
+    trials: bool = False,
+    latest: bool = False,
 ) -> pd.DataFrame:
-    """The rows of `simtune results NAME --json`, or with `trials` those of its search."""
+    """The rows of `simtune results NAME --json`, or with `trials` those of its search.
+
+    With `latest` they are those of its latest run, even if that had overrides.
+    """
     import pandas as pd
 
     from simtune import stored
 
-    record = stored.read_sweep(name, home)
+    record = stored.read_sweep(name, home, latest)
     if missing := [cell.name for cell in record.cells if cell.state != "done"]:
         warnings.warn(f"{name} is incomplete: {'; '.join(missing)}", stacklevel=2)
     return pd.DataFrame(stored.trial_rows(record) if trials else stored.result_rows(record))

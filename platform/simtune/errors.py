@@ -21,6 +21,14 @@ class StoreError(Exception):
         )
 
 
+class Damaged(StoreError):
+    """A record is there and cannot be read. It must never pass for one that was not written."""
+
+
+class StageError(Exception):
+    """A stage has failed in a way that the run cannot go on from."""
+
+
 class Diverged(Exception):
     """A training's numbers stopped being finite. It would do so again, so it is not retried."""
 

@@ -172,7 +172,8 @@ E = TypeVar("E", bound=Evaluate)
 class Recipe(Protocol[S, E]):
     """A trainable. It is constructed without arguments, and should import quickly.
 
-    It may also have `variants`, a mapping that stands in for a sweep's own if that has none.
+    It may also have `variants`, a mapping that stands in for a sweep's own if that has none, and
+    `switches`, which gives for a key the key that switches it off.
     """
 
     settings: type[S]

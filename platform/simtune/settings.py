@@ -75,6 +75,10 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
     context = Context.of(info)
     found = located(context.folder / os.path.expanduser(path))
     if context.read_files and not found.is_file():
+        if found.exists():
+            raise ValueError(
+                f"{found} is a folder or a pipe; give a regular file, which a sweep can read again"
+            )
         raise ValueError(f"there is no file {found}; paths are relative to the sweep file")
     return found
 

@@ -1,11 +1,13 @@
 """Build one model of a recipe in this process, for a trainable in a user's own Tuner."""
 
+import contextlib
 from collections.abc import Generator, Mapping
 from typing import Any
 
 from simtune.engine.driver import Driver
 from simtune.search.campaign import Campaign
 from simtune.search.layout import Layout
+from simtune.store.heartbeat import sole_driver
 from simtune.store.records import ModelRecord
 from simtune.store.store import Home, Store
 from simtune.sweep.cells import DEFAULT_VARIANT
@@ -20,18 +22,21 @@ class SingleModel:
 
     def __init__(self, sweep: Mapping[str, Any], home: Home = None) -> None:
         alone = {**sweep, "variants": {DEFAULT_VARIANT: {}}}
-        loaded, store = Sweep(alone, validation_only=True, home=home), Store(home)
-        layout = Layout(loaded)
-        store.create()
-        self.metrics = tuple(loaded.metrics)
-        self._driver = Driver(Campaign(loaded, layout, store, dry=True), records=False)
+        self._sweep, self._store = Sweep(alone, validation_only=True, home=home), Store(home)
+        self._layout = Layout(self._sweep)
+        self._store.create()
+        self.metrics = tuple(self._sweep.metrics)
 
     def validations(self) -> Generator[tuple[int, dict[str, float]], None, None]:
         """Build it, and yield each validation's step and metrics. A stored curve is replayed."""
-        campaign = self._driver.campaign
-        training = campaign.cells[0].finals[0].training
-        steps, last = self._driver.steps_here(), 0
-        try:
+        with contextlib.ExitStack() as stack:
+            folder = self._store.new_tuner_folder()
+            stack.callback(self._store.storage.remove, folder.path)
+            stack.enter_context(sole_driver(folder))  # which keeps `gc` away
+            campaign = Campaign(self._sweep, self._layout, self._store, dry=True)
+            self._driver = Driver(campaign, records=False)
+            training, last = campaign.cells[0].finals[0].training, 0
+            steps = stack.enter_context(contextlib.closing(self._driver.steps_here()))
             while True:
                 for point in campaign.board.curve(training):
                     metrics = {
@@ -44,8 +49,7 @@ class SingleModel:
                         yield last, metrics
                 if next(steps, None) is None:
                     return
-        finally:
-            steps.close()
 
     def result(self) -> ModelRecord:
+        """Once `validations` has ended."""
         return self._driver.write_record(running=False).finals[0]

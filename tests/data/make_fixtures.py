@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from simtune.store.store import FORMAT
+from simtune.store.formats import FORMAT
 from simtune_trainables.data.toy import toy_pairs
 
 SWEEP = """\

@@ -18,6 +18,7 @@ from simtune.search.layout import Layout
 from simtune.store.store import Store
 from simtune.stored import result_rows
 from simtune.sweep.load import Sweep
+from simtune.sweep.origin import check_origin
 
 FOLDER = Path(__file__).parent
 TRAINABLE = "lab.recipe:Lab"
@@ -39,6 +40,7 @@ def start(sweep, home, overrides=(), rerun=()):
     """The driver of a sweep, given as a file or a mapping, before anything is built."""
     loaded, store = Sweep(sweep, overrides, home=home), Store(home)
     layout = Layout(loaded)
+    check_origin(loaded, store)
     store.create()
     driver = Driver(Campaign(loaded, layout, store, rerun))
     driver.fetch_files()

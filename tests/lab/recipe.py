@@ -69,7 +69,7 @@ class Boost(Settings):
 class Fault(Settings):
     """Strikes a stage's first `times` attempts, if boost.weight is at least `from_weight`."""
 
-    kind: Literal["crash", "diverge", "kill", "hang", "exit", "memory"]
+    kind: Literal["crash", "diverge", "kill", "hang", "exit", "memory", "poison"]
     stage: Literal["pretraining", "training", "measuring"] = "training"
     step: int = 3
     times: int = 1000
@@ -153,6 +153,8 @@ class Lab:
 
 def _strike(settings, workspace, step=None):
     time.sleep(settings.get("pause", 0))
+    if os.environ.get("LAB_POISONED"):
+        raise RuntimeError("CUDA error: device-side assert triggered")
     fault = settings.get("fault")
     attempts = len(list(workspace.out.parent.parent.iterdir()))
     if not fault or step not in (None, fault["step"]) or attempts > fault["times"]:
@@ -161,6 +163,9 @@ def _strike(settings, workspace, step=None):
         raise Diverged("the level is not finite")
     if fault["kind"] == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    if fault["kind"] == "poison":  # all that this process does from now on fails
+        os.environ["LAB_POISONED"] = "1"
+        _strike(settings, workspace)
     if fault["kind"] == "exit":
         sys.exit(0)
     if fault["kind"] == "memory":
@@ -188,7 +193,8 @@ def _save(settings, folder: Path, **state):
 def build_pretraining(settings, workspace):
     _strike(settings, workspace)
     data = workspace.inputs.get("data")
-    _write(workspace.out, level=settings["seed"] + (float(data.read_text()) if data else 0))
+    drift = float(os.environ.get("LAB_DRIFT", 0))  # as another kind of CPU gives other bits
+    _write(workspace.out, level=settings["seed"] + drift + (float(data.read_text()) if data else 0))
     yield Progress(notes={"origin": "synthetic"})
 
 
@@ -207,6 +213,7 @@ def build_training(settings, workspace):
             {"train/loss": 1 / step, "valid/quality": level},
             checkpoint=functools.partial(_save, settings, step=step, level=level),
         )
+    level += float(os.environ.get("LAB_TRAINING_DRIFT", 0))
     _write(workspace.out, level=level, weight=weight)
 
 

@@ -2,7 +2,8 @@
 
 from simtune.recipe import Stage
 from simtune.search.board import Board
-from simtune.store.attempts import Manifest
+from simtune.search.reuse import Reuse
+from simtune.store.attempts import About, Manifest
 from simtune.store.keys import Task
 from simtune.store.records import Ledger
 from simtune.store.store import Store
@@ -17,14 +18,18 @@ def started(board):
     order = []
     while entry := board.start_next():
         order.append(entry.task.key)
-        manifest = Manifest(files={}, metrics={}, notes={}, finished=0)
+        inputs = {name: attempt.ref for name, attempt in entry.input_attempts.items()}
+        fields = {"kind": "step", "key": "", "version": 1, "started": 0, "training": False}
+        about = About(settings={}, inputs=inputs, environment={}, **fields)
+        entry.attempt.storage.write_record(entry.attempt.folder / "attempt.json", about)
+        manifest = Manifest(files={}, metrics={}, notes={}, finished=0, points=0)
         entry.attempt.storage.write_record(entry.attempt.folder / "manifest.json", manifest)
         board.finish(entry)
     return order
 
 
 def test_a_judge_that_all_rows_need_does_not_wait_behind_their_trainings(tmp_path):
-    board, text = Board(Store(tmp_path), Ledger()), task("text")
+    board, text = Board(Reuse(Store(tmp_path), Ledger())), task("text")
     trainings, judge = [task(f"train{n}", text) for n in (1, 2)], task("judge", text)
     board.want("models", map(board.entry, trainings))
     board.want("rows", [board.entry(task(f"score{t.key[-1]}", t, judge)) for t in trainings])
@@ -32,7 +37,7 @@ def test_a_judge_that_all_rows_need_does_not_wait_behind_their_trainings(tmp_pat
 
 
 def test_a_searchs_training_goes_before_all_that_no_search_waits_for(tmp_path):
-    board = Board(Store(tmp_path), Ledger())
+    board = Board(Reuse(Store(tmp_path), Ledger()))
     board.want("final", [board.entry(task("train_final")), board.entry(task("judge"))])
     board.want("search", [board.entry(task("train_trial"))], urgent=True)
     assert started(board) == ["train_trial", "judge", "train_final"]

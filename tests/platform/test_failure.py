@@ -7,6 +7,7 @@ import pytest
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune.engine.execution import Execution
 from simtune.engine.tuner import _explain_loss
+from simtune.errors import StageError
 from simtune.store.attempts import Failure
 from simtune.store.store import Store
 
@@ -37,6 +38,13 @@ def test_a_third_crash_fails_the_cell_until_the_next_run(tmp_path):
     record = run_here(sweep, tmp_path)
     assert (record.state, record.trained) == ("done", 1)
     assert qualities(record) == {"sound": 105, "frail": 105}
+
+
+def test_without_ray_a_cuda_error_stops_the_run_before_it_fails_other_cells(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAB_POISONED", "")
+    with pytest.raises(StageError, match="without --no-ray"):
+        run_here(sweep_of(variants={"bad": {"fault": {"kind": "poison"}}, "good": {}}), tmp_path)
+    assert len(attempts(tmp_path)) == 1
 
 
 def test_a_failure_passes_to_all_that_depends_on_it(tmp_path):

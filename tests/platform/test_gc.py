@@ -1,10 +1,15 @@
 """`simtune gc` frees what it says, and no result loses what it rests on."""
 
+import shutil
+
 import pytest
 
-from lab import cli, qualities, run_here, start, sweep_of
-from simtune import stored
+from lab import cli, qualities, run_here, start, sweep_of, write_sweep
+from simtune import InputError, stored
+from simtune.single import SingleModel
+from simtune.store.files import describe_files
 from simtune.store.heartbeat import sole_driver
+from simtune.store.storage import Storage
 from simtune.store.store import Store
 
 EVERYTHING = ("--checkpoints", "--unused", "--yes")
@@ -79,14 +84,134 @@ def test_a_killed_sweep_keeps_all_that_it_would_go_on_from(tmp_path, capsys, rep
     assert capsys.readouterr().out.count("working on step") == 4
 
 
-def test_after_a_rerun_the_old_result_stays_while_another_sweep_uses_it(tmp_path):
+def test_after_a_rerun_the_old_result_stays_while_another_sweep_uses_it(tmp_path, monkeypatch):
     old = run_here(sweep_of("steady"), tmp_path).finals[0]
+    monkeypatch.setenv("LAB_DRIFT", "1")
     run_here(sweep_of("redone"), tmp_path, rerun=["pretraining"])
     assert gc(tmp_path, "--unused")["bytes"] == 0
     run_here(sweep_of("steady"), tmp_path, rerun=["training"])
     gc(tmp_path, "--unused", "--yes")
-    assert Store(tmp_path).attempt(old.attempt).manifest is None
+    assert not Store(tmp_path).attempt(old.attempt).whole
     assert [run_here(sweep_of(name), tmp_path).built for name in ("steady", "redone")] == [{}, {}]
+
+
+@pytest.mark.parametrize("kind", ["pretraining", "training", "measuring"])
+def test_of_two_results_with_the_same_bytes_the_one_set_aside_goes(tmp_path, kind):
+    run_here(sweep_of(), tmp_path)
+    old = Store(tmp_path).attempts(kind, "*")
+    model = run_here(sweep_of(), tmp_path, rerun=[kind]).finals[0].id
+    gc(tmp_path, *EVERYTHING)
+    assert not any(attempt.whole for attempt in old)
+    assert run_here(sweep_of(), tmp_path).built == {}
+    assert all(
+        inputs["reading"].is_dir() for inputs in stored.scored_inputs(model, tmp_path).values()
+    )
+
+
+def test_each_model_that_would_go_is_named_with_its_sweep_and_cost(tmp_path):
+    dropped = run_here(sweep_of(config={"pause": 0.05}), tmp_path).finals[0]
+    run_here(sweep_of(), tmp_path)
+    models = {model["id"]: model for model in gc(tmp_path, "--unused")["models"]}
+    assert len(models) == 2 and models[dropped.id]["sweep"] == "lab"
+    assert models[dropped.id]["seconds"] >= 8 * 0.05  # four steps and four checkpoints
+    assert (
+        f"{dropped.id}  of sweep lab, trained for 0:00:0"
+        in cli("gc", "--home", tmp_path, "--unused").out
+    )
+    assert gc(tmp_path, "--checkpoints")["models"] == []
+
+
+def searching(**search):
+    space = {"boost.weight": {"values": [1, 3, 2]}}
+    return sweep_of(search={"sampler": "grid", "space": space} | search)
+
+
+@pytest.mark.parametrize("search", [{}, {"pruner": "successive_halving", "at": {"train.steps": 2}}])
+def test_trials_that_lost_give_up_their_models_and_keep_their_scores(tmp_path, search):
+    before = run_here(searching(**search), tmp_path)
+    losers = {t.id for t in before.trials if t.state == "done" and not t.winner}
+    assert gc(tmp_path, "--unused", "--checkpoints", "--yes")["models"] == []
+    assert {model["id"] for model in gc(tmp_path, "--losers", *EVERYTHING)["models"]} == losers
+    with pytest.raises(InputError, match="was removed"):
+        stored.stage_output(min(losers), tmp_path)
+    after = run_here(searching(**search), tmp_path)
+    assert (after.built, after.trials, after.finals) == ({}, before.trials, before.finals)
+
+
+@pytest.mark.parametrize("drift", [0, 0.5])
+@pytest.mark.parametrize(
+    ("override", "quality", "trainings"),
+    [("search.objectives={cost: min}", 109, 1), ("evaluate.latency=[1]", 118, 2)],
+)
+def test_a_freed_model_is_trained_again_when_it_is_needed(
+    tmp_path, monkeypatch, override, quality, trainings, drift
+):
+    path = write_sweep(tmp_path, search=searching()["search"])
+    run_here(path, tmp_path)
+    gc(tmp_path, "--losers", *EVERYTHING)
+    plan = cli("plan", path, "--home", tmp_path, "--set", override, "--json").json()
+    monkeypatch.setenv("LAB_TRAINING_DRIFT", str(drift))
+    record = run_here(path, tmp_path, [override])
+    assert record.trained == plan["trainings"] == trainings
+    # Scores are never those of the freed model beside the weights of another.
+    assert qualities(record) == {"default": quality + drift * (trainings == 1)}
+    assert stored.stage_output(record.finals[0].id, tmp_path)
+    assert run_here(path, tmp_path, [override]).built == {}
+
+
+def test_a_former_base_goes_although_it_shares_a_file_with_the_present_one(tmp_path):
+    store, model = Store(tmp_path), run_here(sweep_of(), tmp_path).finals[0]
+    attempt = store.attempt(model.attempt)
+    (attempt.out / "weights").write_text("of the former base")
+    manifest = attempt.manifest.model_copy(update={"files": describe_files(attempt.out)})
+    store.storage.write_record(attempt.folder / "manifest.json", manifest)
+    record = run_here(sweep_of(seeds=[2]), tmp_path)
+    record.finals[0].files = {manifest.files["state.json"].sha256: "state.json"}
+    store.sweep("lab").write(record)
+    gc(tmp_path, *EVERYTHING)
+    assert not attempt.folder.exists()
+
+
+def test_a_run_that_starts_beside_gc_takes_up_nothing_that_it_removes(tmp_path, monkeypatch):
+    run_here(sweep_of(), tmp_path)
+    shutil.rmtree(tmp_path / "sweeps" / "lab")
+    remove, records = Storage.remove, []
+
+    def held_up(storage, path):
+        if path.is_relative_to(tmp_path / "stages") and not records:
+            records.append(None)
+            records.append(run_here(sweep_of(), tmp_path))
+        remove(storage, path)
+
+    monkeypatch.setattr(Storage, "remove", held_up)
+    assert cli("gc", "--home", tmp_path, *EVERYTHING).status == 0
+    assert all(Store(tmp_path).attempt(ref).intact() for ref in records[1].used)
+    assert len(records[1].used) == 6 and run_here(sweep_of(), tmp_path).built == {}
+
+
+def test_nothing_goes_while_a_trial_of_a_users_own_tuner_runs(tmp_path):
+    validations = SingleModel(sweep_of(), tmp_path).validations()
+    next(validations)
+    assert "a Tuner's trial is already being run" in cli("gc", "--home", tmp_path, *EVERYTHING).err
+    list(validations)
+    assert len(gc(tmp_path, *EVERYTHING)["models"]) == 2
+
+
+def test_a_missing_record_stops_it(tmp_path):
+    run_here(sweep_of(), tmp_path)
+    (tmp_path / "sweeps" / "lab" / "sweep.json").unlink()
+    before, outcome = files(tmp_path), cli("gc", "--home", tmp_path, *EVERYTHING)
+    assert (outcome.status, files(tmp_path)) == (1, before)
+    assert "sweep.json is missing" in outcome.err
+
+
+def test_a_sweep_that_was_edited_since_it_ran_keeps_all_that_it_has_used(tmp_path):
+    for rate in (2, 3):
+        run_here(write_sweep(tmp_path, config={"train.rate": rate}), tmp_path)
+    path = write_sweep(tmp_path, config={"train.rate": 2})
+    assert "lab was edited" in cli("gc", "--home", tmp_path, *EVERYTHING).out
+    assert run_here(path, tmp_path).built == {}
+    assert len(gc(tmp_path, *EVERYTHING)["models"]) == 1
 
 
 def test_a_model_whose_files_a_sweep_starts_from_stays(tmp_path):

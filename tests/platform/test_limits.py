@@ -35,6 +35,14 @@ TOO_MUCH = {
     "dots": ("a" + ".a" * 400 + ": 1", "nested over 40 deep"),
     "cells": (f"grid: {{{', '.join(f'k{n}: [1, 2]' for n in range(40))}}}", "may have 10,000"),
     "seeds": (f"seeds: {list(range(1001))}", "at most 1000"),
+    "models": (f"grid: {{pause: {list(range(21))}}}\nseeds: {list(range(1000))}", "have 20,000"),
+    "trials": ("search: {trials: 10001}", "10,000 trials at most"),
+    "studies": (
+        f"grid: {{pause: {list(range(11))}}}\n"
+        "search: {trials: 10000, space: {train.rate: {low: 0, high: 1}}}",
+        "100,000 in all",
+    ),
+    "name": (f"name: {'x' * 256}", "255 characters at most"),
     "points": (searching("train.steps: {low: 1, high: 1000000000000}"), "100,000 points at most"),
 }
 

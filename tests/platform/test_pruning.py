@@ -73,8 +73,9 @@ def test_a_verdict_stands_on_the_next_run_and_falls_with_the_pruner(tmp_path):
     assert (states(unpruned), unpruned.trained) == (["done"] * 5, 1)
 
 
-def test_a_rerun_judges_a_pruned_trial_again(tmp_path):
+def test_a_rerun_judges_a_pruned_trial_again(tmp_path, monkeypatch):
     first = run_here(pruned_sweep(), tmp_path)
+    monkeypatch.setenv("LAB_DRIFT", "1")
     second = run_here(pruned_sweep(), tmp_path, rerun=["pretraining"])
     assert states(second) == ONE_PRUNED
     assert second.trials[3].attempt not in (None, first.trials[3].attempt)

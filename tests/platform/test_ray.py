@@ -104,6 +104,18 @@ def test_the_results_are_those_of_a_run_without_ray(searched, tmp_path):
     assert [(t.id, t.state) for t in record.trials] == [(t.id, t.state) for t in plain.trials]
 
 
+def test_a_worker_whose_stage_crashed_builds_no_other(folder):
+    variants = {"bad": {"fault": {"kind": "poison"}}, "good": {}}
+    path = write_sweep(
+        folder, variants=variants, resources={"cpu": 2}, tracking={"uri": "off:none"}
+    )
+    status, _, err = finish(launch(folder, "-m", "simtune", "run", path), folder)
+    assert status == 1 and "Traceback" not in err, err
+    store = Store(folder / "home")
+    assert qualities(store.read_sweep("lab")) == {"good": 105}
+    assert sum(attempt.failure is not None for attempt in store.attempts("*", "*")) == 3
+
+
 def test_pruning_stops_a_running_trial(searched):
     path, record, *_ = searched
     attempt = Store(path.parent / "home").attempt(record.trials[3].attempt)

@@ -3,12 +3,14 @@
 import contextlib
 import hashlib
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
-from lab import FOLDER, cli, qualities, run_here, start, sweep_of, write_sweep
+from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune import InputError
 from simtune.engine.driver import Driver
 from simtune.engine.execution import Execution
@@ -88,30 +90,74 @@ def test_a_file_that_changes_under_a_run_gives_no_result(tmp_path):
     assert "changed while the sweep was running" in driver.write_record(False).cells[0].message
 
 
-def own_recipe(folder, module, worth=1):
-    """A sweep with a copy of the recipe beside it, in which part `a` has the given worth."""
-    folder.mkdir(exist_ok=True)
-    source = (FOLDER / "recipe.py").read_text().replace('{"a": 1,', f'{{"a": {worth},')
-    (folder / f"{module}.py").write_text(source)
-    return write_sweep(folder, trainable=f"{module}:Lab", config={"boost.weight": 1})
+@pytest.mark.parametrize("put_back", [False, True])
+def test_a_file_that_is_edited_while_it_is_read_leaves_no_result(tmp_path, put_back):
+    (tmp_path / "meddling.py").write_text(MEDDLING)
+    (data := tmp_path / "data.txt").write_text("10")
+    (tmp_path / "meddle").write_text("10" if put_back else "77")
+    path = write_sweep(tmp_path, trainable="meddling:Meddling", config={"data": "data.txt"})
+    assert run_here(path, tmp_path).state == ("done" if put_back else "failed")
+    data.write_text("10")
+    assert qualities(run_here(path, tmp_path)) == {"default": 115}
 
 
-def test_each_sweep_gets_the_module_beside_it_keyed_by_its_content(tmp_path):
-    found = []
-    for folder, worth in (("one", 1), ("two", 2), ("copy", 1)):
-        record = run_here(own_recipe(tmp_path / folder, "namesake", worth), tmp_path)
-        found.append((qualities(record)["default"], record.trained))
-    assert found == [(109, 2), (113, 2), (109, 0)]
+MEDDLING = """
+import time
+from dataclasses import replace
+from lab.recipe import Lab, build_pretraining
+
+class Meddling(Lab):
+    def graph(self, *arguments):
+        graph = super().graph(*arguments)
+        graph.model.inputs["base"] = replace(graph.model.inputs["base"], build="meddling:build")
+        return graph
+
+def build(settings, workspace):
+    data = workspace.inputs["data"]
+    if (order := data.with_name("meddle")).exists():
+        time.sleep(0.02)
+        data.write_text("77")
+    yield from build_pretraining(settings, workspace)
+    if order.exists():
+        data.write_text(order.read_text())
+        order.unlink()
+"""
 
 
-def test_a_recipe_that_is_edited_after_its_import_is_refused(tmp_path):
-    path = own_recipe(tmp_path, "edited")
-    driver = start(path, tmp_path)
-    own_recipe(tmp_path, "edited", worth=20)
-    list(driver.steps_here())
-    assert "edited.py changed while" in driver.write_record(False).cells[0].message
-    with pytest.raises(InputError, match="edited after this process imported it"):
-        start(path, tmp_path)
+def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
+    (data := tmp_path / "data.txt").write_text("10")
+    path, before = write_sweep(tmp_path, config={"data": "data.txt"}), data.stat()
+    run_here(path, tmp_path)
+    data.write_text("20")
+    os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert qualities(run_here(path, tmp_path)) == {"default": 125}
+
+
+def test_a_stage_that_differs_on_a_gpu_has_another_key_there():
+    def keyed(stage, gpu):
+        return Keys(gpu=gpu).graph(Graph(stage, ())).model
+
+    auto = Stage("a", 1, "m:f", {"precision": "auto"}, on_gpu={"precision": "bf16"})
+    assert keyed(auto, gpu=False).key == key(Stage("a", 1, "m:f", {"precision": "auto"}))
+    assert keyed(auto, gpu=True).key == key(Stage("a", 1, "m:f", {"precision": "bf16"}))
+    assert keyed(auto, gpu=True).settings == {"precision": "bf16"}
+
+
+@pytest.mark.parametrize(("umask", "made"), [(0o022, None), (0o002, 0o2775)])
+def test_a_new_home_is_private_and_a_shared_one_keeps_its_mode(tmp_path, umask, made):
+    home, before = tmp_path / "home", os.umask(umask)
+    try:
+        if made:
+            home.mkdir()
+            home.chmod(made)
+        store = Store(home)
+        out = store.attempt(run_here(sweep_of(), home).finals[0].attempt).out
+        (out / "weights").touch(0o600)  # as safetensors leaves them
+        store.storage.publish_files(out)
+    finally:
+        os.umask(before)
+    assert home.stat().st_mode & 0o7777 == (made or 0o700)
+    assert {p.stat().st_mode & 0o777 for p in home.rglob("*") if p.is_file()} == {0o666 - umask}
 
 
 def test_an_attempt_writes_only_in_its_folder_and_its_manifest_last(tmp_path):
@@ -134,14 +180,19 @@ def test_an_attempt_writes_only_in_its_folder_and_its_manifest_last(tmp_path):
     assert {"code", "node", "python"} <= about["environment"].keys()
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "out/state.json"])
-@pytest.mark.parametrize("damage", [Path.unlink, lambda p: p.write_text(p.read_text()[:-2])])
-def test_without_a_valid_manifest_a_stage_is_absent(tmp_path, name, damage):
+@pytest.mark.parametrize(
+    ("name", "damage", "built"),
+    [
+        ("manifest.json", Path.unlink, {"training": 1, "measuring": 2}),
+        ("out/state.json", Path.unlink, {"training": 1}),
+        ("out/state.json", lambda path: path.write_text("{"), {"training": 1}),
+    ],
+)
+def test_without_its_manifest_or_its_files_a_stage_is_built_again(tmp_path, name, damage, built):
     record = run_here(sweep_of(), tmp_path)
     damage(Store(tmp_path).attempt(record.finals[0].attempt).folder / name)
     record = run_here(sweep_of(), tmp_path)
-    assert record.built == {"training": 1, "measuring": 2, "scoring": 2}
-    assert qualities(record) == {"default": 105}
+    assert (record.built, qualities(record)) == (built, {"default": 105})
 
 
 def test_an_altered_result_is_never_built_upon(tmp_path):
@@ -153,14 +204,36 @@ def test_an_altered_result_is_never_built_upon(tmp_path):
     assert qualities(run_here(sweep, tmp_path, rerun=["training"])) == {"default": 106}
 
 
-@pytest.mark.parametrize("first", range(4))
-def test_rerun_rebuilds_a_kind_and_what_depends_on_it_once(tmp_path, first):
+@pytest.mark.parametrize("kind", EVERYTHING)
+def test_what_rests_on_a_rerun_stage_stays_if_it_gives_the_same_bytes(tmp_path, kind):
     run_here(sweep_of(), tmp_path)
-    kinds = list(EVERYTHING)[first:]
-    assert run_here(sweep_of(), tmp_path, rerun=kinds[:1]).built == {
-        kind: EVERYTHING[kind] for kind in kinds
-    }
+    assert run_here(sweep_of(), tmp_path, rerun=[kind]).built == {kind: EVERYTHING[kind]}
     assert run_here(sweep_of(), tmp_path).built == {}
+
+
+def test_what_rests_on_a_rerun_stage_is_built_again_if_it_differs(tmp_path, monkeypatch):
+    run_here(sweep_of(), tmp_path)
+    monkeypatch.setenv("LAB_DRIFT", "0.5")
+    record = run_here(sweep_of(), tmp_path, rerun=["pretraining"])
+    assert (record.built, qualities(record)) == (EVERYTHING, {"default": 105.5})
+    assert run_here(sweep_of(), tmp_path).built == {}
+
+
+def test_a_rerun_sets_aside_only_what_its_sweep_needs(tmp_path):
+    run_here(sweep_of("other", config={"train.rate": 2}), tmp_path)
+    run_here(sweep_of(), tmp_path)
+    assert run_here(sweep_of(), tmp_path, rerun=["training"]).trained == 1
+    assert run_here(sweep_of(grid={"train.rate": [1, 2]}), tmp_path).built == {}
+
+
+def test_an_interrupted_rerun_reaches_the_final_models_of_a_search(tmp_path):
+    space = {"boost.weight": {"values": [1, 2]}}
+    sweep = sweep_of(search={"sampler": "grid", "space": space}, seeds=[1, 2])
+    before = run_here(sweep, tmp_path)
+    run_here(sweep, tmp_path, rerun=["training"], stop_after=1)
+    after = run_here(sweep, tmp_path)
+    assert after.trained == 3
+    assert not {final.attempt for final in before.finals} & {f.attempt for f in after.finals}
 
 
 def test_a_rerun_starts_afresh_and_an_interrupted_one_goes_on(tmp_path, capsys):
@@ -171,8 +244,9 @@ def test_a_rerun_starts_afresh_and_an_interrupted_one_goes_on(tmp_path, capsys):
     assert capsys.readouterr().out.count("working on step") == 4
 
 
-def test_a_sweep_keeps_the_attempts_that_it_used(tmp_path):
+def test_a_sweep_keeps_the_attempts_that_it_used(tmp_path, monkeypatch):
     old = run_here(sweep_of("steady"), tmp_path).finals[0]
+    monkeypatch.setenv("LAB_DRIFT", "1")
     new = run_here(sweep_of("redone"), tmp_path, rerun=["pretraining"]).finals[0]
     again = run_here(sweep_of("steady"), tmp_path)
     assert old.attempt != new.attempt
@@ -184,11 +258,12 @@ def test_two_sweeps_may_build_one_stage_at_once(tmp_path):
     drivers = [start(sweep_of(name), tmp_path) for name in ("one", "two")]
     jobs = [driver.next_job() for driver in drivers]
     assert jobs[0].key == jobs[1].key and jobs[0].ref != jobs[1].ref
-    for driver, job in zip(drivers, jobs, strict=True):
+    # The second's result has the same bytes, so it takes all that the first has built on its own.
+    for driver, job, built in zip(drivers, jobs, [EVERYTHING, {"pretraining": 1}], strict=True):
         driver.report(job.key, Execution(job, capture=True).step())
         list(driver.steps_here())
         record = driver.write_record(running=False)
-        assert (qualities(record), record.built) == ({"default": 105}, EVERYTHING)
+        assert (qualities(record), record.built) == ({"default": 105}, built)
 
 
 def test_a_store_can_be_moved(tmp_path):
@@ -200,12 +275,12 @@ def test_a_store_can_be_moved(tmp_path):
 def test_a_store_of_a_later_format_is_refused_and_left_alone(tmp_path):
     run_here(sweep_of(), tmp_path)
     written = json.loads((tmp_path / "format.json").read_text())
-    assert written["format"] == 1 and written.keys() == {"format", "id"}
-    (tmp_path / "format.json").write_text('{"format": 2, "more": true}')
+    assert written["format"] == 2 and written.keys() == {"format", "id", "first"}
+    (tmp_path / "format.json").write_text('{"format": 3, "more": true}')
     for command in (["status"], ["results", "lab"], ["run", write_sweep(tmp_path)]):
         outcome = cli(*command, "--home", tmp_path)
         assert outcome.status == 2 and "upgrade simtune" in outcome.err
-    assert json.loads((tmp_path / "format.json").read_text())["format"] == 2
+    assert json.loads((tmp_path / "format.json").read_text())["format"] == 3
 
 
 def test_a_second_driver_is_refused_while_the_first_lives(tmp_path):
@@ -225,6 +300,22 @@ def test_a_driver_takes_over_from_one_that_has_died(tmp_path, monkeypatch):
     with heartbeat.sole_driver(folder):
         assert "gone" not in (folder.path / "heartbeat.json").read_text()
     assert not heartbeat.has_driver(folder)
+
+
+@pytest.mark.parametrize("clock", [-3600, 3600])
+def test_a_heartbeat_counts_by_its_change_and_not_by_its_clock(tmp_path, monkeypatch, clock):
+    monkeypatch.setattr(heartbeat, "_INTERVAL", 0.1)
+    folder = Store(tmp_path).sweep("lab")
+
+    def beat(seconds=None):
+        fields = {"host": "other", "pid": 1, "time": time.time() + clock}
+        folder.storage.write(folder.path / "heartbeat.json", json.dumps(fields).encode())
+
+    beat()
+    assert not heartbeat.has_driver(folder)
+    monkeypatch.setattr(heartbeat, "_INTERVAL", 3)
+    monkeypatch.setattr(time, "sleep", beat)  # the other driver beats while this one waits
+    assert heartbeat.has_driver(folder)
 
 
 def test_a_driver_that_was_taken_over_stops_and_writes_no_more(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 
 from lab import cli, run_here
 from simtune import stored
+from simtune.store.files import checksum, digest
 
 KEPT = Path(__file__).parents[1] / "data" / "format-1-wide"
 EXPECTED = json.loads((KEPT / "expected.json").read_text("utf-8"))
@@ -65,3 +66,45 @@ def test_its_exported_models_translate_as_they_did(name, monkeypatch):
     lines = cli("translate", KEPT / "models" / name, "--json").out.splitlines()
     for now, then in zip(map(json.loads, lines), EXPECTED["translations"][name], strict=True):
         assert then.items() <= now.items()
+
+
+def test_a_store_says_that_earlier_releases_cannot_read_it_once_it_is_written_to(kept):
+    home = kept / "store"
+    before = json.loads((home / "format.json").read_text())
+    run_here(kept / "project" / "recipe.yaml", home)
+    assert json.loads((home / "format.json").read_text()) == before | {"format": 2, "first": 1}
+
+
+def trainings_left(kept, name, *options):
+    path = kept / "project" / f"{name}.yaml"
+    return cli("plan", path, "--home", kept / "store", "--json", *options).json()["trainings"]
+
+
+def test_a_training_in_auto_precision_is_reused_only_on_its_kind_of_device(kept):
+    on_gpu = ("--set", "resources.gpu=1")
+    assert (trainings_left(kept, "plugin"), trainings_left(kept, "plugin", *on_gpu)) == (0, 1)
+    for file in kept.glob("store/stages/training/*/*/attempt.json"):
+        file.write_text(file.read_text().replace('"gpus":"0"', '"gpus":"1"'))
+    assert (trainings_left(kept, "plugin"), trainings_left(kept, "plugin", *on_gpu)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("addition", "left"),
+    [
+        ("def clip(value, most):\n    return min(value, most)", 0),
+        ("def train_otherwise(settings, workspace):\n    yield Progress()", 2),
+    ],
+)
+def test_a_recipes_training_is_reused_if_no_other_function_could_have_built_it(
+    kept, addition, left
+):
+    """The store is made to look as if the release had run the longer file."""
+    recipe = kept / "project" / "halving.py"
+    recipe.write_text(f"{recipe.read_text()}\n\n{addition}\n")
+    for file in list(kept.glob("store/stages/training/*/*/attempt.json")):
+        about = json.loads(file.read_text())
+        if about["sweep"] == "recipe":
+            parts = {name: about[name] for name in ("kind", "version", "settings", "inputs")}
+            key = digest(parts | {"recipe": checksum(recipe)})
+            file.parents[1].rename(file.parents[2] / key)
+    assert trainings_left(kept, "recipe") == left

@@ -1,18 +1,26 @@
 """`simtune gc`"""
 
 import collections
+import dataclasses
+import datetime
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, print_json
+
+if TYPE_CHECKING:
+    from simtune.store.garbage import LostModel
 
 
 def gc(
     checkpoints: Annotated[
         bool,
         typer.Option("--checkpoints", help="Also those of finished and of pruned trainings."),
+    ] = False,
+    losers: Annotated[
+        bool, typer.Option("--losers", help="Also the models of search trials that lost.")
     ] = False,
     unused: Annotated[
         bool, typer.Option("--unused", help="Also stages and files that no sweep needs any more.")
@@ -28,28 +36,45 @@ def gc(
     from simtune.store.store import Store
 
     store = Store(home)
-    found = find_garbage(store)
-    wanted = {"leftovers": True, "checkpoints": checkpoints, "unused": unused}
+    found, needs = find_garbage(store)
+    wanted = {"leftovers": True, "checkpoints": checkpoints, "losers": losers, "unused": unused}
     chosen = [item for item in found if wanted[item.reason]]
     sizes: collections.Counter[str] = collections.Counter()
     for item in found:
         sizes[item.reason] += item.size
+    fates = {
+        reason: "to free" if wanted[reason] else f"kept without --{reason}" for reason in REASONS
+    }
+    lines = [f"{decimal(sizes[r]):>10}  {fates[r]}: {meaning}" for r, meaning in REASONS.items()]
+    lines += [
+        f"Sweep {name} was edited after its latest run, so it keeps all that it has ever used "
+        "until it has run again."
+        for name in (needs.edited if unused or losers else ())
+    ]
+    if models := [item.model for item in chosen if item.model]:
+        lines += ["These models would be removed:", *map(_describe, models)]
+    print("\n".join(lines), file=sys.stderr if as_json else sys.stdout, flush=True)
     total = sum(item.size for item in chosen)
-    shown = sys.stderr if as_json else sys.stdout
-    for reason, meaning in REASONS.items():
-        fate = "to free" if wanted[reason] else f"kept without --{reason}"
-        print(f"{decimal(sizes[reason]):>10}  {fate}: {meaning}", file=shown, flush=True)
     asking = sys.stdin.isatty() and not as_json
     remove = bool(chosen) and (yes or (asking and typer.confirm(f"Free {decimal(total)}?")))
     if remove:
-        remove_garbage(store, chosen)
+        chosen = remove_garbage(store, chosen)
+        total = sum(item.size for item in chosen)
     if as_json:
         items = [
             {"path": store.storage.locate(item.path), "bytes": item.size, "reason": item.reason}
             for item in chosen
         ]
-        print_json({"bytes": total, "removed": remove, "items": items})
+        lost = [dataclasses.asdict(item.model) for item in chosen if item.model]
+        print_json({"bytes": total, "removed": remove, "items": items, "models": lost})
     elif remove:
         print(f"Freed {decimal(total)}.")
     else:
         print("Nothing was removed." + (f" --yes frees {decimal(total)}." if chosen else ""))
+
+
+def _describe(model: "LostModel") -> str:
+    owner = f"sweep {model.sweep}" if model.sweep else "your own Tuner"
+    time = datetime.timedelta(seconds=round(model.seconds))
+    cost = f"trained for {time} on a {'GPU' if model.gpus else 'CPU'}"
+    return f"  {model.id}  of {owner}, {cost}{'' if model.finished else ', unfinished'}"

@@ -10,7 +10,7 @@ import typer
 
 from simtune.cli import gc, plan, run, show, status, submit, sync, ui
 from simtune.credentials import redact
-from simtune.errors import InputError, StoreError
+from simtune.errors import InputError, StageError, StoreError
 
 
 def _print_version(asked: bool) -> None:
@@ -66,7 +66,7 @@ def _call(app: typer.Typer, name: str | None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name=name)
-    except (InputError, StoreError) as error:
+    except (InputError, StageError, StoreError) as error:
         for line in redact(str(error)).splitlines():
             print(f"error: {line}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

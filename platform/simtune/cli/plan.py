@@ -27,12 +27,15 @@ def plan(
     from simtune.search.layout import Layout
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
+    from simtune.sweep.origin import check_origin
 
     # A user's module may print as it is imported.
     with contextlib.redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as empty:
         loaded = Sweep(sweep, overrides or (), read_files=not no_data, home=home)
         store = Store(empty if no_data else home)
-        summary = _summarise(Campaign(loaded, Layout(loaded), store, dry=True))
+        layout = Layout(loaded)
+        check_origin(loaded, store)
+        summary = _summarise(Campaign(loaded, layout, store, dry=True))
     if as_json:
         print_json(summary)
     else:
@@ -50,6 +53,7 @@ def _summarise(campaign: "Campaign") -> dict[str, Any]:
         "evaluations": work.evaluations,
         "estimate": any(cell.searching for cell in campaign.cells),
         "stages": work.kinds,
+        "data": campaign.sweep.data_summary(),
         "studies": [
             {
                 "cells": [cell.name for cell in study.plan.cells],
@@ -74,6 +78,8 @@ def _summarise(campaign: "Campaign") -> dict[str, Any]:
 
 def _print(summary: dict[str, Any]) -> None:
     print(f"Sweep {summary['name']}")
+    if summary["data"]:
+        print("\n  ".join(["\nData", *summary["data"]]))
     for study in summary["studies"]:
         print(f"\nSearch for {'; '.join(study['cells'])}")
         print(f"  over {', '.join(study['space'])}")

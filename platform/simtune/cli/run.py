@@ -17,6 +17,7 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
+from simtune.engine.streams import lasting_output
 
 if TYPE_CHECKING:
     from simtune.store.records import SweepRecord
@@ -55,6 +56,7 @@ def run(
     )
 
 
+@lasting_output()
 def run_and_report(
     load: "Callable[[Store], Sweep]",
     home: str | None,
@@ -87,7 +89,7 @@ def run_and_report(
         print_json(result_rows(record))
     else:
         importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record, home)
-    _print_ending(record, home, as_json)
+    _print_ending(record, home, as_json, shown=store.sweep(record.name).overridden() is None)
     raise typer.Exit(0 if record.state == "done" else 1)
 
 
@@ -97,16 +99,18 @@ def _hang_up(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-def _print_ending(record: "SweepRecord", home: str | None, as_json: bool) -> None:
+def _print_ending(record: "SweepRecord", home: str | None, as_json: bool, shown: bool) -> None:
+    """`shown` is whether commands show this run without --latest."""
     for cell in record.cells:
         if cell.message:
             print(f"error: {cell.name} has no result: {cell.message}", file=sys.stderr)
     for warning in record.warnings if as_json else ():
         print(f"warning: {warning}", file=sys.stderr)
-    commands = {"all numbers": ["results", record.name, "--seeds"], "curves, in MLflow": ["ui"]}
-    commands["figures, tables and sentences"] = ["report", record.name]
+    sweep = [record.name] if shown else [record.name, "--latest"]
+    commands = {"all numbers": ["results", *sweep, "--seeds"], "curves, in MLflow": ["ui"]}
+    commands["figures, tables and sentences"] = ["report", *sweep]
     if record.trials:
-        commands["the search"] = ["results", record.name, "--trials"]
+        commands["the search"] = ["results", *sweep, "--trials"]
     if failed := [model for model in (*record.finals, *record.trials) if model.failed_attempt]:
         commands["the failure's log and traceback"] = ["show", failed[0].id]
     built = ", ".join(f"{count} {kind}" for kind, count in record.built.items())

@@ -1,6 +1,7 @@
 """`simtune status`"""
 
 import collections
+import shlex
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 def status(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One sweep.")] = None,
+    latest: Annotated[
+        bool, typer.Option("--latest", help="The latest run, even if it had --set.")
+    ] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -21,7 +25,7 @@ def status(
     from simtune.store.store import Store
 
     store = Store(home)
-    sweeps = [_describe(store, each) for each in ([name] if name else store.sweep_names())]
+    sweeps = [_describe(store, each, latest) for each in ([name] if name else store.sweep_names())]
     if as_json:
         print_json(sweeps[0] if name else sweeps)
         return
@@ -31,8 +35,10 @@ def status(
         done = sum(cell["state"] == "done" for cell in sweep["cells"])
         trials = ", ".join(f"{count} {state}" for state, count in sweep["trials"].items())
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(sweep["updated"]))
+        overrides = shlex.join(word for each in sweep["overrides"] for word in ("--set", each))
+        title = f"{sweep['name']} with {overrides}" if overrides else sweep["name"]
         print(
-            f"{sweep['name']}: {sweep['state']}, {done} of {len(sweep['cells'])} cells done"
+            f"{title}: {sweep['state']}, {done} of {len(sweep['cells'])} cells done"
             f"{f'; trials: {trials}' if trials else ''} (as of {updated})"
         )
         for model in sweep["training"]:
@@ -43,11 +49,12 @@ def status(
             print(f"  {cell['name']}: {': '.join(filter(None, [cell['state'], cell['message']]))}")
 
 
-def _describe(store: "Store", name: str) -> dict[str, Any]:
+def _describe(store: "Store", name: str, latest: bool) -> dict[str, Any]:
+    """A run that is going on is always shown."""
     from simtune.store.heartbeat import has_driver
 
-    record = store.read_sweep(name)
     alive = has_driver(store.sweep(name))
+    record = store.read_sweep(name, latest or alive)
     training = [
         {"model": model.id, "cell": model.cell, "step": curve[-1].step, "total": curve[-1].total}
         for model in (*record.trials, *record.finals)
@@ -57,6 +64,7 @@ def _describe(store: "Store", name: str) -> dict[str, Any]:
     return {
         "name": record.name,
         "state": "interrupted" if record.state == "running" and not alive else record.state,
+        "overrides": record.overrides,
         "updated": record.updated,
         "cells": [cell.model_dump(include={"name", "state", "message"}) for cell in record.cells],
         "trials": collections.Counter(trial.state for trial in record.trials),

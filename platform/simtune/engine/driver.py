@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Generator
-from pathlib import Path
 
-from simtune.engine.execution import Execution, InputFile, Job, Report
-from simtune.plugins import plugin_names
+from simtune.engine.execution import Execution
+from simtune.engine.job import InputFile, Job, Report
+from simtune.errors import StageError
 from simtune.search.board import Entry
 from simtune.search.campaign import Campaign
 from simtune.search.snapshot import Snapshots
@@ -91,6 +91,7 @@ class Driver:
                 while going_on:
                     report = execution.step()
                     going_on = self.report(job.key, report)
+                    _check_device(report)
                     yield job.key, report
             finally:
                 execution.close()
@@ -98,6 +99,8 @@ class Driver:
     def write_record(self, running: bool) -> SweepRecord:
         self._guard()
         record = self._snapshots.take(running)
+        if record.state in ("done", "failed"):
+            self.campaign.ledger.rerun.pop(self.campaign.sweep.run, None)
         if self._records:
             self.campaign.folder.write(self.campaign.ledger)
             self.campaign.folder.write(record)
@@ -116,12 +119,8 @@ class Driver:
         campaign, task = self.campaign, entry.task
         assert entry.attempt
         files = {name: item for name, item in task.inputs.items() if isinstance(item, File)}
-        sources = {
-            name: file.key
-            for file in files.values()
-            if isinstance(file.origin, Path)
-            for name in plugin_names(file.origin)
-        }
+        modules = (m for each in task.walk() for source in each.sources for m in source.modules)
+        refs = {name: item.key for name, item in task.inputs.items()}
         return Job(
             home=campaign.store.address,
             sweep=campaign.sweep.name if self._records else None,
@@ -130,14 +129,25 @@ class Driver:
             version=task.stage.version,
             build=task.stage.build,
             settings=task.settings,
-            input_refs=entry.input_refs,
+            input_refs=refs | {name: attempt.ref for name, attempt in entry.input_attempts.items()},
+            stages=list(entry.inputs),
             files={name: self._input(file) for name, file in files.items()},
-            sources=campaign.sweep.sources | sources,
+            modules={module.name: module.sha256 for module in modules},
             code=code_version() if self.on_cluster else None,
             ref=entry.attempt.ref,
             earlier=[attempt.ref for attempt in campaign.board.earlier_attempts(entry)],
+            training=task.stage.training,
             keep_checkpoints=task.stage.keep_checkpoints,
             cpus=campaign.sweep.file.resources.cpu,
             gpus=campaign.sweep.file.resources.gpu,
             import_folders=campaign.sweep.import_folders,
+        )
+
+
+def _check_device(report: Report) -> None:
+    """Ray's workers are replaced after a crash, and this process cannot be."""
+    if report.failure and "CUDA error" in report.failure.message:
+        raise StageError(
+            f"a stage failed ({report.failure.message.splitlines()[0]}), and after that this "
+            "process cannot use the GPU; run the sweep without --no-ray to go on with the others"
         )

@@ -7,13 +7,13 @@ import time
 import traceback
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from simtune.credentials import RedactedLog, redact
+from simtune.engine.inputs import Inputs
+from simtune.engine.job import Job, Report
 from simtune.errors import Diverged, InputError, StoreError, is_disk_full
-from simtune.plugins import add_import_folders, load_object, plugin_source, source_file
+from simtune.plugins import load_object
 from simtune.recipe import Progress, Workspace
 from simtune.store.attempts import (
     About,
@@ -24,55 +24,12 @@ from simtune.store.attempts import (
     Saved,
     furthest_first,
 )
-from simtune.store.files import Record, checksum
-from simtune.store.provenance import code_version, environment
+from simtune.store.provenance import environment
 from simtune.store.store import Store
 
 _SECONDS_A_STEP, _SECONDS_BETWEEN_UPDATES = 1.0, 5.0
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 MEMORY_REMEDY = "lower its batch or model size, or run fewer stages at once with resources.parallel"
-
-
-class InputFile(Record):
-    name: str
-    path: Path | None
-    """Where the driver has it. Without this, the store has it."""
-
-
-class Job(Record):
-    """All that a worker needs to know. It travels from the driver, and is never stored."""
-
-    home: str
-    sweep: str | None
-    kind: str
-    key: str
-    version: int
-    build: str
-    settings: dict[str, Any]
-    input_refs: dict[str, str]
-    """By name: an attempt's `ref`, or the checksum of one of `files`."""
-    files: dict[str, InputFile]
-    sources: dict[str, str]
-    """For each `module:Class` of a user's, the checksum of its file when the key was made."""
-    code: str | None
-    """On a cluster, the driver's version of simtune."""
-    ref: str
-    earlier: list[str]
-    """Attempts whose checkpoints it may resume from."""
-    keep_checkpoints: int
-    cpus: float
-    gpus: float
-    import_folders: list[str]
-
-
-class Report(Record):
-    """The curve's new points. Whether an ended stage succeeded is for the store to say."""
-
-    points: list[Point]
-    ended: bool
-    failure: Failure | None = None
-    """The driver records it, since the worker may be unable to."""
-    warnings: list[str] = Field(default_factory=list)
 
 
 open_store = functools.cache(Store)
@@ -153,20 +110,24 @@ class Execution:
             started=time.time(),
             environment=environment() | {"cpus": f"{job.cpus:g}", "gpus": f"{job.gpus:g}"},
             sweep=job.sweep,
+            training=job.training,
         )
-        self._storage.write_record(attempt.folder / "attempt.json", about, durable=True)
-        add_import_folders(job.import_folders)
-        self._check_code()
-        workspace = Workspace(self._inputs(), attempt.out, self._resume(), job.cpus, job.gpus)
+        self._storage.write_record(attempt.folder / "attempt.json", about)
+        self._inputs = Inputs(job, self._store)
+        workspace = Workspace(self._inputs.paths, attempt.out, self._resume(), job.cpus, job.gpus)
         try:
             for progress in load_object(job.build)(job.settings, workspace):
                 yield self._take(progress)
+        except Exception:
+            self._inputs.check()  # a file that was being edited is the likelier cause
+            raise
         finally:
             if workspace.resume:
                 self._storage.uncache(workspace.resume.parent)
 
     def _finish(self) -> None:
         attempt = self._attempt
+        self._inputs.check()
         self._update(now=True)
         if self._curve:
             self._storage.publish(attempt.curve_file)
@@ -176,8 +137,9 @@ class Execution:
             notes=self._notes,
             finished=time.time(),
             cpu_seconds=time.process_time() - self._cpu_before,
+            points=len(self._curve),
         )
-        self._storage.write_record(attempt.folder / "manifest.json", manifest, durable=True)
+        self._storage.write_record(attempt.folder / "manifest.json", manifest)
         with contextlib.suppress(OSError, StoreError):
             attempt.trim_checkpoints(self._job.keep_checkpoints)
 
@@ -197,37 +159,6 @@ class Execution:
             with contextlib.suppress(StoreError):
                 self._storage.update(self._attempt.curve_file)
                 self._storage.update(self._attempt.log)
-
-    def _check_code(self) -> None:
-        """The result is stored under a key that stands for the driver's code."""
-        if self._job.code not in (None, code_version()):
-            raise InputError(
-                f"{socket.gethostname()} has simtune {code_version()}, and the driver has "
-                f"{self._job.code}; install the same on every node"
-            )
-        for name, sha256 in self._job.sources.items():
-            if checksum(path := source_file(name)) != sha256:
-                raise InputError(
-                    f"{path} changed while the sweep was running, or {socket.gethostname()} has "
-                    "another version installed; run the sweep again, with the same on every node"
-                )
-            plugin_source(name)
-
-    def _inputs(self) -> dict[str, Path]:
-        """Check that every input is what the key says, since the result is stored under it."""
-        inputs = {}
-        for name, ref in self._job.input_refs.items():
-            if file := self._job.files.get(name):
-                path = inputs[name] = file.path or self._store.kept_file(ref, file.name)
-                if not path.is_file() or checksum(path) != ref:
-                    raise InputError(f"{path} changed while the sweep was running; run it again")
-            else:
-                attempt = self._store.attempt(ref)
-                inputs[name] = attempt.out
-                if not attempt.intact():
-                    place, kind = self._storage.locate(attempt.out), ref.split("/")[0]
-                    raise InputError(f"{place} is damaged; run again with --rerun {kind}")
-        return inputs
 
     def _resume(self) -> Path | None:
         found, damaged = None, []
@@ -261,9 +192,10 @@ class Execution:
             saved = Saved(self._storage, folder)
             saved.files.mkdir(parents=True)
             progress.checkpoint(saved.files)
+            self._inputs.check()
             files = self._storage.publish_files(saved.files)
             record = Checkpoint(files=files, curve=self._curve, notes=self._notes)
-            self._storage.write_record(saved.record_file, record, durable=True)
+            self._storage.write_record(saved.record_file, record)
             self._storage.uncache(folder)
             self._attempt.trim_checkpoints(max(1, self._job.keep_checkpoints))
         return point

@@ -99,9 +99,8 @@ class ProgressView:
     def _announce(self) -> None:
         """A lasting line for each training that has ended, and for each failure."""
         board = self._campaign.board
-        for entry in board.built[self._built :]:
-            assert entry.attempt and entry.attempt.about and entry.attempt.manifest
-            seconds = entry.attempt.manifest.finished - entry.attempt.about.started
+        for entry, attempt in board.built[self._built :]:
+            seconds = attempt.seconds()
             self._seconds.setdefault(entry.task.stage.kind, []).append(seconds)
             if entry.task.stage.training:
                 took = f"trained {self._name(entry)} in {_clock(seconds)}"
@@ -125,7 +124,7 @@ class ProgressView:
 
     def _summarise(self) -> str:
         work, built = self._forecast.remaining(), self._campaign.board.built
-        trained = sum(entry.task.stage.training for entry in built)
+        trained = sum(entry.task.stage.training for entry, _ in built)
         left = self._time_left(work)
         return (
             f"trainings {trained}/{trained + work.trainings}, "
@@ -154,7 +153,7 @@ class ProgressView:
         search = self._campaign.sweep.file.search
         searching = any(cell.searching for cell in self._campaign.cells)
         if search and search.hours and not search.trials and searching:
-            seconds += max(0, search.hours * 3600 - self._campaign.ledger.search_seconds)
+            seconds += max(0, search.hours * 3600 - self._campaign.search_seconds)
         return seconds
 
     def _owners(self) -> Iterator[tuple[str, Candidate]]:

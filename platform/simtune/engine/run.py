@@ -15,10 +15,11 @@ from simtune.engine.progress import ProgressView
 from simtune.errors import InputError, StoreError, is_disk_full
 from simtune.search.campaign import Campaign
 from simtune.search.layout import Layout
-from simtune.store.heartbeat import has_driver, sole_driver
+from simtune.store.heartbeat import has_heartbeat, sole_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
+from simtune.sweep.origin import check_origin
 from simtune.tracking.update import tracked
 
 
@@ -41,8 +42,9 @@ def run_sweep(
     if address := address or (cluster.default_address() if use_ray else None):
         cluster.check_address(address)
     layout = Layout(sweep)
+    check_origin(sweep, store)
     store.create()
-    if has_driver(store.sweep(sweep.name)):
+    if has_heartbeat(store.sweep(sweep.name)):
         console.out(f"Checking whether {sweep.name} is still being run...", highlight=False)
     try:
         with sole_driver(store.sweep(sweep.name)) as still_ours:

@@ -18,7 +18,8 @@ from ray.tune.search import Searcher
 from simtune.credentials import redact
 from simtune.engine.cluster import count_slots
 from simtune.engine.driver import Driver
-from simtune.engine.execution import MEMORY_REMEDY, Execution, Job, Report
+from simtune.engine.execution import MEMORY_REMEDY, Execution
+from simtune.engine.job import Job, Report
 from simtune.engine.process import environment
 from simtune.store.attempts import Failure
 
@@ -39,11 +40,17 @@ class StageTrainable(tune.Trainable):
         # Nothing may start here: Tune also resets an idle actor with the config that it had.
         self._job = Job.model_validate_json(config["job"])
         self._execution: Execution | None = None
+        self._crashed = False
 
     def step(self) -> dict[str, Any]:
+        if self._crashed:
+            # Tune reuses no actor that has raised. A CUDA error would fail every later stage.
+            raise RuntimeError("this worker is replaced, since its stage has crashed")
         self._execution = self._execution or Execution(self._job, capture=True)
+        report = self._execution.step()
+        self._crashed = report.crashed
         # The scheduler ends each trial, since Tune would not show it a result marked as done.
-        return {"report": self._execution.step().model_dump_json()}
+        return {"report": report.model_dump_json()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -116,7 +123,7 @@ class _Scheduler(_Part, FIFOScheduler):
         with self._noting_errors():
             report = Report.model_validate_json(result["report"])
             going_on = self._driver.report(trial.config["key"], report)
-        return TrialScheduler.CONTINUE if going_on else TrialScheduler.STOP
+        return TrialScheduler.CONTINUE if going_on or report.crashed else TrialScheduler.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         with self._noting_errors():

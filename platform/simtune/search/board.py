@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from simtune.errors import StoreError
+from simtune.search.reuse import Reuse
 from simtune.store.attempts import Attempt, Failure, Point, furthest_first
 from simtune.store.keys import Task
-from simtune.store.records import Ledger
-from simtune.store.store import Store
 
 _RETRIES = {"crash": 2, "lost": 5}
 """By cause, how often a stage is tried again without reaching a new checkpoint."""
@@ -32,6 +31,8 @@ class Entry:
     reached: int = -1
     urgent: bool = False
     """Whether a search has wanted it. Those go first, since its final models wait for them."""
+    needs_files: bool = False
+    """Whether its scores alone will not do, as they do for a trial whose model `gc` has freed."""
     curve: list[Point] | None = None
     dependents: list[Entry] = field(default_factory=list)
     wanted_by: dict[Hashable, None] = field(default_factory=dict)
@@ -43,10 +44,9 @@ class Entry:
         return (0 if self.urgent else 2) + self.task.stage.training
 
     @property
-    def input_refs(self) -> dict[str, str]:
-        """Exactly what it is built from, once all its inputs are done."""
-        refs = {name: item.key for name, item in self.task.inputs.items()}
-        return refs | {name: e.attempt.ref for name, e in self.inputs.items() if e.attempt}
+    def input_attempts(self) -> dict[str, Attempt]:
+        """The stages that it is built from, once they are all done."""
+        return {name: entry.attempt for name, entry in self.inputs.items() if entry.attempt}
 
     @property
     def inputs_done(self) -> bool:
@@ -54,13 +54,12 @@ class Entry:
 
 
 class Board:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store, self._ledger = store, ledger
-        self._distrusted = set(ledger.distrusted)
+    def __init__(self, reuse: Reuse) -> None:
+        self.reuse, self._store = reuse, reuse.store
         self._entries: dict[str, Entry] = {}
         self._queues = [collections.deque[Entry]() for _ in range(4)]
         self.running: dict[str, Entry] = {}
-        self.built: list[Entry] = []
+        self.built: list[tuple[Entry, Attempt]] = []
         self.mishaps: list[tuple[Entry, Attempt, bool]] = []
         """Each attempt of this run that failed, and whether its stage is tried again."""
         self.warnings: list[tuple[Entry, str]] = []
@@ -82,6 +81,7 @@ class Board:
             entry.urgent |= urgent
             entry.wanted_by[owner] = None
             if first:
+                self.reuse.needed(entry.task)
                 self.want(entry, entry.inputs.values(), urgent)
                 if entry.state == "waiting" and entry.inputs_done:
                     self._queues[entry.rank].append(entry)
@@ -93,6 +93,17 @@ class Board:
                 if not entry.wanted_by:
                     self.release(entry, entry.inputs.values())
 
+    def need_files(self, entries: Iterable[Entry]) -> None:
+        """Have them built again if their files are gone."""
+        for entry in entries:
+            entry.needs_files = True
+            if self.lacks_files(entry):
+                self._reopen(entry)
+                self._look_again(entry)
+
+    def lacks_files(self, entry: Entry) -> bool:
+        return entry.state == "done" and not (entry.attempt and self.reuse.has_files(entry.attempt))
+
     def start_next(self) -> Entry | None:
         """Give the next wanted stage whose inputs are done a new attempt."""
         while queue := next(filter(None, self._queues), None):
@@ -100,6 +111,8 @@ class Board:
             if entry.wanted_by and entry.state == "waiting":
                 self._look_up(entry)  # another sweep may have built it since
                 if entry.state == "waiting":
+                    self.need_files(entry.inputs.values())
+                if entry.state == "waiting" and entry.inputs_done:
                     entry.state, entry.curve = "running", []
                     entry.attempt = self._store.new_attempt(entry.task.stage.kind, entry.task.key)
                     self.running[entry.task.key] = entry
@@ -107,20 +120,7 @@ class Board:
         return None
 
     def earlier_attempts(self, entry: Entry) -> list[Attempt]:
-        """Those built from the very inputs that this sweep uses, the newest first."""
-        refs = entry.input_refs
-        return [
-            attempt
-            for attempt in self._store.attempts(entry.task.stage.kind, entry.task.key)
-            if attempt.ref not in self._distrusted
-            and attempt.about
-            and attempt.about.inputs == refs
-        ]
-
-    def set_aside(self, entry: Entry) -> list[str]:
-        """The attempts at this stage, or at one that it needs, that `--rerun` has set aside."""
-        keys = {task.key for task in entry.task.walk()}
-        return [ref for ref in self._ledger.distrusted if ref.split("/")[1] in keys]
+        return self.reuse.attempts(entry.task, entry.input_attempts)
 
     def curve(self, entry: Entry) -> list[Point]:
         """As far as the stage has come, in this run or an earlier one."""
@@ -151,9 +151,15 @@ class Board:
         assert entry.attempt
         del self.running[entry.task.key]
         attempt = self._store.attempt(entry.attempt.ref)
-        if attempt.manifest:
-            self.built.append(entry)
-            self._settle(entry, attempt)
+        if attempt.whole:
+            self.built.append((entry, attempt))
+            # While it ran, an input may have had to be built again.
+            inputs = entry.input_attempts
+            if entry.inputs_done and self.reuse.fits(attempt, entry.task, inputs):
+                self._settle(entry, attempt)
+            else:
+                entry.state, entry.attempt = "waiting", None
+                self._look_again(entry)
             return
         failure = failure or Failure(cause="crash", message="the stage ended without a result")
         if failure.cause == "disk":
@@ -180,19 +186,30 @@ class Board:
             entry.state, entry.cause = "failed", cause
             self._pass_on(entry)
         elif entry.inputs_done:
-            attempts = self.earlier_attempts(entry)
-            finished = [attempt for attempt in attempts if attempt.manifest]
-            used = [a for a in finished if a.ref == self._ledger.attempts.get(entry.task.key)]
-            diverged = [a for a in attempts if a.failure and a.failure.cause == "diverged"]
-            if known := used or finished or diverged:
+            known = self.reuse.outcome(entry.task, entry.input_attempts, entry.needs_files)
+            if known:
                 entry.curve = None
-                self._settle(entry, known[0])
+                self._settle(entry, known)
+
+    def _look_again(self, entry: Entry) -> None:
+        if entry.state == "waiting":
+            self._look_up(entry)
+        if entry.state == "waiting" and entry.inputs_done and entry.wanted_by:
+            # Finishing what was begun gives a search its scores as early as can be.
+            self._queues[entry.rank].appendleft(entry)
+
+    def _reopen(self, entry: Entry) -> None:
+        """What rests on it is looked up anew, and stays if it comes out the same."""
+        if entry.state == "done":
+            entry.state, entry.attempt, entry.curve = "waiting", None, None
+            for dependent in entry.dependents:
+                self._reopen(dependent)
 
     def _settle(self, entry: Entry, attempt: Attempt) -> None:
         entry.attempt = attempt
         if attempt.manifest:
             entry.state = "done"
-            self._ledger.attempts[entry.task.key] = attempt.ref
+            self.reuse.use(entry.task, attempt)
         else:
             entry.state, entry.cause = "failed", entry
         self._pass_on(entry)
@@ -200,11 +217,7 @@ class Board:
     def _pass_on(self, entry: Entry) -> None:
         self._tell_owners(entry)
         for dependent in reversed(entry.dependents):
-            if dependent.state == "waiting":
-                self._look_up(dependent)
-            if dependent.state == "waiting" and dependent.inputs_done and dependent.wanted_by:
-                # Finishing what was begun gives a search its scores as early as can be.
-                self._queues[dependent.rank].appendleft(dependent)
+            self._look_again(dependent)
 
     def _tell_owners(self, entry: Entry) -> None:
         self.changed |= {owner: None for owner in entry.wanted_by if not isinstance(owner, Entry)}

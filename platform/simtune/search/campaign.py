@@ -1,5 +1,6 @@
 """A sweep in progress: what it wants next, given all that has happened to its stages."""
 
+import collections
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from simtune.errors import InputError, suggest
 from simtune.search.board import Board, Entry
 from simtune.search.candidate import Candidate
 from simtune.search.layout import CellPlan, Layout
+from simtune.search.reuse import Reuse
 from simtune.search.study import Study, Trial
 from simtune.store.keys import Task
 from simtune.store.records import TrialRecord
@@ -43,24 +45,26 @@ class Campaign:
         self.folder = store.sweep(sweep.name)
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
-        self.board = Board(store, self.ledger)
+        self.board = Board(Reuse(store, self.ledger, sweep.run))
         self.slots = 1
         """How many stages can run at once."""
         self.studies = [Study(plan, sweep, self.board, self._save) for plan in layout.studies]
         by_id = {study.plan.id: study for study in self.studies}
         self.cells = [CellRun(p, by_id[p.study.id] if p.study else None) for p in layout.cells]
-        self._open = list(self.studies)
+        self._open = dict.fromkeys(self.studies)
+        self._cells_of = collections.defaultdict(list)
+        for cell in self.cells:
+            self._cells_of[cell.study].append(cell)
         self._clock = time.monotonic()
 
         records = self.folder.trials()
-        self._sequence = records[-1].sequence + 1 if records else 0
+        self._last = records[-1].sequence if records else None
         for record in records:
             # A trial whose study is gone goes to any study that it still fits.
             for study in [by_id[record.study]] if record.study in by_id else self.studies:
-                study.adopt(record.model_copy())
-        for cell in self.cells:
-            if cell.study is None:
-                self._start_finals(cell)
+                study.adopt(record.model_copy(deep=True))
+        for cell in self._cells_of[None]:
+            self._start_finals(cell)
         for study in self.studies:
             self._review(study)
 
@@ -75,11 +79,13 @@ class Campaign:
             if kind not in known:
                 raise InputError(f"--rerun {kind}: no such kind of stage; {suggest(kind, known)}")
             earlier = {attempt.ref for attempt in self.store.attempts(kind, "*")}
-            self.ledger.distrusted = sorted(earlier.union(self.ledger.distrusted))
+            pending = self.ledger.rerun.get(self.sweep.run, ())
+            self.ledger.rerun[self.sweep.run] = sorted(earlier.union(pending))
 
     def _save(self, record: TrialRecord) -> None:
         if not self._dry:
             self.folder.write(record)
+        self._last = max(record.sequence, self._last or 0)
 
     def start_next(self) -> Entry | None:
         """The next stage to build, or None if none can start until a running one reports."""
@@ -96,13 +102,15 @@ class Campaign:
             if not room:
                 return None
             study = min(room, key=lambda study: len(study.trials))
-            self._ask(study)
+            study.ask(self._last)
             self._review(study)
 
     def update(self) -> None:
         """Pass the board's news on to the trials that it concerns."""
         now = time.monotonic()
-        self.ledger.search_seconds += now - self._clock if self._open else 0
+        if self._open:
+            spent = self.ledger.search_seconds
+            spent[self.sweep.run] = spent.get(self.sweep.run, 0) + now - self._clock
         self._clock = now
         while self.board.changed:
             owner = next(iter(self.board.changed))
@@ -111,25 +119,25 @@ class Campaign:
                 owner.study.advance(owner)
                 self._review(owner.study)
 
+    @property
+    def search_seconds(self) -> float:
+        """A run with overrides goes on from the file's search, and spends none of its hours."""
+        return sum(self.ledger.search_seconds.get(run, 0) for run in {"", self.sweep.run})
+
     def _may_ask(self, study: Study) -> bool:
         search = self.sweep.file.search
         assert search
-        late = search.hours is not None and self.ledger.search_seconds >= search.hours * 3600
+        late = search.hours is not None and self.search_seconds >= search.hours * 3600
         return study.asking and not (late and study.trials)
-
-    def _ask(self, study: Study) -> None:
-        study.ask(self._sequence)
-        self._sequence += 1
 
     def _review(self, study: Study) -> None:
         """Keep a study at one running trial at least, and close it once it has none."""
         while not study.running and self._may_ask(study):
-            self._ask(study)
+            study.ask(self._last)
         if not study.running and study in self._open:
-            self._open.remove(study)
-            for cell in self.cells:
-                if cell.study is study:
-                    self._start_finals(cell)
+            del self._open[study]
+            for cell in self._cells_of[study]:
+                self._start_finals(cell)
 
     def _start_finals(self, cell: CellRun) -> None:
         winner = cell.study.winner() if cell.study else None
@@ -147,6 +155,9 @@ class Campaign:
             final = Candidate(self.board, model, cell.plan.cell.params | params, metrics, latency)
             cell.finals.append(final)
             self.board.want(final, final.entries)
+            # Its model can be exported, and the report shows what its scorings have read.
+            read = (item for entry in final.entries[1:] for item in entry.inputs.values())
+            self.board.need_files([*final.entries, *read])
 
     @property
     def finished(self) -> bool:

@@ -1,12 +1,14 @@
 """One model on the board, a search trial or a final, and the scores that it has so far."""
 
+import collections
+import functools
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from simtune.search.board import Board, Entry
-from simtune.store.attempts import ID_LENGTH
+from simtune.store.attempts import ID_LENGTH, Attempt
 from simtune.store.keys import File, KeyedRow
 from simtune.store.records import ModelRecord, RowRecord, State
 from simtune.sweep.cells import Cell
@@ -28,6 +30,14 @@ def _mean(rows: Sequence[RowRecord], metrics: Iterable[str]) -> dict[str, float 
         values = [value for row in rows if (value := row.metrics[name]) is not None]
         means[name] = statistics.fmean(values) if rows and len(values) == len(rows) else None
     return means
+
+
+def _joined(notes: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """By topic, each different text once."""
+    texts: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for topic, text in (item for each in notes for item in each.items()):
+        texts[topic][text] = None
+    return {topic: "; ".join(found) for topic, found in texts.items()}
 
 
 class Candidate:
@@ -72,41 +82,69 @@ class Candidate:
 
     def _row(self, row: KeyedRow) -> RowRecord | None:
         scores: dict[str, float] = {}
-        refs = []
+        notes, refs = [], []
         for entry in map(self._board.entry, row.scores):
             if entry.state != "done":
                 return None
             assert entry.attempt and entry.attempt.manifest
             scores |= {k: v for k, v in entry.attempt.manifest.metrics.items() if math.isfinite(v)}
+            notes.append(entry.attempt.manifest.notes)
             refs.append(entry.attempt.ref)
         metrics = {name: scores.get(name) for name in self._metrics}
-        return RowRecord(split=row.split, latency=row.latency, metrics=metrics, attempts=refs)
+        return RowRecord(
+            split=row.split,
+            latency=row.latency,
+            metrics=metrics,
+            attempts=refs,
+            notes=_joined(notes),
+        )
 
     def _rows(self) -> list[RowRecord]:
         """The scored rows, and for several test sets their mean as the split `test`."""
         rows = [row for row in map(self._row, self.model.graph.rows) if row]
         tests = {row.split for row in self.model.graph.rows} - {"valid"}
-        if len(tests) > 1 and "test" not in tests:
-            for latency in dict.fromkeys(row.latency for row in rows):
-                group = [row for row in rows if row.latency == latency and row.split in tests]
-                if len(group) == len(tests):
-                    mean = _mean(group, self._metrics)
-                    rows.append(RowRecord(split="test", latency=latency, metrics=mean, attempts=[]))
-        return rows
+        groups = collections.defaultdict(list)
+        for row in rows if len(tests) > 1 and "test" not in tests else ():
+            if row.split in tests:
+                groups[row.latency].append(row)
+        return rows + [
+            RowRecord(
+                split="test",
+                latency=latency,
+                metrics=_mean(group, self._metrics),
+                attempts=[],
+                notes=_joined([row.notes for row in group]),
+            )
+            for latency, group in groups.items()
+            if len(group) == len(tests)
+        ]
+
+    @functools.cached_property
+    def stages(self) -> list[Entry]:
+        """Its model and scorings, and all that these need."""
+        tasks = {t.key: t for task in self.model.graph.tasks for t in task.walk()}
+        return list(map(self._board.entry, tasks.values()))
+
+    def attempts(self) -> list[str]:
+        """Those of its stages. For a stopped training, the one that it would go on from."""
+        found = [entry.attempt for entry in self.stages]
+        return [attempt.ref for attempt in (*found, self._training_attempt()) if attempt]
+
+    def _training_attempt(self) -> Attempt | None:
+        training = self.training
+        if training.attempt is None and training.inputs_done:
+            return next(iter(self._board.earlier_attempts(training)), None)
+        return training.attempt
 
     def record(self, cell: Cell) -> ModelRecord:
         notes: dict[str, list[str]] = {}
         files: dict[str, str] = {}
-        tasks = {t.key: t for task in self.model.graph.tasks for t in task.walk()}
-        for entry in map(self._board.entry, tasks.values()):
+        for entry in self.stages:
             files |= {i.key: i.name for i in entry.task.inputs.values() if isinstance(i, File)}
             if entry.state == "done" and entry.attempt and entry.attempt.manifest:
                 for topic, text in entry.attempt.manifest.notes.items():
                     notes[topic] = list(dict.fromkeys([*notes.get(topic, []), text]))
-        training, cause = self.training, self._cause
-        attempt = training.attempt
-        if attempt is None and training.inputs_done:
-            attempt = next(iter(self._board.earlier_attempts(training)), None)
+        training, cause, attempt = self.training, self._cause, self._training_attempt()
         return ModelRecord(
             cell=cell.name,
             variant=cell.variant.name,

@@ -55,6 +55,11 @@ class Forecast:
             for row in model.graph.rows:
                 if any(board.entry(task) in entries for task in row.scores):
                     rows.add(tuple(task.key for task in row.scores))
+        pending = list(entries)
+        while pending:  # a model that `gc` has freed is trained again if something needs it
+            freed = [e for e in pending.pop().inputs.values() if e not in entries]
+            pending += (freed := [e for e in freed if board.lacks_files(e)])
+            entries |= dict.fromkeys(freed)
         return Work(list(entries), len(rows))
 
     def trials(self, study: Study) -> list[Model]:

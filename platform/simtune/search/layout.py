@@ -15,7 +15,7 @@ from simtune.sweep.tree import Node, flatten, merge, merge_order, nest
 from simtune.sweep.validate import UnknownKey
 
 Params = Mapping[str, Any]
-_RANDOM_PROBES, _MOST_GRID_POINTS = 8, 100_000
+_RANDOM_PROBES, _MOST_GRID_POINTS, _MOST_TRIALS = 8, 100_000, 100_000
 
 
 def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
@@ -60,7 +60,8 @@ class Layout:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self.warnings = list(sweep.warnings)
-        self.studies: list[StudyPlan] = []
+        self._studies: dict[str, StudyPlan] = {}
+        self._trials = 0
         self.cells = [CellPlan(cell) for cell in sweep.cells]
         self._refused: dict[str, InputError] = {}
         self._accepted: set[str] = set()
@@ -68,6 +69,10 @@ class Layout:
             sweep.model(cell.config)
         if sweep.file.search:
             self._plan_search()
+
+    @property
+    def studies(self) -> list[StudyPlan]:
+        return list(self._studies.values())
 
     def _plan_search(self) -> None:
         sweep, search = self._sweep, self._sweep.file.search
@@ -97,7 +102,13 @@ class Layout:
         for key, error in self._refused.items():
             if key not in self._accepted:
                 raise error
-        self.cells = [self._inherit(cell, studies) for cell in sweep.cells]
+        at_point = {point: study for cell, study in studies.items() for point in cell.covers}
+        self.cells = [
+            self._inherit(cell, [studies[cell]])
+            if cell in studies
+            else self._inherit(cell, [at_point[p] for p in sorted(cell.covers) if p in at_point])
+            for cell in sweep.cells
+        ]
         used = {dimension.key for study in self.studies for dimension in study.space}
         self.warnings += [
             d.node.message("not searched, since every searched cell fixes it or switches it off")
@@ -115,10 +126,9 @@ class Layout:
         searched = sorted(dimension.key for dimension in space)
         fixed = {key: value for key, value in settings.items() if key not in searched}
         plan = StudyPlan(digest([fixed, searched, sweep.file.seeds[0]]), config, space)
-        if plan.id not in (study.id for study in self.studies):
+        if plan.id not in self._studies:
             self._check_study(plan, cell)
-            self.studies.append(plan)
-        plan = next(study for study in self.studies if study.id == plan.id)
+        plan = self._studies.setdefault(plan.id, plan)
         plan.cells.append(cell)
         return plan
 
@@ -140,6 +150,13 @@ class Layout:
                     f"a grid search may have {_MOST_GRID_POINTS:,} points at most; narrow the "
                     "space, or use the sampler tpe or random"
                 )
+        budgets = (search.trials, points if search.sampler == "grid" else None)
+        self._trials += min(filter(None, budgets), default=1)
+        if self._trials > _MOST_TRIALS:
+            raise section.value.get("trials", section).error(
+                f"each searched cell has its own trials, and a sweep may have {_MOST_TRIALS:,} in "
+                "all; lower search.trials, or search one variant with search.variant"
+            )
         for params in _probes(plan.space):
             try:
                 plan.trial(sweep, params)
@@ -160,12 +177,8 @@ class Layout:
                 "waiting; add a latency metric such as al to the objectives or the constraints"
             )
 
-    def _inherit(self, cell: Cell, studies: Mapping[Cell, StudyPlan | None]) -> CellPlan:
+    def _inherit(self, cell: Cell, matches: Sequence[StudyPlan | None]) -> CellPlan:
         """A cell takes its own study's winner, or that of the searched variant at its point."""
-        if cell in studies:
-            matches = [studies[cell]]
-        else:
-            matches = [study for other, study in studies.items() if cell.covers & other.covers]
         options = [
             CellPlan(cell, study, space)
             for study in {study.id: study for study in matches if study}.values()

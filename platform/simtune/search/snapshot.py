@@ -1,35 +1,52 @@
 """Write a campaign's state down as the record that results, status and MLflow read."""
 
+import contextlib
 import time
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 from simtune.credentials import public_address
+from simtune.errors import InputError
 from simtune.search.campaign import Campaign, CellRun
 from simtune.search.forecast import Work
+from simtune.search.layout import Layout
 from simtune.search.study import Study, Trial
 from simtune.store.provenance import code_version
 from simtune.store.records import CellRecord, MetricRecord, ModelRecord, SearchedRecord, SweepRecord
 from simtune.sweep.cells import DEFAULT_VARIANT
 from simtune.sweep.load import Sweep
+from simtune.sweep.origin import origin_of
 from simtune.sweep.tree import PRIVATE_SECTIONS
+
+
+class _Ended(NamedTuple):
+    model: ModelRecord
+    attempts: list[str]
 
 
 class Snapshots:
     def __init__(self, campaign: Campaign) -> None:
         self._campaign = campaign
-        self._ended: dict[Trial, ModelRecord] = {}
+        self._ended: dict[Trial, _Ended] = {}
 
     def take(self, running: bool) -> SweepRecord:
         campaign, sweep = self._campaign, self._campaign.sweep
+        if not running:
+            self._ended.clear()  # a model that `gc` had freed may have been trained again since
         cells = [_cell(cell, sweep) for cell in campaign.cells]
         state: Literal["running", "interrupted", "done", "failed"]
         if running or not campaign.finished:
             state = "running" if running else "interrupted"
         else:
             state = "done" if all(cell.state == "done" for cell in cells) else "failed"
-        built = Work(campaign.board.built, evaluations=0)
+        built = Work([entry for entry, _ in campaign.board.built], evaluations=0)
         finals = [f.record(cell.plan.cell) for cell in campaign.cells for f in cell.finals]
         noted = (f"{m.cell}: {text}" for m in finals for text in m.notes.get("warning", []))
+        trials = [record for study in campaign.studies for record in self._trials(study)]
+        used, tried = _attempts(campaign, self._ended)
+        if not running and campaign.finished and (own := _without_overrides(campaign)):
+            # This run may have built what the file asks for, which must then be kept.
+            used, tried = map(set.union, (used, tried), _attempts(own, {}))
         return SweepRecord(
             name=sweep.name,
             file=str(sweep.path),
@@ -42,7 +59,7 @@ class Snapshots:
             objectives=sweep.objectives,
             primary=sweep.evaluate.primary,
             cells=cells,
-            trials=[record for study in campaign.studies for record in self._trials(study)],
+            trials=trials,
             finals=finals,
             warnings=campaign.layout.warnings
             + _search_warnings(campaign)
@@ -50,16 +67,24 @@ class Snapshots:
             built=built.kinds,
             trained=built.trainings,
             tracking=public_address(uri) if (uri := sweep.tracking_uri) else None,
+            overrides=sweep.overrides,
+            origin=origin_of(sweep),
+            used=sorted(used),
+            tried=sorted(tried - used),
         )
 
     def _trials(self, study: Study) -> list[SearchedRecord]:
         feasible, pareto, winner = set(study.feasible()), set(study.pareto()), study.winner()
         records = []
         for trial in study.trials:
-            model = self._ended.get(trial) or trial.candidate.record(study.plan.cells[0])
-            # A pruned training may still be running, for another cell.
-            if trial.outcome and trial.candidate.training.state != "running":
-                self._ended[trial] = model
+            candidate = trial.candidate
+            if trial in self._ended:
+                model = self._ended[trial].model
+            else:
+                model = candidate.record(study.plan.cells[0])
+                # A pruned training may still be running, for another cell.
+                if trial.outcome and candidate.training.state != "running":
+                    self._ended[trial] = _Ended(model, candidate.attempts())
             fields = dict(model) | {"state": trial.outcome or model.state}
             if trial.outcome == "diverged" and model.error is None:
                 fields["error"] = "an objective or a constrained metric is undefined"
@@ -73,6 +98,26 @@ class Snapshots:
                 )
             )
         return records
+
+
+def _attempts(campaign: Campaign, ended: Mapping[Trial, _Ended]) -> tuple[set[str], set[str]]:
+    """Those of the final models and of trials that may still win, and those of the others."""
+    used = {ref for cell in campaign.cells for final in cell.finals for ref in final.attempts()}
+    tried: set[str] = set()
+    for study in campaign.studies:
+        winner = None if study.running else study.winner()
+        for trial in study.trials:
+            refs = ended[trial].attempts if trial in ended else trial.candidate.attempts()
+            (used if winner in (None, trial) else tried).update(refs)
+    return used, tried
+
+
+def _without_overrides(campaign: Campaign) -> Campaign | None:
+    if campaign.sweep.overrides:
+        with contextlib.suppress(InputError):  # the file may be whole only with them
+            sweep = campaign.sweep.without_overrides()
+            return Campaign(sweep, Layout(sweep), campaign.store, dry=True)
+    return None
 
 
 def _cell(run: CellRun, sweep: Sweep) -> CellRecord:

@@ -54,6 +54,10 @@ class Study:
         self.tried: set[tuple[str, ...]] = set()
         self.exhausted = False
         self._grid = self.grid_points()
+        search = self._search.model_dump(exclude={"trials", "hours", "parallel", "variant"})
+        evaluate = flatten(sweep.root.section("evaluate").plain())
+        evaluate = {key: v for key, v in evaluate.items() if key not in ("metrics", "primary")}
+        self._basis = digest([flatten(search), list(self._objectives), repr(evaluate)])
 
     @property
     def asking(self) -> bool:
@@ -64,19 +68,31 @@ class Study:
     def adopt(self, record: TrialRecord) -> None:
         """Take on an earlier trial if today's config and space can give the very same model."""
         known = record.settings | record.params
-        if all(d.key in known and d.contains(known[d.key]) for d in self.plan.space):
+        fits = all(d.key in known and d.contains(known[d.key]) for d in self.plan.space)
+        if fits and self.asking and self._may_share(record):
             params = {d.key: known[d.key] for d in self.plan.space}
             model = self.new_model(params)
             if model and model.graph.model.key == record.model_key:
                 self._begin(record, params, model)
 
-    def ask(self, sequence: int) -> None:
-        """Start a trial that differs from all others, or find that the space has none left."""
+    def _may_share(self, record: TrialRecord) -> bool:
+        """Overrides are for one command, so their trials count only in the very same search."""
+        counted = self._search.trials is not None or self._search.sampler == "grid"
+        return record.run in ("", self._sweep.run) or (counted and record.search == self._basis)
+
+    def ask(self, previous: int | None) -> None:
+        """Start a trial that differs from all others, or find that the space has none left.
+
+        `previous` is the number of the sweep's latest trial record.
+        """
         for params in self._grid if self._search.sampler == "grid" else self._suggestions():
             if model := self.new_model(params):
                 record = TrialRecord(
-                    sequence=sequence,
+                    sequence=0 if previous is None else previous + 1,
+                    previous=previous,
                     study=self.plan.id,
+                    run=self._sweep.run,
+                    search=self._basis,
                     params=dict(params),
                     settings=flatten(model.settings),
                     model_key=model.graph.model.key,
@@ -142,9 +158,10 @@ class Study:
         """Show the pruner the new part of the curve. A recorded verdict is only replayed."""
         if self._search.pruner == "none":
             return False
-        verdict, training = trial.record.verdict, trial.candidate.training
-        basis = digest([self._search.pruner, self._objectives, self._board.set_aside(training)])
-        if verdict and verdict.basis == basis:
+        training = trial.candidate.training
+        set_aside = self._board.reuse.set_aside(training.task)
+        basis = digest([self._search.pruner, self._objectives, set_aside])
+        if verdict := trial.record.verdicts.get(basis):
             for value in verdict.values[len(trial.values) :]:
                 self._report(trial, value)
             return verdict.pruned
@@ -156,7 +173,7 @@ class Study:
             for point in points[len(trial.values) :]
         )
         if pruned or training.state == "done":
-            trial.record.verdict = Verdict(basis=basis, pruned=pruned, values=trial.values)
+            trial.record.verdicts[basis] = Verdict(pruned=pruned, values=trial.values)
             self._save(trial.record)
         return pruned
 

@@ -4,7 +4,7 @@ attempt.json            first: what is being built, from what, where and by whic
 curve.jsonl, log.txt    grow as it runs
 checkpoints/STEP/       files/, and then checkpoint.json
 out/                    the stage's result
-manifest.json           last: without a valid one, the result does not exist
+manifest.json           last: without it, the result does not exist
 failure.json            in its place, if the stage raised an error
 """
 
@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from simtune.errors import Damaged, InputError
 from simtune.store.files import FileRecord, Record, digest
 from simtune.store.storage import Storage
 
@@ -29,7 +30,11 @@ class Point(Record):
     metrics: dict[str, float]
 
 
-class About(Record):
+class _OfAttempt(Record):
+    remedy = "restore it from a backup, or delete its folder to have the stage built again"
+
+
+class About(_OfAttempt):
     kind: str
     key: str
     version: int
@@ -40,6 +45,11 @@ class About(Record):
     environment: dict[str, str]
     sweep: str | None = None
     """The one that asked for it."""
+    training: bool
+
+    @property
+    def gpus(self) -> float:
+        return float(self.environment["gpus"])
 
 
 class Checkpoint(Record):
@@ -48,7 +58,9 @@ class Checkpoint(Record):
     notes: dict[str, str]
 
 
-class Manifest(Record):
+class Manifest(_OfAttempt):
+    sealed = True
+
     files: dict[str, FileRecord]
     metrics: dict[str, float]
     """The last value of each."""
@@ -56,9 +68,11 @@ class Manifest(Record):
     finished: float
     cpu_seconds: float | None = None
     """What its process used, which other work on the machine hardly changes."""
+    points: int | None
+    """The length of its curve."""
 
 
-class Failure(Record):
+class Failure(_OfAttempt):
     cause: Literal["crash", "diverged", "input", "lost", "disk"]
     """A stage is `lost` with its worker or its node, which is seldom its own fault."""
     message: str
@@ -99,9 +113,13 @@ class Attempt:
         Two attempts at one key can differ, as on different CPUs, and an id must tell them apart.
         """
         start = self.folder.parent.name[:ID_LENGTH]
-        if self.manifest is None:
-            return start
-        return f"{start}-{digest({n: f.sha256 for n, f in self.manifest.files.items()})[:4]}"
+        return f"{start}-{self.content[:4]}" if self.content else start
+
+    @cached_property
+    def content(self) -> str | None:
+        """A hash of what it made, if it has finished."""
+        manifest = self.manifest
+        return digest({n: f.sha256 for n, f in manifest.files.items()}) if manifest else None
 
     @cached_property
     def about(self) -> About | None:
@@ -109,8 +127,12 @@ class Attempt:
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        manifest = self.storage.read_record(self.folder / "manifest.json", Manifest)
-        return manifest if manifest and self.storage.has_files(self.out, manifest.files) else None
+        return self.storage.read_record(self.folder / "manifest.json", Manifest)
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether it has finished and still has its files, going by their sizes."""
+        return self.manifest is not None and self.storage.has_files(self.out, self.manifest.files)
 
     @cached_property
     def failure(self) -> Failure | None:
@@ -124,14 +146,34 @@ class Attempt:
             self.out.mkdir(parents=True, exist_ok=True)  # a bucket has no empty folders
         return True
 
+    def result(self) -> Path:
+        """Its checked files, or those of another attempt at its key that made the very same."""
+        if self.intact():
+            return self.out
+        others = (Attempt(self.storage, f) for f in self.storage.glob(self.folder.parent, "*"))
+        for other in others if self.content else ():
+            if other.content == self.content and other.intact():
+                return other.out
+        place, kind = self.storage.locate(self.out), self.ref.split("/")[0]
+        if not self.storage.sizes(self.out):
+            raise InputError(f"{place} was removed, as by `simtune gc`; run a sweep that needs it")
+        raise InputError(f"{place} is damaged; its sweep must be run again with --rerun {kind}")
+
     def curve(self) -> list[Point]:
         """From the first step, also if this attempt resumed another."""
-        points = []
-        # The last line may still be being written.
+        points, manifest = [], self.manifest
+        # Until it has finished, the last line may still be being written.
         with contextlib.suppress(ValidationError):
             for line in (self.storage.read(self.curve_file) or b"").splitlines():
                 points.append(Point.model_validate_json(line))
+        if manifest and manifest.points not in (None, len(points)):
+            raise Damaged(f"{self.storage.locate(self.curve_file)} is damaged; {manifest.remedy}")
         return points
+
+    def seconds(self) -> float:
+        """How long it ran. One that was cut off counts up to its last report."""
+        ends = [self.manifest.finished] if self.manifest else [p.time for p in self.curve()]
+        return max([self.about.started, *ends]) - self.about.started if self.about else 0
 
     def read_log(self) -> str:
         return (self.storage.read(self.log) or b"").decode(errors="replace")
@@ -163,7 +205,10 @@ class Saved:
 
     @cached_property
     def record(self) -> Checkpoint | None:
-        return self.storage.read_record(self.record_file, Checkpoint)
+        """None for a damaged one too: a training that resumes warns of it, and loses no result."""
+        with contextlib.suppress(Damaged):
+            return self.storage.read_record(self.record_file, Checkpoint)
+        return None
 
     def whole(self, read: bool) -> bool:
         """By the sizes of its files, or if `read` by fetching them and checking their content."""

@@ -5,17 +5,24 @@ import functools
 import hashlib
 import json
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+
+_LONGEST_TICK_NS = 2 * 10**9
 
 
 class Record(BaseModel):
     """Base of all that the store keeps as JSON."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants", defer_build=True)
+    remedy: ClassVar[str] = "restore it from a backup, or delete it"
+    """What to do about one that is damaged."""
+    sealed: ClassVar[bool] = False
+    """Whether it carries a checksum, since a changed digit would change results in silence."""
 
 
 class FileRecord(Record):
@@ -52,13 +59,21 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def checksum(path: Path) -> str:
+def file_version(path: Path) -> tuple[int, ...]:
+    """Changes with every write. No program can set the time of a change back, as it can mtime."""
     status = path.stat()
-    return _checksum(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def checksum(path: Path) -> str:
+    version = file_version(path)
+    # File times move in ticks, so a file that has just changed may do so again unseen.
+    settled = abs(time.time_ns() - version[0]) > _LONGEST_TICK_NS
+    return (_checksum if settled else _checksum.__wrapped__)(path, version)
 
 
 @functools.lru_cache(maxsize=4096)
-def _checksum(path: Path, *version: int) -> str:
+def _checksum(path: Path, version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

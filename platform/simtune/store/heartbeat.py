@@ -6,14 +6,14 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from simtune.errors import InputError, StoreError
+from simtune.errors import Damaged, InputError, StoreError
 from simtune.store.files import Record
 from simtune.store.store import SweepFolder
 
 _INTERVAL, _SILENCE = 1.0, 10.0
-_FILE = "heartbeat.json"
+HEARTBEAT_FILE = "heartbeat.json"
 
 
 class Displaced(InputError):
@@ -28,13 +28,23 @@ class _Beat(Record):
 
 
 def _read(folder: SweepFolder) -> _Beat | None:
-    return folder.storage.read_record(folder.path / _FILE, _Beat)
+    try:
+        return folder.storage.read_record(folder.path / HEARTBEAT_FILE, _Beat)
+    except Damaged:  # as a power cut leaves it; a driver that lives writes it anew
+        return _Beat(host="an unknown machine", pid=0, time=0)
+
+
+def has_heartbeat(folder: SweepFolder) -> bool:
+    """Whether a driver is alive or was killed."""
+    return _read(folder) is not None
 
 
 def has_driver(folder: SweepFolder) -> bool:
-    """A quick guess, which trusts two machines' clocks to agree."""
+    """Unless the last beat is recent by this machine's clock, this watches for a few seconds."""
     beat = _read(folder)
-    return beat is not None and time.time() - beat.time < _SILENCE
+    if beat and abs(time.time() - beat.time) < _SILENCE:
+        return True
+    return _next_beat([folder], min(_SILENCE, 3 * _INTERVAL)) is not None
 
 
 @contextlib.contextmanager
@@ -51,7 +61,7 @@ def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
 
     def beat() -> None:
         own = _Beat(host=socket.gethostname(), pid=os.getpid(), time=time.time(), run=run)
-        folder.storage.write_record(folder.path / _FILE, own)
+        folder.storage.write_record(folder.path / HEARTBEAT_FILE, own, durable=False)
 
     def look() -> bool:
         nonlocal confirmed
@@ -88,20 +98,28 @@ def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
         thread.join()
         with contextlib.suppress(OSError, StoreError):
             if look():
-                folder.storage.remove(folder.path / _FILE)
+                folder.storage.remove(folder.path / HEARTBEAT_FILE)
 
 
-def wait_for_silence(folder: SweepFolder) -> None:
+def wait_for_silence(*folders: SweepFolder) -> None:
+    if found := _next_beat(folders, _SILENCE):
+        folder, beat = found
+        what = "a Tuner's trial" if folder.path.parent.name == "tuners" else "sweep {}"
+        raise Displaced(
+            f"{what.format(folder.path.name)} is already being run by process {beat.pid} on "
+            f"{beat.host}; wait for it, or stop it"
+        )
+
+
+def _next_beat(folders: Sequence[SweepFolder], seconds: float) -> tuple[SweepFolder, _Beat] | None:
     """Watch for a change rather than compare times, since two machines' clocks can differ."""
-    first = _read(folder)
-    deadline = time.monotonic() + _SILENCE
-    while first and time.monotonic() < deadline:
+    watched = {folder: beat for folder in folders if (beat := _read(folder))}
+    deadline = time.monotonic() + seconds
+    while watched and time.monotonic() < deadline:
         time.sleep(_INTERVAL / 4)
-        latest = _read(folder)
-        if latest is None:
-            return
-        if latest != first:
-            raise Displaced(
-                f"sweep {folder.path.name} is already being run by process {latest.pid} on "
-                f"{latest.host}; wait for it, or stop it"
-            )
+        for folder, first in list(watched.items()):
+            if (latest := _read(folder)) is None:
+                del watched[folder]
+            elif latest != first:
+                return folder, latest
+    return None

@@ -6,12 +6,16 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simtune.errors import InputError
-from simtune.plugins import plugin_source
+from simtune.own_code import Module
+from simtune.plugins import code_key, code_modules
 from simtune.recipe import Code, Download, Graph, Latency, Stage
 from simtune.store.files import checksum, digest
+
+if TYPE_CHECKING:
+    from simtune.store.formats import FormerKeys
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,23 @@ class File:
 
 
 @dataclass(frozen=True, eq=False)
+class Source:
+    """A user's code, known by the content of its modules."""
+
+    key: str
+    modules: list[Module]
+
+
+@dataclass(frozen=True, eq=False)
 class Task:
     """A stage with its key, and with those of its inputs."""
 
     key: str
     stage: Stage
     settings: dict[str, Any]
-    inputs: Mapping[str, Task | File]
+    inputs: Mapping[str, Task | File | Source]
+    sources: tuple[Source, ...] = ()
+    """The user's code that is in its key: its recipe, its build function, and among its inputs."""
 
     def walk(self) -> Iterator[Task]:
         """All that this task needs, and then itself. Shared inputs recur."""
@@ -68,20 +82,32 @@ class KeyedGraph:
 class Keys:
     """Gives keys to the stages of one sweep.
 
-    `recipe_source` is the file of a user's own recipe, and counts in every key. Without
-    `read_files` a file counts by its path, and the keys are good only for counting.
+    `recipe` names a user's own recipe, whose code counts in every key. Without `read_files` a file
+    counts by its path, and the keys are good only for counting.
     """
 
-    def __init__(self, recipe_source: Path | None = None, read_files: bool = True) -> None:
-        self._salt = {"recipe": checksum(recipe_source)} if recipe_source else {}
-        self._read_files = read_files
+    def __init__(
+        self,
+        recipe: str | None = None,
+        read_files: bool = True,
+        gpu: bool = False,
+        former: FormerKeys | None = None,
+    ) -> None:
+        self._read_files, self._gpu, self._former = read_files, gpu, former
         self.files: dict[Path, File] = {}
         """All local input files met so far."""
-        self.modules: set[str] = set()
-        """The top-level modules of their build functions."""
+        self._sources: dict[str, Source] = {}
         self._tasks: dict[str, Task] = {}
+        self._recipe = self._source(recipe) if recipe else None
+
+    @property
+    def modules(self) -> list[Module]:
+        """All of the user's modules met so far."""
+        return list({m.name: m for s in self._sources.values() for m in s.modules}.values())
 
     def graph(self, graph: Graph) -> KeyedGraph:
+        if self._former and self._recipe:
+            self._former.meet([graph.model, *(s for row in graph.rows for s in row.scores)])
         seen: dict[int, Task] = {}
         # A row given twice would count twice in every mean.
         rows = dict.fromkeys(
@@ -92,36 +118,52 @@ class Keys:
 
     def _task(self, stage: Stage, seen: dict[int, Task]) -> Task:
         if id(stage) not in seen:
-            inputs = {
-                name: self._task(item, seen) if isinstance(item, Stage) else self._file(item)
-                for name, item in stage.inputs.items()
-            }
-            settings = json.loads(json.dumps(dict(stage.settings)))
-            named = {name: item.key for name, item in inputs.items()}
-            parts = {"kind": stage.kind, "version": stage.version, "settings": settings}
-            key = digest(parts | {"inputs": named} | self._salt)
-            task = self._tasks.setdefault(key, Task(key, stage, settings, inputs))
-            if task.stage.build != stage.build:
+            task = self._new_task(stage, {n: self._input(i, seen) for n, i in stage.inputs.items()})
+            known = self._tasks.setdefault(task.key, task)
+            if known.stage.build != stage.build:
                 raise InputError(
-                    f"the recipe's stages {stage.build} and {task.stage.build} agree in kind, "
+                    f"the recipe's stages {stage.build} and {known.stage.build} agree in kind, "
                     "version, settings and inputs, so they would share a result; change one's kind"
                 )
-            if stage.keep_checkpoints > task.stage.keep_checkpoints:
-                task = self._tasks[key] = Task(key, stage, settings, inputs)
-            self.modules.add(stage.build.partition(":")[0].partition(".")[0])
-            seen[id(stage)] = task
+            if stage.keep_checkpoints > known.stage.keep_checkpoints:
+                self._tasks[task.key] = task
+            seen[id(stage)] = self._tasks[task.key]
         return seen[id(stage)]
 
-    def _file(self, origin: Path | Download | Code) -> File:
-        if isinstance(origin, Code):
-            origin = plugin_source(origin.name)
-        if isinstance(origin, Download):
-            return File(origin.sha256, origin)
+    def _new_task(self, stage: Stage, inputs: Mapping[str, Task | File | Source]) -> Task:
+        sources = [item for item in inputs.values() if isinstance(item, Source)]
+        parts: dict[str, Any] = {"kind": stage.kind, "version": stage.version}
+        parts["inputs"] = {name: item.key for name, item in inputs.items()}
+        settings = {**stage.settings, **(stage.on_gpu if self._gpu else {})}
+        parts["settings"] = json.loads(json.dumps(settings))
+        if self._recipe:
+            parts["recipe"] = self._recipe.key
+            sources += [self._recipe, build := self._source(stage.build)]
+            if build.modules:
+                parts["build"] = {"name": stage.build, "code": build.key}
+        key = self._former.key(stage, parts, self._gpu) if self._former else digest(parts)
+        return Task(key, stage, parts["settings"], inputs, tuple(sources))
+
+    def _input(
+        self, item: Stage | Path | Download | Code, seen: dict[int, Task]
+    ) -> Task | File | Source:
+        if isinstance(item, Stage):
+            return self._task(item, seen)
+        if isinstance(item, Code):
+            return self._source(item.name)
+        return File(item.sha256, item) if isinstance(item, Download) else self._file(item)
+
+    def _source(self, name: str) -> Source:
+        if name not in self._sources:
+            self._sources[name] = Source(code_key(name), code_modules(name))
+        return self._sources[name]
+
+    def _file(self, path: Path) -> File:
         # Read once: a file that is edited during a run must not split the sweep in two.
-        if origin not in self.files:
+        if path not in self.files:
             try:
-                key = checksum(origin) if self._read_files else digest(str(origin))
+                key = checksum(path) if self._read_files else digest(str(path))
             except OSError as error:
-                raise InputError(f"cannot read {origin} ({error.strerror}); check it") from None
-            self.files[origin] = File(key, origin)
-        return self.files[origin]
+                raise InputError(f"cannot read {path} ({error.strerror}); check it") from None
+            self.files[path] = File(key, path)
+        return self.files[path]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from simtune.store.files import checksum, digest
 
-_LIBRARIES = ("numpy", "optuna", "ray", "sacrebleu", "sentencepiece", "torch")
+_LIBRARIES = ("numpy", "optuna", "ray", "sacrebleu", "sentencepiece", "torch", "transformers")
 
 
 @functools.cache
@@ -27,10 +27,11 @@ def code_version() -> str:
 
 @functools.cache
 def environment() -> dict[str, str]:
+    installed = filter(importlib.util.find_spec, _LIBRARIES)
     return {
         "code": code_version(),
         "node": socket.gethostname(),
         "platform": platform.platform(),
         "python": platform.python_version(),
-        **{name: importlib.metadata.version(name) for name in _LIBRARIES},
+        **{name: importlib.metadata.version(name) for name in installed},
     }

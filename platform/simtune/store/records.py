@@ -10,9 +10,8 @@ State = Literal["waiting", "running", "done", "pruned", "diverged", "failed"]
 
 
 class Verdict(Record):
-    """A pruner's decision on a trial. It holds for as long as `basis` does."""
+    """A pruner's decision on a trial."""
 
-    basis: str
     pruned: bool
     values: list[float]
 
@@ -20,23 +19,54 @@ class Verdict(Record):
 class TrialRecord(Record):
     """A suggestion, written before it runs."""
 
+    sealed = True
+    remedy = (
+        "restore it from a backup, or delete it and all later files in its folder: the search "
+        "then goes on from there, and trains no model twice"
+    )
+
     sequence: int
+    previous: int | None
+    """The `sequence` of the record before it, by which a lost one shows."""
     study: str
+    run: str
+    """Stands for the overrides of the run that asked for it, and is empty without any."""
+    search: str
+    """Stands for all of that run's search but its budget."""
     params: dict[str, Any]
     settings: dict[str, Any]
     """All of them, flat, so that the trial can be placed in a space that has gained a key."""
     model_key: str
-    verdict: Verdict | None = None
+    verdicts: dict[str, Verdict] = Field(default_factory=dict)
+    """By a hash of what each rests on."""
 
 
 class Ledger(Record):
     """What a sweep carries from one run to the next, besides its trials."""
 
+    remedy = (
+        "restore it from a backup, or delete it: the sweep then takes the newest result of each "
+        "stage, and its search has used none of its hours"
+    )
+
     attempts: dict[str, str] = Field(default_factory=dict)
     """For each stage key, the attempt that this sweep used."""
     distrusted: list[str] = Field(default_factory=list)
     """Attempts that `--rerun` has set aside."""
-    search_seconds: float = 0
+    rerun: dict[str, list[str]] = Field(default_factory=dict)
+    """By `run`, those that an unfinished `--rerun` will set aside if it comes to need their key."""
+    search_seconds: dict[str, float] = Field(default_factory=dict)
+    """By `run`, as in a trial's record."""
+
+
+class Origin(Record):
+    """Where a sweep's file was, and what it and the files that it names held."""
+
+    path: str
+    name: str
+    """The one that the file gave the sweep."""
+    files: dict[str, str]
+    """Checksums by absolute path: of the file itself, its data and the user's modules."""
 
 
 class MetricRecord(Record):
@@ -55,6 +85,8 @@ class RowRecord(Record):
     metrics: dict[str, float | None]
     attempts: list[str]
     """The scoring stages, whose results hold each sentence's values. Empty for a mean."""
+    notes: dict[str, str] = Field(default_factory=dict)
+    """By topic, what those stages say of these scores, such as BLEU's signature."""
 
 
 class ModelRecord(Record):
@@ -106,6 +138,8 @@ class CellRecord(Record):
 
 
 class SweepRecord(Record):
+    remedy = "run the sweep again, which writes it anew and repeats nothing that is finished"
+
     name: str
     file: str
     sweep: dict[str, Any]
@@ -130,3 +164,8 @@ class SweepRecord(Record):
     """The metric for verdicts, if the sweep names one."""
     overrides: list[str] = Field(default_factory=list)
     """Each `KEY=VALUE` of `--set` that makes these results other than those of the file."""
+    origin: Origin | None = None
+    used: list[str] = Field(default_factory=list)
+    """The attempts that its final models and open searches use, and that its file asks for."""
+    tried: list[str] = Field(default_factory=list)
+    """The attempts of the trials that have lost."""

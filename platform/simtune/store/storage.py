@@ -7,16 +7,19 @@ import contextlib
 import fnmatch
 import os
 import shutil
+import stat
 import urllib.parse
 import urllib.request
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from simtune.credentials import public_address
-from simtune.errors import InputError
+from simtune.errors import Damaged, InputError
 from simtune.store.files import FileRecord, R, Record, checksum, describe_files, whole_file
+from simtune.store.formats import FORMAT, upgrade
 
 
 class Storage:
@@ -93,22 +96,49 @@ class Storage:
         return found
 
     def read_record(self, path: Path, kind: type[R]) -> R | None:
-        """A record that is missing or stays cut short counts as never written.
+        """In the current format, or None if it was never written.
 
         A bucket's can look cut short just as it is replaced, so a fault must show twice alike.
         """
         faulty = None
-        while (content := self.read(path)) and content != faulty:
-            try:
-                return kind.model_validate_json(content)
-            except ValidationError:
-                faulty = content
+        while (content := self.read(path)) is not None:
+            if content == faulty:
+                raise Damaged(f"{self.locate(path)} is damaged; {kind.remedy}")
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                return self._decode(path, content, kind)
+            faulty = content
         return None
 
-    def write_record(self, path: Path, record: Record, durable: bool = False) -> None:
-        self.write(path, record.model_dump_json().encode(), durable)
+    def _decode(self, path: Path, content: bytes, kind: type[R]) -> R:
+        fields = {**from_json(content)}
+        written_in = fields.setdefault("format", 1)
+        if written_in > FORMAT:
+            raise InputError(
+                f"{self.locate(path)} has store format {written_in}, and this simtune reads up to "
+                f"{FORMAT}; upgrade simtune, or use another --home"
+            )
+        if "crc" in fields and fields["crc"] != zlib.crc32(content.split(b",", 2)[2]):
+            raise ValueError("it was altered")
+        return kind.model_validate(upgrade(path, fields, written_in))
+
+    def write_record(self, path: Path, record: Record, durable: bool = True) -> None:
+        body = record.model_dump_json().encode().removeprefix(b"{")
+        seal = f'"crc":{zlib.crc32(body)},' if record.sealed else ""
+        self.write(path, f'{{"format":{FORMAT},{seal}'.encode() + body, durable)
 
     def publish_files(self, folder: Path) -> dict[str, FileRecord]:
+        """What a stage has written. It gets the folder's mode, which some libraries ignore."""
+        mode = stat.S_IMODE(folder.stat().st_mode)
+        for path in folder.rglob("*"):
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode):
+                wanted = mode
+            elif stat.S_ISREG(status.st_mode) and status.st_nlink == 1:  # no link to a user's file
+                wanted = mode & 0o666
+            else:
+                continue
+            with contextlib.suppress(PermissionError):  # some mounts have no modes
+                path.chmod(wanted)
         files = describe_files(folder)
         for name in files:
             self.publish(folder / name)

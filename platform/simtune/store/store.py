@@ -1,28 +1,34 @@
 """The home: its format version, and where each thing lies in it."""
 
+import contextlib
+import functools
 import os
 import secrets
-import shutil
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from simtune.errors import InputError, StoreError, suggest
-from simtune.recipe import Download
+from simtune.errors import Damaged, InputError, StoreError, is_disk_full, suggest
+from simtune.names import file_name, normal_name
 from simtune.store.attempts import ID_LENGTH, Attempt
-from simtune.store.files import Record, checksum, whole_file
+from simtune.store.downloads import fetch_download
+from simtune.store.files import Record, checksum
+from simtune.store.formats import FORMAT
 from simtune.store.keys import File
 from simtune.store.records import Ledger, ModelRecord, SweepRecord, TrialRecord
 from simtune.store.storage import Storage, open_storage
 
-FORMAT = 1
 Home = str | os.PathLike[str] | None
 _READERS = 16  # a bucket answers slowly, but many requests at once
 
 
 class _Format(Record):
-    format: int
+    remedy = 'restore it from a backup, or write {"format": 1} in it'
+
     id: str = ""
+    first: int = 1
+    """The format that the store was made in. Like any record, this says in which it was written."""
 
 
 def given_home(home: Home) -> str | None:
@@ -38,13 +44,7 @@ class Store:
         """Its folder or URI."""
         self.home = self.storage.home
         """Its folder, or for a URI this machine's cache of it."""
-        found = self.storage.read_record(self.home / "format.json", _Format)
-        self._format = found
-        if found and found.format > FORMAT:
-            raise InputError(
-                f"{self.address} has store format {found.format}, and this simtune reads up to "
-                f"{FORMAT}; upgrade simtune, or use another --home"
-            )
+        self._format = self.storage.read_record(self.home / "format.json", _Format)
 
     @property
     def exists(self) -> bool:
@@ -55,13 +55,24 @@ class Store:
         """What tells its runs from another store's, on an MLflow server that they share."""
         return self._format.id if self._format else ""
 
+    @property
+    def first_format(self) -> int:
+        """The earliest that anything in it can have."""
+        return self._format.first if self._format else FORMAT
+
     def create(self) -> None:
-        found = self.storage.read_record(self.home / "format.json", _Format)
-        self._format = _Format(format=FORMAT, id=found.id if found else secrets.token_hex(8))
+        """Make it ready to be written to. Earlier releases refuse it from then on."""
+        path = self.home / "format.json"
         try:
-            self.home.mkdir(parents=True, exist_ok=True)
-            self.storage.write_record(self.home / "format.json", self._format)
+            # It will hold copies of the corpus. A folder that someone made to share keeps its mode.
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            first = 1 if self.storage.children(self.home / "stages") else FORMAT
+            new = _Format(id=secrets.token_hex(8), first=first)
+            self._format = self.storage.read_record(path, _Format) or new
+            self.storage.write_record(path, self._format)
         except OSError as error:
+            if is_disk_full(error):
+                raise StoreError.disk_full(self.address, socket.gethostname()) from None
             raise InputError(
                 f"cannot write to {self.home} ({error.strerror}); mend that, or use another --home"
             ) from None
@@ -89,11 +100,16 @@ class Store:
         if len(start) != ID_LENGTH or not start.isalnum():
             return None
         found = [a for a in self.attempts("*", f"{start}*") if a.about]
-        return next((a for a in found if not content or a.id == stage_id), None)
+        if content:
+            found = sorted((a for a in found if a.id == stage_id), key=lambda a: not a.whole)
+        return next(iter(found), None)
 
     def find_model(self, model_id: str) -> tuple[SweepRecord, ModelRecord] | None:
         """From the sweep that ran last, and a final before a trial."""
-        records = filter(None, (self.sweep(name).record() for name in self.sweep_names()))
+        records: list[SweepRecord] = []
+        for folder in self.sweep_folders():
+            with contextlib.suppress(Damaged):  # another sweep's fault must not hide this model
+                records += folder.records()
         for record in sorted(records, key=lambda record: -record.updated):
             for model in (*record.finals, *record.trials):
                 if model_id in (model.id, model.id.partition("-")[0]):
@@ -106,7 +122,7 @@ class Store:
             return file.origin
         path = self._kept(file.key, file.name)
         if not self.storage.fetch(path, file.key):
-            _download(file.origin, path)
+            fetch_download(file.origin, path)
             self.storage.publish(path)
         return path
 
@@ -134,36 +150,57 @@ class Store:
         return self.home / "files" / sha256 / name
 
     def sweep(self, name: str) -> "SweepFolder":
-        return SweepFolder(self.storage, self.home / "sweeps" / name)
+        folder = file_name(normal_name(name), most_bytes=255)
+        return SweepFolder(self.storage, self.home / "sweeps" / folder)
+
+    def sweep_folders(self) -> "list[SweepFolder]":
+        paths = sorted(self.storage.children(self.home / "sweeps"))
+        return [SweepFolder(self.storage, path) for path in paths if path.name[0] != "."]
+
+    def new_tuner_folder(self) -> "SweepFolder":
+        """For the heartbeat of a trial in a user's own Tuner, which has no sweep."""
+        return SweepFolder(self.storage, self.home / "tuners" / secrets.token_hex(8))
+
+    def tuner_folders(self) -> "list[SweepFolder]":
+        paths = self.storage.glob(self.home, f"tuners/{'[0-9a-f]' * 16}*")
+        return [SweepFolder(self.storage, path) for path in paths]
 
     def sweep_names(self) -> list[str]:
-        folders = self.storage.children(self.home / "sweeps")
-        return sorted(f.name for f in folders if self.storage.size(f / "sweep.json") is not None)
+        return sorted(filter(None, (folder.name() for folder in self.sweep_folders())))
 
     def read_sweep(self, name: str, latest: bool = False) -> SweepRecord:
-        names = self.sweep_names()
-        if name not in names:
+        """The record that commands show, or with `latest` that of its latest run."""
+        folder = self.sweep(name)
+        record = (latest and folder.overridden()) or folder.record()
+        # Some file systems take two names for one, whatever their case.
+        if record is None or record.name != normal_name(name):
+            names = self.sweep_names()
             remedy = suggest(name, names) if names else "run it first, or give its --home"
             raise InputError(f"no sweep named {name} has run in {self.address}; {remedy}")
-        record = self.sweep(name).record()
-        if record is None:
-            raise StoreError(
-                f"the record of sweep {name} in {self.address} is damaged; run the sweep again, "
-                "which writes it anew and repeats nothing that is finished"
-            )
-        return self.sweep(name).records()[-1] if latest else record
+        return record
 
 
 class SweepFolder:
     def __init__(self, storage: Storage, path: Path) -> None:
         self.storage, self.path = storage, path
 
+    def name(self) -> str | None:
+        """That of its sweep, once this has a record."""
+        if "%" in self.path.name:
+            return record.name if (record := self.record()) else None
+        return None if self.storage.size(self.path / "sweep.json") is None else self.path.name
+
     def record(self) -> SweepRecord | None:
+        """That of the latest run without overrides or, if there was none, of the latest run."""
         return self.storage.read_record(self.path / "sweep.json", SweepRecord)
+
+    def overridden(self) -> SweepRecord | None:
+        """That of a later run than `record` is of, which had overrides."""
+        return self.storage.read_record(self.path / "overridden.json", SweepRecord)
 
     def records(self) -> list[SweepRecord]:
         """The one that commands show, and then that of a later run with `--set`, if any."""
-        return list(filter(None, [self.record()]))
+        return list(filter(None, [self.record(), self.overridden()]))
 
     def ledger(self) -> Ledger:
         return self.storage.read_record(self.path / "ledger.json", Ledger) or Ledger()
@@ -173,29 +210,27 @@ class SweepFolder:
         TrialRecord.model_rebuild()  # it is built on first use, which threads must not race for
         with ThreadPoolExecutor(_READERS) as pool:
             records = pool.map(lambda path: self.storage.read_record(path, TrialRecord), paths)
-        return sorted(filter(None, records), key=lambda record: record.sequence)
+        found = sorted(filter(None, records), key=lambda record: record.sequence)
+        for lost in {r.previous for r in found} - {None, *(r.sequence for r in found)}:
+            place = self.storage.locate(self.path / f"trials/{lost:06}.json")
+            raise Damaged(f"{place} is missing; {TrialRecord.remedy}")
+        return found
 
     def write(self, record: SweepRecord | Ledger | TrialRecord) -> None:
         if isinstance(record, TrialRecord):
-            name = f"trials/{record.sequence:06}.json"
+            self.storage.write_record(self.path / f"trials/{record.sequence:06}.json", record)
+        elif isinstance(record, Ledger):
+            self.storage.write_record(self.path / "ledger.json", record)
+        elif record.overrides and self._has_own_run:
+            self.storage.write_record(self.path / "overridden.json", record)
         else:
-            name = "ledger.json" if isinstance(record, Ledger) else "sweep.json"
-        # A sweep's record can be derived again. The others cannot.
-        self.storage.write_record(self.path / name, record, not isinstance(record, SweepRecord))
+            self.storage.write_record(self.path / "sweep.json", record)
+            self.storage.remove(self.path / "overridden.json")
+            self._has_own_run = not record.overrides
 
-
-def _download(download: Download, path: Path) -> None:
-    import http.client
-    import urllib.request
-
-    try:
-        with whole_file(path) as partial:
-            with (
-                urllib.request.urlopen(download.url, timeout=30) as web,
-                partial.open("wb") as file,
-            ):
-                shutil.copyfileobj(web, file)
-            if checksum(partial) != download.sha256:
-                raise InputError(f"{download.url} has the wrong checksum; {download.remedy}")
-    except (OSError, http.client.HTTPException) as error:
-        raise InputError(f"cannot download {download.url} ({error}); {download.remedy}") from None
+    @functools.cached_property
+    def _has_own_run(self) -> bool:
+        """Whether its record is that of a run without overrides."""
+        with contextlib.suppress(Damaged):
+            return (record := self.record()) is not None and not record.overrides
+        return False

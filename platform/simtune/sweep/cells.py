@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simtune.errors import InputError, suggest
+from simtune.names import check_names, normal_name
+from simtune.settings import SettingError
 from simtune.sweep.tree import Node, at_key, first_repeat, flatten, merge, merge_order, nest
 
 DEFAULT_VARIANT = "default"
@@ -72,18 +74,20 @@ def read_axes(grid: Node, prefix: str = "") -> dict[str, list[Node]]:
 
 
 def read_variants(section: Node) -> list[Variant]:
+    try:
+        names = check_names(section.value)
+    except SettingError as error:
+        raise section.value[error.key].error(str(error)) from None
     variants: list[Variant] = []
-    for name in section.value:
-        node = section.section(name)
-        if not (name.strip() and name.isprintable()):
-            raise node.error("a variant's name must be one line of text; rename it")
+    known = set(names.values())
+    for written, name in names.items():
+        node = section.section(written)
         against = variants[0].name if variants else None
         if given := node.value.get("against"):
-            against, others = str(given.value), [n for n in section.value if n != name]
-            if against not in others:
-                raise given.error(
-                    f"there is no other variant of this name; {suggest(against, others)}"
-                )
+            against = normal_name(str(given.value))
+            if against == name or against not in known:
+                remedy = suggest(against, (other for other in names.values() if other != name))
+                raise given.error(f"there is no other variant of this name; {remedy}")
         settings = {key: v for key, v in node.value.items() if key not in ("against", "only")}
         only = node.section("only").value
         variants.append(Variant(name, nest(Node(settings, node.place)), against, only))

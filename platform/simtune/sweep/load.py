@@ -1,5 +1,6 @@
 """A checked sweep: its recipe, its cells, and the graph of any of its configs."""
 
+import functools
 import importlib.metadata
 import json
 import os
@@ -8,19 +9,33 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from simtune import own_code
 from simtune.credentials import has_login
 from simtune.errors import InputError, suggest
-from simtune.plugins import add_import_folders, load_object, modules_in, plugin_source
+from simtune.plugins import load_object
 from simtune.recipe import Evaluate, Metric, Recipe
 from simtune.settings import Context
-from simtune.store.files import checksum
+from simtune.store.files import checksum, digest
+from simtune.store.formats import former_keys
 from simtune.store.keys import KeyedGraph, Keys
+from simtune.store.records import Origin
+from simtune.store.store import Store
 from simtune.sweep.cells import expand, read_axes, read_variants
-from simtune.sweep.reader import OVERRIDE, apply_override, find_sweep, parse_sweep, read_sweep_text
+from simtune.sweep.reader import (
+    OVERRIDE,
+    apply_override,
+    changes_results,
+    find_sweep,
+    read_sweep_text,
+    sweep_tree,
+)
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.space import read_space
-from simtune.sweep.tree import PRIVATE_SECTIONS, Node, Place, flatten, nest
+from simtune.sweep.switches import check_switches
+from simtune.sweep.tree import PRIVATE_SECTIONS, Node, flatten, nest
 from simtune.sweep.validate import validate
+
+MOST_MODELS = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Moved:
     modules: list[str]
     origins: Mapping[str, str]
     """For paths here, those on the other machine."""
+    origin: Origin | None
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Moved
@@ -61,34 +77,47 @@ class Sweep:
         validation_only: bool = False,
         home: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._validation_only = validation_only
+        self._source, self._given, self._validation_only = source, list(overrides), validation_only
+        self.moved = source if isinstance(source, Moved) else None
+        self.location: Path | None = None
+        """Its file, if this machine has one."""
         if isinstance(source, Mapping):
-            self.path, root = Path("sweep"), Node.of(source, Place("sweep"))
+            self.path = Path("sweep")
+            written = sweep_tree(self.path, source)
         elif isinstance(source, Moved):
-            self.path, root = source.path, parse_sweep(source.path, source.text)
+            self.path, written = source.path, sweep_tree(source.path, source.text)
         else:
             self.path = find_sweep(source)
-            root = parse_sweep(self.path, read_sweep_text(self.path))
-        self._moved = source if isinstance(source, Moved) else None
-        name = Node(self.path.stem, root.place.below("name"))
-        root = Node({"name": name} | root.value, root.place)
-        for override in overrides:
-            root = apply_override(root, override)
-        if self._moved:
-            root = apply_override(root, f"runtime_env.py_modules={json.dumps(self._moved.modules)}")
+            self.location, written = (
+                self.path.resolve(),
+                sweep_tree(self.path, read_sweep_text(self.path)),
+            )
+        self._own_checksum = {self.location: checksum(self.location)} if self.location else {}
+        self.written: dict[str, Any] = written.plain()
+        """What the file says, before any override."""
+        root = functools.reduce(apply_override, self._given, written)
+        self.overrides = _changing_results(written, self._given)
+        self.run = digest(self.overrides) if self.overrides else ""
+        """Stands for the overrides in what runs with different ones must not share."""
+        if self.moved:
+            root = apply_override(root, f"runtime_env.py_modules={json.dumps(self.moved.modules)}")
         _refuse_logins(root)
         self.root = root
-        self.folder = self._moved.folder if self._moved else self.path.resolve().parent
+        self.folder = self.moved.folder if self.moved else self.path.resolve().parent
         self._context = Context(self.folder, read_files, home)
         self.file = validate(SweepFile, root, self._context)
         self.name = self.file.name
 
         modules = self.file.runtime_env.get("py_modules", [])
         self.import_folders = [*(str(Path(m).parent) for m in modules), str(self.folder)]
-        add_import_folders(self.import_folders)
-        self.recipe, recipe_source = self._load_recipe()
-        self._keys = Keys(recipe_source, read_files)
-        self.sources = {self.file.trainable: checksum(recipe_source)} if recipe_source else {}
+        own_code.start_afresh(self.import_folders)
+        self.recipe, is_own = self._load_recipe()
+        self._keys = Keys(
+            self.file.trainable if is_own else None,
+            read_files,
+            gpu=self.file.resources.gpu > 0,
+            former=former_keys(Store(home)) if read_files else None,
+        )
         self.evaluate, self.asked_metrics, self.metrics = self._read_evaluate()
 
         self.axes = read_axes(nest(root.section("grid")))
@@ -98,6 +127,12 @@ class Sweep:
         variants = read_variants(written if written.value else standard)
         config = nest(root.section("config"))
         self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
+        if (models := len(self.cells) * len(self.file.seeds)) > MOST_MODELS:
+            raise root.nearest(["seeds"])[0].error(
+                f"{len(self.cells):,} cells with {len(self.file.seeds):,} seeds make {models:,} "
+                f"final models, and a sweep may have {MOST_MODELS:,}; use fewer, or split the sweep"
+            )
+        check_switches(getattr(self.recipe, "switches", {}), self.cells)
         in_force = {leaf.place for cell in self.cells for leaf in cell.config.leaves()}
         self.warnings = [
             leaf.message("no effect, since the grid or a variant sets this in every cell")
@@ -124,6 +159,13 @@ class Sweep:
             graph = replace(graph, rows=tuple(row for row in graph.rows if row.split == "valid"))
         return Model(self.as_at_origin(settings.model_dump(mode="json")), seed, graph)
 
+    def data_summary(self) -> list[str]:
+        """What the sections of the cells' settings that have a `summary` say of their files."""
+        configs = (self._as_here(cell.config) for cell in self.cells if self._context.read_files)
+        parts = (p for c in configs for _, p in validate(self.recipe.settings, c, self._context))
+        summaries = (part.summary() for part in parts if callable(getattr(part, "summary", None)))
+        return list(dict.fromkeys(line for lines in summaries for line in lines))
+
     @property
     def tracking_uri(self) -> str | None:
         return self.file.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or None
@@ -133,28 +175,40 @@ class Sweep:
         """The local files of all models made so far."""
         return list(self._keys.files)
 
+    @property
+    def checksums(self) -> dict[Path, str]:
+        """Of its file, and of the input files and the user's modules of all models made so far."""
+        files = {path: file.key for path, file in self._keys.files.items()}
+        files = files if self._context.read_files else {}
+        return self._own_checksum | files | {m.path: m.sha256 for m in self._keys.modules}
+
     def own_modules(self) -> list[str]:
-        """What other nodes lack: `py_modules`, and what has been imported from beside the file."""
-        beside = {f"{name}{end}" for name in self._keys.modules for end in ("", ".py")}
-        builders = [path for name in sorted(beside) if (path := self.folder / name).exists()]
-        ours = {"simtune", "simtune_trainables", "simtune_dashboards"}
-        found = [path for path in (*modules_in(self.folder), *builders) if path.name not in ours]
-        return list(dict.fromkeys([*self.file.runtime_env.get("py_modules", []), *map(str, found)]))
+        """What other nodes lack: `py_modules`, and the modules beside the file that are in keys."""
+        beside = sorted({m.top for m in self._keys.modules if m.top.parent == self.folder})
+        return list(
+            dict.fromkeys([*self.file.runtime_env.get("py_modules", []), *map(str, beside)])
+        )
+
+    def without_overrides(self) -> "Sweep":
+        """What the file itself asks for, under the same name."""
+        kept = [override for override in self._given if not changes_results(override)]
+        return Sweep(self._source, kept, home=self._context.home)
 
     def as_at_origin(self, value: Any) -> Any:
         """Records name files as the user does, wherever the sweep runs."""
-        if self._moved is None:
+        if self.moved is None:
             return value
-        return Node.of(value, self.root.place).replacing(self._moved.origins).plain()
+        return Node.of(value, self.root.place).replacing(self.moved.origins).plain()
 
     def _as_here(self, node: Node) -> Node:
-        return node.replacing(self._moved.paths) if self._moved else node
+        return node.replacing(self.moved.paths) if self.moved else node
 
-    def _load_recipe(self) -> tuple[Recipe[Any, Any], Path | None]:
+    def _load_recipe(self) -> tuple[Recipe[Any, Any], bool]:
+        """And whether it is a user's own."""
         name, node = self.file.trainable, self.root.value["trainable"]
         installed = importlib.metadata.entry_points(group="simtune.recipes")
         if name in installed.names:
-            return installed[name].load()(), None
+            return installed[name].load()(), False
         if ":" not in name:
             raise node.error(f"unknown trainable; {suggest(name, installed.names)}")
         try:
@@ -164,7 +218,7 @@ class Sweep:
         parts = ("settings", "evaluate", "metrics", "latency_keys", "graph")
         if missing := [part for part in parts if not hasattr(kind, part)]:
             raise node.error(f"not a recipe; give it {', '.join(missing)}")
-        return kind(), plugin_source(name)
+        return kind(), True
 
     def _read_evaluate(self) -> tuple[Evaluate, list[str], dict[str, Metric]]:
         """The section with what a search needs, the metrics named, and all that are reported."""
@@ -189,6 +243,18 @@ class Sweep:
         metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
         reported = {name: known[name] for name in (*metrics, *evaluate.added_metrics())}
         return evaluate.model_copy(update={"metrics": metrics}), asked, reported
+
+
+def _changing_results(written: Node, overrides: list[str]) -> list[str]:
+    """Those that make it another sweep than its file's. None of these can hold a credential."""
+    changing = [override for override in overrides if changes_results(override)]
+    changed = functools.reduce(apply_override, changing, written)
+    return changing if _spelt_out(changed) != _spelt_out(written) else []
+
+
+def _spelt_out(root: Node) -> str:
+    """The order of variants counts, and so does one that changes nothing."""
+    return json.dumps(root.plain(), default=str)
 
 
 def _refuse_logins(root: Node) -> None:

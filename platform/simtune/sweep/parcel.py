@@ -17,8 +17,10 @@ from simtune.settings import located
 from simtune.store.files import Record, checksum
 from simtune.store.keys import File
 from simtune.store.provenance import code_version
+from simtune.store.records import Origin
 from simtune.store.store import Store
 from simtune.sweep.load import Moved, Sweep
+from simtune.sweep.origin import check_origin, origin_of
 from simtune.sweep.reader import read_sweep_text
 from simtune.sweep.tree import Node
 
@@ -50,6 +52,7 @@ class Parcel(Record):
     absolute: dict[str, str]
     """The places of paths that the sweep does not give relative to itself."""
     modules: list[Path]
+    origin: Origin | None
     archive: str
 
 
@@ -77,6 +80,7 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
             "machine and the cluster share"
         )
     if store:
+        check_origin(sweep, store)
         store.create()
         for file in packed.values():
             store.keep_file(File(file.sha256, file.origin))
@@ -98,6 +102,7 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
         folders=folders,
         absolute=absolute,
         modules=modules,
+        origin=origin_of(sweep),
         archive=base64.b64encode(content.getvalue()).decode(),
     )
 
@@ -132,6 +137,7 @@ def unpack(parcel: Parcel, store: Store, scratch: Path, overrides: Sequence[str]
         paths={written: str(tree / place) for written, place in parcel.absolute.items()},
         modules=list(map(str, modules)),
         origins=origins | dict(zip(map(str, modules), map(str, parcel.modules), strict=True)),
+        origin=parcel.origin,
     )
     return Sweep(moved, [*parcel.overrides, *overrides], home=store.address)
 

@@ -3,6 +3,7 @@
 import importlib.resources
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from simtune.sweep.tree import Node, Place, at_key
 
 OVERRIDE = "--set"
 """The origin of a value from the command line."""
+_PLACING_KEYS = ("name.", "tracking.", "runtime_env.", "resources.cpu.", "resources.parallel.")
 _TAG = "tag:yaml.org,2002:"
 MOST_BYTES, MOST_VALUES, MOST_LEVELS = 256 * 1024, 100_000, 40
 
@@ -21,6 +23,14 @@ MOST_BYTES, MOST_VALUES, MOST_LEVELS = 256 * 1024, 100_000, 40
 def shipped_sweeps() -> dict[str, Path]:
     folder = Path(str(importlib.resources.files("simtune") / "search_spaces"))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def is_shipped(*paths: Path) -> bool:
+    """Whether all are shipped sweeps, of this installation of simtune or of another."""
+    folders = {path.parent for path in shipped_sweeps().values()}
+    resolved = {folder.resolve() for folder in folders}
+    installed = ("simtune", "search_spaces")
+    return all(path.parent in resolved or path.parent.parts[-2:] == installed for path in paths)
 
 
 def find_sweep(name: str | os.PathLike[str]) -> Path:
@@ -53,6 +63,19 @@ def parse_sweep(path: Path, text: str) -> Node:
     if not root.is_mapping:
         raise InputError(f"{path}:1: a sweep is a mapping; begin with `trainable:` and `config:`")
     return root
+
+
+def sweep_tree(path: Path, content: str | Mapping[str, Any]) -> Node:
+    """Of a file's text, or of a mapping that stands for it. The name is the file's by default."""
+    is_text = isinstance(content, str)
+    root = parse_sweep(path, str(content)) if is_text else Node.of(content, Place(str(path)))
+    return Node({"name": Node(path.stem, root.place.below("name"))} | root.value, root.place)
+
+
+def changes_results(override: str) -> bool:
+    """Some keys only say where and under which name a sweep runs."""
+    key = f"{override.partition('=')[0].strip()}."
+    return key.startswith("runtime_env.py_modules.") or not key.startswith(_PLACING_KEYS)
 
 
 def apply_override(root: Node, override: str) -> Node:

@@ -1,16 +1,17 @@
 """The sections of a sweep file. A recipe checks `config` and `evaluate` itself."""
 
 import os
-import re
 import sys
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from simtune.errors import suggest
+from simtune.names import check_name, normal_name
 from simtune.settings import Context, SettingError, Settings
 
 Section = dict[str, Any] | None
+MOST_TRIALS = 10_000
 _RUNTIME_KEYS = ("py_modules", "env_vars", "pip", "uv", "conda", "excludes", "config")
 
 
@@ -49,10 +50,20 @@ class Search(Settings):
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     pruner: Literal["none", "median", "successive_halving"] = "none"
 
+    @field_validator("variant")
+    @classmethod
+    def _normalise(cls, variant: str | None) -> str | None:
+        return variant and normal_name(variant)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.trials is None and self.hours is None and self.sampler != "grid":
             raise SettingError("trials", "missing; give the search a budget in trials or hours")
+        if (self.trials or 0) > MOST_TRIALS:
+            raise SettingError(
+                "trials",
+                f"a study may have {MOST_TRIALS:,} trials at most; lower this, or give hours",
+            )
         if self.pruner != "none" and len(self.objectives or ()) > 1:
             raise SettingError(
                 "pruner",
@@ -97,10 +108,7 @@ class SweepFile(Settings):
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w .()+,-]{0,99}", name):
-            raise ValueError(
-                "this cannot name a folder; set `name` to letters, digits, spaces and _ . ( ) + , -"
-            )
+        name = check_name(name)
         if name.encode(sys.getfilesystemencoding(), "ignore") != name.encode():
             raise ValueError("folder names are not UTF-8 here; set PYTHONUTF8=1, or use ASCII")
         return name
