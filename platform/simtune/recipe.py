@@ -172,8 +172,9 @@ E = TypeVar("E", bound=Evaluate)
 class Recipe(Protocol[S, E]):
     """A trainable. It is constructed without arguments, and should import quickly.
 
-    It may also have `variants`, a mapping that stands in for a sweep's own if that has none, and
-    `switches`, which gives for a key the key that switches it off.
+    It may also have `variants`, a mapping that stands in for a sweep's own if that has none;
+    `switches`, which gives for a key the key that switches it off; and `check_seeds(settings,
+    seeds)`, which raises `InputError` if the sweep's seeds do not suit a cell.
     """
 
     settings: type[S]

@@ -152,6 +152,8 @@ class Sweep:
     def model(self, config: Node, seed: int | None = None, final: bool = True) -> Model:
         """By default at the first seed."""
         settings = validate(self.recipe.settings, self._as_here(config), self._context)
+        if check_seeds := getattr(self.recipe, "check_seeds", None):
+            check_seeds(settings, self.file.seeds)
         seed = self.file.seeds[0] if seed is None else seed
         final = final and not self._validation_only
         graph = self._keys.graph(self.recipe.graph(settings, seed, self.evaluate, final))
