@@ -13,6 +13,7 @@ import signal
 import socket
 import tempfile
 import urllib.parse
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,6 +84,9 @@ def _open(store: Store, file: Path) -> "tuple[ASGIApp, MlflowClient]":
     # The job runner takes a minute and gigabytes to start, and nothing here needs either of these.
     unused = ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY")
     os.environ.update(mlflow_environment() | dict.fromkeys(unused, "false"))
+    # In ordinary use it logs errors, for features that its own pages probe for.
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+    warnings.simplefilter("ignore")
     from mlflow import MlflowClient
     from mlflow.server import constants
 
