@@ -158,5 +158,5 @@ def test_two_sweeps_test_sets_of_one_name_are_both_exported(study, tmp_path):
     run_here(sweep, home)
     model = study[1]["wait_k"]["model"]
     assert cli("export", model, tmp_path / "logs", "--evaluations", "--home", home).status == 0
-    [newer], [older] = (list(tmp_path.glob(f"logs/{name}-*")) for name in ("test", "sweep_test"))
+    [newer], [older] = (list(tmp_path.glob(f"logs/{name}-*")) for name in ("test", "sweep%2Ftest"))
     assert [instances(f)[0]["reference"] for f in (newer, older)] == ["", PAIRS[0][1]]

@@ -163,7 +163,7 @@ def test_the_twice_differentiable_running_total_equals_torchs():
 def test_integrated_gradients_agree_with_captum(policy, baseline):
     student, pair = models.translator(POLICIES[policy]), models.batch([5], [3])
     found = integrated_gradients(
-        student, *pair.source.tolist(), *pair.target.tolist(), None, baseline, 8
+        student, *pair.source.tolist(), *pair.target.tolist(), None, baseline, 8, rounds=0
     )
     tables = [student.network.embeddings.table(side).detach() for side in ("source", "target")]
     inputs = tables[0][pair.source], tables[1][pair.previous]
@@ -196,6 +196,16 @@ def test_integrated_gradients_add_up_to_the_change_in_log_probability(policy):
     )
     assert found.gaps.max() < 0.02 < found.differences.abs().mean() / 10
     assert not found.prefix.triu().any()
+
+
+def test_steps_that_are_too_coarse_are_cut_finer_until_the_sum_is_right():
+    student, pair = models.translator(POLICIES["offline"]), models.batch([7], [3])
+    arguments = student, *pair.source.tolist(), *pair.target.tolist(), None, "auto"
+    coarse, exact = (integrated_gradients(*arguments, steps, rounds=0) for steps in (1, 600))
+    refined = integrated_gradients(*arguments, 1)
+    assert refined.converged and not coarse.converged
+    errors = [(each.source - exact.source).abs().sum() for each in (refined, coarse)]
+    assert errors[0] < errors[1] / 3
 
 
 def test_features_by_hand():

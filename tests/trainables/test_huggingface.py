@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,7 +11,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from simtune import InputError
+from simtune_trainables.analysis.entropy import entropy_statistics
 from simtune_trainables.analysis.integrated import integrated_gradients
+from simtune_trainables.attribution.training import create_trainer
 from simtune_trainables.data.batches import Batch, pad
 from simtune_trainables.decoding.text import translate
 from simtune_trainables.huggingface.coder import SHIFT
@@ -24,6 +27,7 @@ from translation.stages import Builder, graph, small_corpus
 PAIRS = [("der hund.", "the dog."), ("die frau hier", "the woman here, often"), ("hat", "has")]
 CODES = {"m2m100": ("de", "en"), "nllb": ("deu_Latn", "eng_Latn")}
 CODES |= dict.fromkeys(("mbart", "mbart50"), ("de_DE", "en_XX"))
+ALL = [*FAMILIES, "marian-separate"]
 CPU = torch.device("cpu")
 
 
@@ -31,13 +35,16 @@ CPU = torch.device("cpu")
 def lab(tmp_path_factory):
     root = tmp_path_factory.mktemp("pretrained")
     builder, data = Builder(root), small_corpus(root, PAIRS)
-    bases = {family: write_model(family, root) for family in FAMILIES}
+    bases = {family: write_model(family, root) for family in ALL}
 
-    def build(family, updates=0, base=(), **more):
+    def stages(family, updates=0, base=(), **more):
         config = {"data": data, "base": bases[family] | dict(base), "train.updates": updates} | more
-        return builder.build(graph(config, trainable="attribution", variants={"a": {}}).model.stage)
+        return graph(config, trainable="attribution", variants={"a": {}})
 
-    build.bases = bases
+    def build(*arguments, **more):
+        return builder.build(stages(*arguments, **more).model.stage)
+
+    build.bases, build.stages, build.builder = bases, stages, builder
     return build
 
 
@@ -105,7 +112,7 @@ def test_prefixes_and_language_tokens_take_no_part_in_attributions(lab, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_fine_tuned_export_translates_alike_in_transformers(lab, family, tmp_path):
     tuned = lab(family, 2, **{"train.warmup": 1, "train.lr": 0.01, "train.validate_every": 2})
-    export_model(tuned, tmp_path, [], "id")
+    export_model(str(tuned), tmp_path)
     peer, tokenizer = (
         kind.from_pretrained(tmp_path) for kind in (AutoModelForSeq2SeqLM, AutoTokenizer)
     )
@@ -122,8 +129,10 @@ def test_a_fine_tuned_export_translates_alike_in_transformers(lab, family, tmp_p
         if family in CODES:
             assert "en" in tokenizer.convert_ids_to_tokens(written[given - 1].item())
         text = tokenizer.decode(written[given:], skip_special_tokens=True)
-        assert ours.text == " ".join(text.split())
-        assert ours.delays == [len(line.split())] * len(text.split())
+        assert ours.text.replace("⁇", "").split() == text.split()
+        assert ("⁇" in ours.text) == (tokenizer.unk_token_id in written[given:])
+        assert ours.delays == [len(line.split())] * len(ours.text.split())
+        assert ours.capped == (tokenizer.eos_token_id not in written[given:])
     together = [t.text for t in translate(model, lines, None, beam=3)]
     assert together == [translate(model, [line], None, beam=3)[0].text for line in lines]
 
@@ -135,6 +144,8 @@ def test_a_fine_tuned_export_translates_alike_in_transformers(lab, family, tmp_p
         ("m2m100", {"target_code": "xx"}, "target_code: .* no one language named xx"),
         ("t5", {"prefix": None}, "prefix: this model names no task from de to en"),
         ("marian", {"source_code": "de"}, "has no language tokens"),
+        ("m2m100", {"source_code": "en", "target_code": "de"}, "translates en to de, and here"),
+        ("nllb", {"source_code": "eng_Latn", "target_code": "deu_Latn"}, "of that direction"),
     ],
 )
 def test_a_model_that_would_be_addressed_wrongly_is_refused(lab, family, base, message):
@@ -152,3 +163,98 @@ def test_a_folder_with_missing_weights_or_of_another_family_is_refused(lab, tmp_
     (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(InputError, match="this is a gpt2 model"):
         lab("t5", base={"huggingface": str(folder), "prefix": ""})
+
+
+def data_with(folder, **splits):
+    """The `data` section, with other pairs in some splits."""
+    data = small_corpus(folder, PAIRS)
+    for name, pairs in splits.items():
+        (folder / name).mkdir()
+        data[name] = small_corpus(folder / name, pairs)[name]
+    return data
+
+
+def test_a_tokenizer_or_a_task_of_the_other_direction_is_refused(lab, tmp_path):
+    backwards = data_with(tmp_path) | {"source": "en", "target": "de"}
+    with pytest.raises(InputError, match=r"translates de to en, and here .* en to de"):
+        lab("marian", data=backwards)
+    folder = shutil.copytree(lab.bases["t5"]["huggingface"], tmp_path / "t5")
+    tasks = {"task_specific_params": {"translation_de_to_en": {"prefix": "der mann: "}}}
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | tasks))
+    with pytest.raises(InputError, match=r"translates de to en, and here .* en to de"):
+        lab("t5", base={"huggingface": str(folder)}, data=backwards)
+
+
+@pytest.mark.parametrize("family", ALL)
+def test_the_stored_model_is_the_one_that_was_trained(lab, family):
+    train = {"train.lr": 0.05, "train.valid_sentences": 1, "attribution.weight": 0}
+    stage = lab.stages(family, 1, **train).model.stage
+    workspace = lab.builder.workspace(stage)
+    trained = open_model(workspace.inputs["base"], CPU)
+    create_trainer(stage.settings, workspace, trained).update()
+    trained.save(workspace.out)
+    trained.translator.eval()
+    stored, base = (open_model(f, CPU) for f in (workspace.out, workspace.inputs["base"]))
+    found = [model.forced(own_batch(model)) for model in (trained, stored, base)]
+    assert torch.equal(found[0], found[1]) and not torch.allclose(found[0], found[2])
+
+
+def test_only_fine_tunings_that_may_be_marians_have_a_new_version(lab):
+    def version(family, **base):
+        return lab.stages(family, 1, base).model.stage.version
+
+    assert [version(family) for family in FAMILIES] == [2, 1, 1, 1, 1, 1]
+    assert version("marian", huggingface=None, model=str(lab("marian"))) == 2
+    assert version("marian", huggingface=None, model=str(lab("mbart"))) == 1
+    names = "Helsinki-NLP/opus-mt-de-en", "lab/ours", "google-t5/t5-small", "facebook/m2m100_418M"
+    assert [version("marian", huggingface=name) for name in names] == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("family", ALL)
+def test_each_side_reads_back_as_written_and_an_unknown_piece_leaves_a_mark(lab, family):
+    model = open_model(lab(family), CPU)
+    coder, line = model.vocabularies, "the woman, hier der hund."
+    for side in (0, 1):
+        assert coder.text(coder.body(line, side), side) == line
+        assert "".join(coder.spell(coder.body(line, side), side)).strip() == line
+    pieces = coder.body("þe dog wiþ a hund", 1)
+    assert coder.text(pieces, 1) == "⁇e dog wi⁇ a hund"
+    assert model.unmarked().vocabularies.text(pieces, 1) == "e dog wi a hund"
+
+
+def test_separate_vocabularies_have_ids_of_their_own(lab):
+    model = open_model(lab("marian-separate"), CPU)
+    coder, folder = model.vocabularies, Path(lab.bases["marian-separate"]["huggingface"])
+    for side, file in enumerate(("vocab.json", "target_vocab.json")):
+        ids = json.loads((folder / file).read_text())
+        plain = {name: i + SHIFT for name, i in ids.items() if not name.startswith("<")}
+        texts = [coder.text([piece], side) for piece in plain.values()]
+        assert texts == [name.replace("▁", "") for name in plain]
+    for beam in (1, 2):
+        assert all(t.text for t in translate(model, ["der hund."], None, ["the dog."], beam))
+
+
+def test_letters_that_the_vocabulary_lacks_are_refused_by_name(lab, tmp_path):
+    thorny = [(f"{source} hier", target.replace("th", "þ")) for source, target in PAIRS]
+    with pytest.raises(InputError, match=r"lacks the letters þ,.* 29% of the target's words"):
+        lab("marian", 1, data=data_with(tmp_path, train=thorny))
+    [*_, test] = lab.stages("t5", data=data_with(tmp_path, test=thorny)).rows
+    with pytest.raises(InputError, match="lacks the letters þ,"):
+        lab.builder.metrics(test)
+
+
+@pytest.mark.parametrize("family", ["marian", "mbart"])
+def test_text_beyond_the_position_table_is_named_and_a_reference_is_no_error(lab, family, tmp_path):
+    model, long = open_model(lab(family), CPU), " ".join(["hund"] * 130)
+    found = translate(model, ["hat", "hat"], None, [long, "has"])
+    [alone] = translate(model, ["hat"], None, ["has"])
+    assert [t.reference_log_prob for t in found] == [None, approx(alone.reference_log_prob)]
+    steps = entropy_statistics(model, [("hat", long), ("hat", "has")], None, "auto", 1)[:, 1]
+    assert steps[0] == 0 < steps[1]
+    data = data_with(tmp_path, valid=[("der", "the"), (long, "dog")])
+    with pytest.raises(InputError, match=r"line 2 of data\.valid.* limit is 128"):
+        lab(family, 1, data=data)
+    data = data_with(tmp_path, train=[("der", "the"), ("hund", long)]) | {"max_length": 1000}
+    with pytest.raises(InputError, match=r"set data\.max_length to 12[67]"):
+        lab(family, 1, data=data)

@@ -8,10 +8,11 @@ import torch
 from pytest import approx
 
 from simtune_trainables.data.batches import pad
-from simtune_trainables.decoding.greedy import MAX_PIECES, forced, greedy
+from simtune_trainables.decoding.greedy import forced, greedy
 from simtune_trainables.decoding.health import degenerate
 from simtune_trainables.decoding.translation import Translation
 from simtune_trainables.metrics import latency
+from simtune_trainables.models.caps import Caps
 from simtune_trainables.policies import hmt, itst, mma
 from simtune_trainables.policies.base import Lesson
 from translation import models
@@ -64,7 +65,10 @@ def test_a_model_that_never_ends_is_cut_off():
     student.network.embeddings.table("output").data[5] = 9
     short, long = greedy(student, pad(models.sentences([2, 150])), 3)
     assert short.pieces == [5] * (2 * 3 + 10) + [3]
-    assert long.pieces == [5] * MAX_PIECES + [3]
+    assert long.pieces == [5] * 200 + [3]
+    assert short.capped and long.capped
+    short, long = greedy(student, pad(models.sentences([2, 150])), 3, caps=Caps(7, 230))
+    assert [len(short.pieces), len(long.pieces)] == [7 * 3 + 10 + 1, 230 + 1]
 
 
 def mma_by_enumeration(energies, scores):

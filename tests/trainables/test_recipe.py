@@ -6,6 +6,7 @@ from simtune import InputError
 from simtune.search.layout import Layout
 from simtune.sweep.load import Sweep
 from simtune.sweep.reader import shipped_sweeps
+from simtune_trainables.policies.settings import PolicySettings, checked_latency
 from translation.stages import TOY, graph, small_corpus
 
 
@@ -33,8 +34,8 @@ def test_golden_keys():
         "08be6b98",
         "a1a6b016",
         "14aa3551",
-        "43411f45",
-        "6fa7cc81",
+        "f38ee3bb",
+        "63c864ea",
     ]
 
 
@@ -114,6 +115,22 @@ def test_the_paper_preset_is_table_4():
     assert settings["kd"]["hrd"] == {"weight": 0.1, "encoder": [2, 4, 6], "decoder": [2, 4, 6]}
 
 
+@pytest.mark.parametrize(("updates", "warmup"), [(100, 10), (3999, 399), (4000, 4000)])
+def test_a_presets_warm_up_gives_way_to_a_shorter_training(updates, warmup):
+    config = {"data": TOY, "model.preset": "paper", "train.updates": updates}
+    assert graph(config).model.settings["train"]["warmup"] == warmup
+
+
+def test_a_check_of_latency_that_returns_nothing_accepts_the_value():
+    class Silent(PolicySettings):
+        @classmethod
+        def check_latency(cls, value):
+            pass
+
+    found = [checked_latency(Silent, value) for value in (0.0, 0.5, 3.0)]
+    assert list(map(repr, found)) == ["0", "0.5", "3"]
+
+
 DATA = "  data: {corpus: toy, source: de, target: en}\n"
 FILES = "  data: {source: de, target: no, valid: &f {source: two, target: two}, test: *f,\n"
 
@@ -135,6 +152,21 @@ FILES = "  data: {source: de, target: no, valid: &f {source: two, target: two}, 
         (DATA + "  kd.losses.x: {type: 'json:JSONDecoder'}", r":4: .*is not a Loss"),
         (DATA + "  model.preset: tini", r":4: .*tiny\?"),
         (DATA + "  model: {heads: 5}", r":4: config\.model\.heads = 5: .*do not divide"),
+        (DATA + "  model.width: 1000000", r":4: config\.model\.width = 1000000: .* 16384"),
+        (DATA + "  model.decoder_layers: 9999", r":4: .*decoder_layers = 9999: .* 256"),
+        (DATA + "  model: {width: 16384, encoder_layers: 20}", r":4: .*may have 10,000,000,000"),
+        (DATA + "  train.accumulate: 1000000", r":4: .* 10000;"),
+        (DATA + "  policy: {type: hmt, states: 1000}", r":4: .* 64;"),
+        (DATA + "evaluate: {latency: {multipath: [1e30]}}", r":4: .*1,000,000 at most"),
+        (
+            DATA + "  train: {updates: 99, warmup: 100}",
+            r":4: .*warmup = 100: .*inside this warm-up",
+        ),
+        (
+            DATA + "  train.warmup: 500\nsearch: {trials: 1, at: {train.updates: 100}}",
+            r":4: .*100 updates would end inside this warm-up",
+        ),
+        (DATA + "  policy: {type: itst, unmasked_updates: 3000}", r":4: .*never see a prefix"),
         (DATA + "  train: {lr: -1}", r":4: config\.train\.lr = -1: .*greater than 0"),
         (DATA.replace("toy", "multi30"), r":3: config\.data\.corpus = \"multi30\": .*multi30k\?"),
         (DATA.replace("en}", "fr}"), r":3: config\.data\.target = \"fr\": toy has de and en"),

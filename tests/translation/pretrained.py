@@ -47,10 +47,15 @@ def _tokenizer(family, folder):
         (folder / "ids.json").write_text(json.dumps({n: i for i, n in enumerate(names)}))
         return str(folder / "ids.json")
 
-    if family == "marian":
-        return hf.MarianTokenizer(
-            str(spm), str(spm), vocabulary(["</s>", "<unk>", *pieces, "<pad>"])
-        )
+    if family.startswith("marian"):
+        options = {"source_lang": "de", "target_lang": "en"}
+        if family == "marian-separate":
+            # Other ids, and the source's padding has the id of the target's commonest piece.
+            names = ["</s>", "<unk>", "<pad>", *pieces[::-1], "extra"]
+            (folder / "target.json").write_text(json.dumps({n: i for i, n in enumerate(names)}))
+            options |= {"target_vocab_file": str(folder / "target.json"), "separate_vocabs": True}
+        ids = vocabulary(["</s>", "<unk>", *pieces, "<pad>"])
+        return hf.MarianTokenizer(str(spm), str(spm), ids, **options)
     if family == "m2m100":
         return hf.M2M100Tokenizer(vocabulary(fairseq + pieces), str(spm))
     if family == "t5":
@@ -77,7 +82,10 @@ def write_model(family, folder):
     if family == "t5":
         sizes = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 2, "num_heads": 2}
         config = hf.T5Config(**sizes, **ids, decoder_start_token_id=0)
-    elif family == "marian":
+    elif family.startswith("marian"):
+        if tokenizer.separate_vocabs:
+            ids["decoder_vocab_size"] = len(tokenizer.target_encoder)
+            ids["share_encoder_decoder_embeddings"] = False
         config = hf.MarianConfig(**_BART, **ids, decoder_start_token_id=tokenizer.pad_token_id)
     else:
         kind = hf.MBartConfig if family.startswith("mbart") else hf.M2M100Config

@@ -10,3 +10,13 @@ MOST_STEPS = 10_000
 MOST_UPDATES = 100_000_000
 MOST_WAIT = 1_000_000
 """In source pieces. People write a huge k for a model that is to read everything."""
+
+
+def too_long(characters: int, most: int = MOST_CHARACTERS) -> str | None:
+    """What is wrong with a sentence of this length, if anything is."""
+    if characters <= most:
+        return None
+    return (
+        f"the sentence has {characters:,} characters, and the limit is {most:,}; split it into "
+        "shorter ones"
+    )

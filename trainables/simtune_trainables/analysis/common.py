@@ -6,16 +6,12 @@ from pathlib import Path
 from simtune.recipe import Workspace, read_statistics
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.parallel import ParallelText
-from simtune_trainables.device import prepare_device
 from simtune_trainables.metrics.hallucination import HALLUCINATED_ABOVE
-from simtune_trainables.models.any import AnyModel, open_model
+from simtune_trainables.models.any import AnyModel, open_input
 
 
 def open_inputs(workspace: Workspace) -> tuple[AnyModel, ParallelText]:
-    device = prepare_device(workspace.cpus, workspace.gpus)
-    return open_model(workspace.inputs["model"], device), ParallelText.open(
-        workspace.inputs["text"]
-    )
+    return open_input(workspace), ParallelText.open(workspace.inputs["text"])
 
 
 def hallucinated(inputs: Mapping[str, Path]) -> list[bool | None]:

@@ -64,8 +64,9 @@ def build_detector(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
     labels = np.array([details["features_label"][index] for index in chosen], dtype=np.bool_)
     if min(labels.sum(), (~labels).sum()) < FOLDS:
         warning = (
-            f"no detector: it needs {FOLDS} hallucinated and {FOLDS} clean sentences, and has "
-            f"{labels.sum()} and {(~labels).sum()}; raise evaluate.features.sentences"
+            f"no detector: it needs the features of {FOLDS} hallucinated and {FOLDS} clean "
+            f"sentences, and has {labels.sum()} and {(~labels).sum()}; raise "
+            "evaluate.features.sentences"
         )
         yield Progress(notes={"warning": warning})
         return

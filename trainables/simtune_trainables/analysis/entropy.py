@@ -32,7 +32,8 @@ def entropy_statistics(
     network, coder = model.translator, model.vocabularies
     sides = [[coder.encode(pair[side], side) for pair in pairs] for side in (0, 1)]
     sizes = np.array([max(map(len, pair)) for pair in zip(*sides, strict=True)], dtype=np.int64)
-    order = [i for i in np.argsort(list(map(len, sides[1])), kind="stable") if all(pairs[i])]
+    usable = [all(p) and n <= (model.positions or n) for p, n in zip(pairs, sizes, strict=True)]
+    order = [i for i in np.argsort(list(map(len, sides[1])), kind="stable") if usable[i]]
     statistics = np.zeros((len(pairs), 2))
     seed_torch(0, "measured steps")
     with network.measuring():

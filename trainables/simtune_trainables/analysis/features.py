@@ -12,13 +12,16 @@ from torch import Tensor
 from simtune.recipe import Progress, Workspace, write_details, write_scores
 from simtune_trainables.analysis.catalogue import ANALYSES, FEATURES, SUBSETS
 from simtune_trainables.analysis.common import hallucinated, open_inputs
-from simtune_trainables.analysis.integrated import LARGE_GAP, Explanation, integrated_gradients
+from simtune_trainables.analysis.integrated import Explanation, integrated_gradients
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.text import spread
+from simtune_trainables.decoding.fit import length_problem
 from simtune_trainables.decoding.text import output_pieces
 from simtune_trainables.losses.attribution import entropy, shares
 
 _CHECKPOINT_EVERY = 25
+_MOST_LEFT_OUT = 0.05
+"""The share of the sentences that may fail to converge. More would bias the others' means."""
 
 
 def piece_features(explanation: Explanation) -> Tensor:
@@ -39,7 +42,9 @@ def build_features(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
     usable = [
         i
         for i, flag in enumerate(flags)
-        if flag is not None and lines[i] and (not judged or judged[i])
+        if flag is not None
+        and lines[i]
+        and (not judged or (judged[i] and not length_problem(model, judged[i], 1)))
     ]
     chosen = spread(usable, len(usable), settings["sentences"])
     sources = [coder.body(lines[i], 0) for i in chosen]
@@ -64,6 +69,7 @@ def build_features(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
             {
                 "pieces": coder.spell(output, 1),
                 "features": piece_features(explanation)[:-1].tolist(),
+                "converged": explanation.converged,
                 "source_length": len(source),
                 "gaps": explanation.gaps[:-1].tolist(),
                 "differences": explanation.differences[:-1].tolist(),
@@ -71,29 +77,37 @@ def build_features(settings: Mapping[str, Any], workspace: Workspace) -> Iterato
         )
         if len(found) % _CHECKPOINT_EVERY == 0:
             yield Progress(len(found), len(chosen) + 1, checkpoint=save)
-    scores = _summarise(dict(zip(chosen, found, strict=True)), flags, workspace.out)
-    counts = [sum(flags[i] is flag for i in chosen) for flag in (True, False)]
+    explained = dict(zip(chosen, found, strict=True))
+    trusted = {index for index, sentence in explained.items() if sentence["converged"]}
+    failed = len(chosen) - len(trusted)
+    if failed > _MOST_LEFT_OUT * len(chosen):
+        trusted = set()
+    scores = _summarise(explained, trusted, flags, workspace.out)
+    counts = [sum(flags[i] is flag for i in trusted) for flag in (True, False)]
     basis = "the labels" if labels else "HR above 20"
     notes = {
         "features": f"{counts[0]} hallucinated and {counts[1]} clean sentences by {basis}, "
         f"explaining {'the labelled translations' if judged else 'the model’s own outputs'}"
     }
-    if scores.get("completeness_gap", 0) > LARGE_GAP:
+    if failed:
+        outcome = "they are left out" if trusted else "the features are undefined"
         notes["warning"] = (
-            f"Integrated Gradients misses its total by {scores['completeness_gap']:.1f} nats a "
-            "piece; raise evaluate.features.steps, or try the other evaluate.features.baseline"
+            f"Integrated Gradients did not converge for {failed} of {len(chosen)} sentences, so "
+            f"{outcome}; raise evaluate.features.steps, or try the other evaluate.features.baseline"
         )
     yield Progress(len(chosen) + 1, len(chosen) + 1, scores, notes=notes)
 
 
 def _summarise(
-    found: Mapping[int, Mapping[str, Any]], flags: list[bool | None], out: Path
+    found: Mapping[int, Mapping[str, Any]], trusted: set[int], flags: list[bool | None], out: Path
 ) -> dict[str, float]:
+    """The gaps are those of all sentences, and the features those of the `trusted` ones."""
     sums = np.zeros((len(flags), len(FEATURES), 3))
     gaps = np.zeros((len(flags), 2))
     for index, sentence in found.items():
         values = np.array(sentence["features"]).reshape(-1, len(FEATURES))
-        sums[index] = np.stack([values, values**2, values**0], axis=-1).sum(axis=0)
+        if index in trusted:
+            sums[index] = np.stack([values, values**2, values**0], axis=-1).sum(axis=0)
         gaps[index] = sum(sentence["gaps"]), len(values)
     statistics = {"completeness_gap": gaps}
     for subset, flag in SUBSETS.items():
@@ -102,7 +116,7 @@ def _summarise(
             statistics[f"{feature}_{subset}"] = own[:, column, ::2]
             statistics[f"{feature}_{subset}_sd"] = own[:, column]
     columns = {
-        name: [found[i][name] if i in found else None for i in range(len(flags))]
+        name: [found[i][name] if i in trusted else None for i in range(len(flags))]
         for name in ("pieces", "features", "source_length")
     }
     write_details(out, columns | {"features_label": flags})

@@ -20,7 +20,6 @@ from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import EOS, Vocabularies, learn_pieces
-from simtune_trainables.decoding.greedy import MAX_PIECES
 from simtune_trainables.decoding.translation import read_translations
 from simtune_trainables.device import prepare_device
 from simtune_trainables.models.translator import TrainedModel, Translator
@@ -30,7 +29,7 @@ from simtune_trainables.training.schedule import seed_torch
 from simtune_trainables.training.settings import Train
 from simtune_trainables.training.trainer import Trainer
 
-_SEED, _MOST_SENTENCES, _BATCH_TOKENS = 1, 1_000_000, 2048
+_SEED, _MOST_SENTENCES, _MOST_PIECES, _BATCH_TOKENS = 1, 1_000_000, 200, 2048
 
 
 def build_language_model(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
@@ -46,7 +45,7 @@ def build_language_model(settings: Mapping[str, Any], workspace: Workspace) -> I
         Vocabularies.write(folder, [pieces], ["word", text.unit(1)], None)
         coder = Vocabularies.open(folder)
         targets = (coder.encode(line, 1) for line in lines)
-        write_pairs((([EOS], t) for t in targets if 1 < len(t) <= MAX_PIECES), folder.parent)
+        write_pairs((([EOS], t) for t in targets if 1 < len(t) <= _MOST_PIECES), folder.parent)
         seed_torch(_SEED, "language model weights")
         shape = settings["model"] | {"encoder_layers": 1}
         model = Translator.create({"model": shape, "policy": {"type": "offline"}}, coder).to(device)

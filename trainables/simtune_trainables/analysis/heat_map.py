@@ -1,21 +1,28 @@
 """One sentence's Integrated Gradients as plain data, and a page of such maps."""
 
+import contextlib
 import json
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from simtune._shared import marked, writing_file
+from simtune.recipe import InputError
 from simtune_trainables.analysis.catalogue import FEATURES
 from simtune_trainables.analysis.features import piece_features
-from simtune_trainables.analysis.integrated import LARGE_GAP, integrated_gradients
+from simtune_trainables.analysis.integrated import integrated_gradients
+from simtune_trainables.decoding.fit import length_problem
 from simtune_trainables.decoding.text import output_pieces
+from simtune_trainables.limits import MOST_EXPLAINED_CHARACTERS
 from simtune_trainables.losses.attribution import shares
 from simtune_trainables.losses.settings import Baseline
 from simtune_trainables.models.any import AnyModel
 from simtune_trainables.policies.settings import Latency
+
+_OUR_PAGE = r'\A<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Attributions of '
+_OUR_DATA = r'\A\[\{"source": ".*", "output": ".*", "source_pieces": \['
 
 
 def describe(
@@ -27,6 +34,9 @@ def describe(
     baseline: Baseline,
     steps: int,
 ) -> dict[str, Any]:
+    for side, text in enumerate((line, translation or "")):
+        if problem := length_problem(model, text, side, MOST_EXPLAINED_CHARACTERS):
+            raise InputError(problem)
     coder, source = model.vocabularies, model.vocabularies.body(line, 0)
     if translation is None:
         [output] = output_pieces(model, [source], latency, beam)
@@ -34,6 +44,11 @@ def describe(
         output = coder.body(translation, 1)
     framed = coder.framed(source, 0), coder.framed(output, 1)
     found = integrated_gradients(model.translator, *framed, latency, baseline, steps)
+    if not found.converged:
+        raise InputError(
+            f"Integrated Gradients did not converge, and misses its total by "
+            f"{found.gaps.mean():.2f} nats a piece; raise --steps, or try another --baseline"
+        )
     return {
         "source": line,
         "output": coder.text(output, 1),
@@ -48,19 +63,16 @@ def describe(
     }
 
 
-def large_gaps(maps: Sequence[Mapping[str, Any]]) -> str | None:
-    gap = statistics.fmean(gap for each in maps for gap in each["completeness_gaps"])
-    if gap <= LARGE_GAP:
-        return None
-    return (
-        f"the attributions miss their total by {gap:.1f} nats a piece; raise --steps, or try "
-        "another --baseline"
-    )
-
-
-def write_page(path: Path, maps: Sequence[Mapping[str, Any]], model: str, steps: int) -> None:
-    loader = jinja2.PackageLoader("simtune_trainables", "analysis")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("heat_map.html")
-    page = template.render(maps=maps, model=model, steps=steps, warning=large_gaps(maps))
-    path.write_text(page, encoding="utf-8")
-    path.with_suffix(".json").write_text(json.dumps(maps, ensure_ascii=False), encoding="utf-8")
+@contextlib.contextmanager
+def writing_page(path: Path, model: str, steps: int) -> Iterator[list[dict[str, Any]]]:
+    """Gives a list to fill with maps, which then become the page and the JSON file beside it."""
+    maps: list[dict[str, Any]] = []
+    with (
+        writing_file(path, marked(_OUR_PAGE)) as page,
+        writing_file(path.with_suffix(".json"), marked(_OUR_DATA)) as data,
+    ):
+        yield maps
+        loader = jinja2.PackageLoader("simtune_trainables", "analysis")
+        template = jinja2.Environment(loader=loader, autoescape=True).get_template("heat_map.html")
+        page.write_text(template.render(maps=maps, model=model, steps=steps), encoding="utf-8")
+        data.write_text(json.dumps(maps, ensure_ascii=False), encoding="utf-8")

@@ -17,8 +17,10 @@ from simtune_trainables.policies.base import Lesson
 from simtune_trainables.policies.settings import Latency
 
 _BATCH_TOKENS = 1024
-LARGE_GAP = 1.0
-"""In nats. Beyond this mean, the attributions leave much of the prediction unexplained."""
+_TOLERANCE, _NEGLIGIBLE_GAP = 0.05, 0.01
+"""As a share of what is to be explained (Sundararajan et al., section 5), and in nats a piece."""
+_ROUNDS, _PARTS = 12, 4
+"""A round of refinement cuts the worst steps into parts, and costs half as much as the start."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,64 @@ class Explanation:
     def gaps(self) -> Tensor:
         return (self.source.sum(dim=1) + self.prefix.sum(dim=1) - self.differences).abs()
 
+    @property
+    def converged(self) -> bool:
+        allowed = _TOLERANCE * self.differences.abs().mean() + _NEGLIGIBLE_GAP
+        return bool(self.gaps.mean() <= allowed)
+
+
+class _Path:
+    """A point on it is an α from 0, the baseline, to 1, the real input."""
+
+    def __init__(self, network: Network, pair: Batch, latency: Latency, baseline: Baseline) -> None:
+        self._network, self._pair = network, pair
+        self.chosen = chosen = network.counted_steps(pair)[0]
+        self.moving = network.counted_source(pair)[0], torch.cat([chosen.new_zeros(1), chosen[:-1]])
+        self._lesson = Lesson(latency=latency, decisions={})
+        self._origins = [network.baseline(side, baseline) for side in (0, 1)]
+        self._spans: dict[int, Tensor] = {}
+        self._at_once = max(1, _BATCH_TOKENS // max(pair.source.shape[1], pair.target.shape[1]))
+
+    @torch.no_grad()
+    def values(self, alphas: Tensor) -> Tensor:
+        """F, as [points, output pieces]."""
+        parts = [torch.stack(self._walk(some)[0], dim=1) for some in alphas.split(self._at_once)]
+        return torch.cat(parts).cpu()
+
+    def slopes(self, alphas: Tensor) -> Tensor:
+        """Each piece's part in dF/dα, as [points, output pieces, source and prefix pieces]."""
+        parts = []
+        for some in alphas.split(self._at_once):
+            values, points = self._walk(some)
+            rows = []
+            for value in values:
+                gradients = torch.autograd.grad(value.sum(), points, retain_graph=True)
+                sides = ((g * self._spans[side]).sum(dim=2) for side, g in enumerate(gradients))
+                rows.append(torch.cat(list(sides), dim=1)[:, torch.cat(self.moving)])
+            parts.append(torch.stack(rows, dim=1).cpu())
+        return torch.cat(parts)
+
+    def _walk(self, alphas: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """F of each position at these points, and both sides' vectors there."""
+        points: dict[int, Tensor] = {}
+
+        def move(side: int, vectors: Tensor) -> Tensor:
+            span = self._spans[side] = (vectors[0] - self._origins[side]) * self.moving[side][
+                :, None
+            ]
+            # Counted from the baseline, since a step back from the input would round a tiny α away.
+            start = torch.where(self.moving[side][:, None], self._origins[side], vectors[0])
+            points[side] = (start + alphas.to(vectors)[:, None, None] * span).requires_grad_()
+            return points[side]
+
+        pair, count = self._pair, len(alphas)
+        batch = Batch(*(side.expand(count, -1) for side in (pair.source, pair.target)))
+        with self._network.editing(move):
+            outcome = self._network.train_pass(batch, self._lesson)
+        positions = self.chosen.nonzero()[:, 0]
+        values = [step_log_probs(outcome, batch, n.expand(count)) for n in positions]
+        return values, [points[0], points[1]]
+
 
 def integrated_gradients(
     network: Network,
@@ -47,43 +107,44 @@ def integrated_gradients(
     latency: Latency,
     baseline: Baseline,
     steps: int,
+    rounds: int = _ROUNDS,
 ) -> Explanation:
-    """For one pair of framed pieces, by the midpoint rule."""
+    """For one pair of framed pieces, by the midpoint rule on equal `steps`.
+
+    Until it has converged, the steps that miss the change of F across them by most are cut finer.
+    """
     pair = Batch(torch.tensor([source]), torch.tensor([target])).to(network.device)
-    chosen = network.counted_steps(pair)[0]
-    moving = [network.counted_source(pair)[0], torch.cat([chosen.new_zeros(1), chosen[:-1]])]
-    lesson, positions = Lesson(latency=latency, decisions={}), chosen.nonzero()[:, 0]
-    origins = [network.baseline(side, baseline) for side in (0, 1)]
-    spans: dict[int, Tensor] = {}
+    path = _Path(network, pair, latency, baseline)
+    pieces = pair.source[0, path.moving[0]].tolist(), pair.target[0, path.chosen].tolist()
 
-    def walk(alphas: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """F of each position at these points of the path, and both sides' vectors there."""
-        points: dict[int, Tensor] = {}
+    def areas(starts: Tensor, widths: Tensor) -> Tensor:
+        slopes = path.slopes(starts + widths / 2)
+        return slopes * widths.to(slopes)[:, None, None]
 
-        def move(side: int, vectors: Tensor) -> Tensor:
-            spans[side] = (vectors[0] - origins[side]) * moving[side][:, None]
-            back = (1 - alphas.to(vectors))[:, None, None] * spans[side]
-            points[side] = (vectors - back).requires_grad_()
-            return points[side]
+    def misses(starts: Tensor, widths: Tensor, found: Tensor) -> Tensor:
+        rises = path.values(starts + widths) - path.values(starts)
+        return (found.sum(dim=2) - rises).abs().sum(dim=1)
 
-        batch = Batch(*(side.expand(len(alphas), -1) for side in (pair.source, pair.target)))
-        with network.editing(move):
-            outcome = network.train_pass(batch, lesson)
-        values = [step_log_probs(outcome, batch, n.expand(len(alphas))).sum() for n in positions]
-        return values, [points[0], points[1]]
+    def explanation(found: Tensor) -> Explanation:
+        sides = found.sum(dim=0).tensor_split([len(pieces[0])], dim=1)
+        return Explanation(*pieces, sides[0], sides[1], real, real - empty)
 
     with network.measuring():
-        with torch.no_grad():
-            # The real input goes first, since the policy's decisions there hold along the path.
-            real, empty = (torch.stack(walk(torch.tensor([end]))[0]) for end in (1.0, 0.0))
-        totals = [real.new_zeros(len(positions), len(side)) for side in moving]
-        midpoints = (torch.arange(steps, dtype=torch.float64) + 0.5) / steps
-        for alphas in midpoints.split(max(1, _BATCH_TOKENS // max(len(source), len(target)))):
-            values, points = walk(alphas)
-            for row, value in enumerate(values):
-                gradients = torch.autograd.grad(value, points, retain_graph=True)
-                for side, gradient in enumerate(gradients):
-                    totals[side][row] += (gradient.sum(dim=0) * spans[side]).sum(dim=1) / steps
-    on_source, on_prefix = (t[:, m].cpu() for t, m in zip(totals, moving, strict=True))
-    pieces = pair.source[0, moving[0]].tolist(), pair.target[0, chosen].tolist()
-    return Explanation(*pieces, on_source, on_prefix, real.cpu(), (real - empty).cpu())
+        # The real input goes first, since the policy's decisions there hold along the path.
+        real, empty = (path.values(torch.tensor([end]))[0] for end in (1.0, 0.0))
+        starts = torch.arange(steps, dtype=torch.float64) / steps
+        widths = torch.full_like(starts, 1 / steps)
+        found, errors = areas(starts, widths), torch.zeros(0)
+        for _ in range(rounds):
+            if explanation(found).converged:
+                break
+            new = slice(len(errors), None)
+            errors = torch.cat([errors, misses(starts[new], widths[new], found[new])])
+            order = errors.argsort(descending=True, stable=True)
+            worst, kept = order.tensor_split([max(1, steps // (2 * _PARTS))])
+            finer = (widths[worst] / _PARTS).repeat_interleave(_PARTS)
+            within = torch.arange(_PARTS).repeat(len(worst))
+            added = starts[worst].repeat_interleave(_PARTS) + finer * within
+            starts, widths = torch.cat([starts[kept], added]), torch.cat([widths[kept], finer])
+            found, errors = torch.cat([found[kept], areas(added, finer)]), errors[kept]
+    return explanation(found)

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from simtune.recipe import Progress, Workspace, write_details, write_scores
@@ -22,9 +21,11 @@ from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.corpus import Corpus, write_pairs
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import EOS, PAD
-from simtune_trainables.decoding.greedy import MAX_PIECES, greedy
+from simtune_trainables.decoding.greedy import greedy
 from simtune_trainables.metrics.quality import bleu_statistics, tokenizer_of
+from simtune_trainables.models.caps import LEAST
 from simtune_trainables.models.folder import WEIGHTS_FILE
+from simtune_trainables.models.formats import read_tensors, write_tensors
 from simtune_trainables.models.layers import linear
 from simtune_trainables.models.network import Network
 from simtune_trainables.models.settings import Shape
@@ -36,7 +37,7 @@ from simtune_trainables.training.schedule import seed_torch
 from simtune_trainables.training.settings import Train
 from simtune_trainables.training.trainer import Trainer
 
-_SEED, _MOST_SENTENCES, _BATCH_TOKENS = 1, 1_000_000, 2048
+_SEED, _MOST_SENTENCES, _MOST_PIECES, _BATCH_TOKENS = 1, 1_000_000, 200, 2048
 
 
 class _Rebuilder(Transformer):
@@ -71,7 +72,7 @@ class Probe(Translator):
     def learn(
         self, coder: Coder, lines: Sequence[str], train: Train, resume: Path | None = None
     ) -> Iterator[Progress]:
-        bodies = (body for line in lines if 0 < len(body := coder.body(line, 0)) <= MAX_PIECES)
+        bodies = (body for line in lines if 0 < len(body := coder.body(line, 0)) <= _MOST_PIECES)
         with tempfile.TemporaryDirectory() as scratch:
             write_pairs(((coder.framed(body, 0), [*body, EOS]) for body in bodies), Path(scratch))
             batches = BatchStream(Corpus(Path(scratch)), train.batch_tokens, _SEED)
@@ -79,9 +80,12 @@ class Probe(Translator):
 
     def rebuild(self, coder: Coder, lines: Sequence[str]) -> list[str]:
         sources, rebuilt = [coder.encode(line, 0) for line in lines], [""] * len(lines)
+        caps = LEAST.fitting([(len(source), len(source)) for source in sources])
         for group in by_length(list(map(len, sources)), _BATCH_TOKENS):
             batch = pad([sources[i] for i in group]).to(self.device)
-            for i, hypothesis in zip(group, greedy(self.eval(), batch, None), strict=True):
+            for i, hypothesis in zip(
+                group, greedy(self.eval(), batch, None, caps=caps), strict=True
+            ):
                 rebuilt[i] = coder.text(hypothesis.pieces[:-1], 0) if lines[i] else ""
         return rebuilt
 
@@ -91,13 +95,13 @@ def build_probe(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[P
     probe = Probe.over(model.translator, model.vocabularies, Shape(**settings["model"]))
     lines = spread(text.lines(0), text.length, _MOST_SENTENCES)
     yield from probe.learn(model.vocabularies, lines, Train(**settings["train"]), workspace.resume)
-    save_file(probe.state_dict(), workspace.out / WEIGHTS_FILE)
+    write_tensors(workspace.out / WEIGHTS_FILE, probe.state_dict())
 
 
 def build_reconstruction(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     model, text = open_inputs(workspace)
     probe = Probe.over(model.translator, model.vocabularies, Shape(**settings["model"]))
-    probe.load_state_dict(load_file(workspace.inputs["probe"] / WEIGHTS_FILE))
+    probe.load_state_dict(read_tensors(workspace.inputs["probe"] / WEIGHTS_FILE))
     rebuilt = probe.rebuild(model.vocabularies, list(text.lines(0)))
     tokenize = tokenizer_of(settings, text.unit(0))
     rows, _ = bleu_statistics(rebuilt, [list(text.sentences(0))], settings["lowercase"], tokenize)

@@ -25,7 +25,8 @@ def build_subsets(settings: Mapping[str, Any], workspace: Workspace) -> Iterator
         if n in inputs
         for k, v in read_statistics(inputs[n]).items()
     }
-    for subset, flag in SUBSETS.items():
+    # Where no sentence could be judged, 0 hallucinated ones would be a claim.
+    for subset, flag in SUBSETS.items() if set(flags) != {None} else ():
         members = np.array([[each is flag] for each in flags], dtype=np.float64)
         statistics[f"{subset}_sources"] = members
         for name in ("bleu", "bleu_round_trip"):

@@ -1,14 +1,16 @@
 """The stages of one fine-tuned model: its base, its pairs in the base's pieces, and training."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.attribution.settings import AttributionSettings, EvaluateAttribution
 from simtune_trainables.data.parallel import corpus_settings, text_stage, validation_stage
 from simtune_trainables.evaluation.graph import System, scored_rows
-from simtune_trainables.kd_simt.recipe import KDSiMT, training_stage
+from simtune_trainables.kd_simt.recipe import KDSiMT, corpus_stage, training_stage
 from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.models.caps import caps_stage
 from simtune_trainables.policies.settings import POLICIES
 from simtune_trainables.training.settings import on_gpu
 
@@ -38,26 +40,35 @@ class Attribution:
             base = training_stage(given.kd_simt, seed if given.seed is None else given.seed)
         else:
             base = given.stage(data.source, data.target)
-        model = _fine_tuning(settings, base, seed) if settings.train.updates else base
-        rows = scored_rows(System(model, base, given.policy), data, evaluate, final)
+        corpus, train = _pairs(settings, base), settings.train
+        model = _fine_tuning(settings, base, corpus, seed) if train.updates else base
+        # The untouched base gets the same caps, or they would count as an effect of fine-tuning.
+        system = System(model, base, given.policy, caps_stage(corpus, given.caps))
+        rows = scored_rows(system, data, evaluate, final)
+        if train.updates and train.epochs and train.warmup:
+            # A stage of its own, since a fine-tuning that is in the store is not run again.
+            schedule = {"train": model.settings["train"]}
+            check = Stage("check", 1, f"{_BUILD}:check_epochs", schedule, {"corpus": corpus})
+            rows = tuple(replace(row, scores=(*row.scores, check)) for row in rows)
         return Graph(model, rows, adaptive=given.policy.adaptive)
 
 
-def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage:
-    data, inline, train = settings.data, settings.base.kd_simt, settings.train
-    text = text_stage(data.training, data)
-    inputs: dict[str, Stage | Code] = {"base": base, "train": text}
-    inputs["valid"] = validation_stage(data)
-    if inline and (base.inputs["train"], corpus_settings(inline.data)) == (
-        text,
-        corpus_settings(data),
-    ):
-        corpus = base.inputs["corpus"]
-        assert isinstance(corpus, Stage)
-    else:
-        sources = {"text": text, "model": base}
-        corpus = Stage("corpus", 1, f"{_BUILD}:build_pairs", corpus_settings(data), sources)
-    inputs["corpus"] = corpus
+def _pairs(settings: AttributionSettings, base: Stage) -> Stage:
+    data, inline = settings.data, settings.base.kd_simt
+    text, kept = text_stage(data.training, data), corpus_settings(data)
+    if inline and (base.inputs["train"], corpus_settings(inline.data)) == (text, kept):
+        return corpus_stage(inline.data)
+    return Stage("corpus", 1, f"{_BUILD}:build_pairs", kept, {"text": text, "model": base})
+
+
+def _fine_tuning(settings: AttributionSettings, base: Stage, corpus: Stage, seed: int) -> Stage:
+    data, train = settings.data, settings.train
+    inputs: dict[str, Stage | Code] = {
+        "base": base,
+        "train": text_stage(data.training, data),
+        "valid": validation_stage(data),
+        "corpus": corpus,
+    }
     if settings.base.policy.type not in POLICIES:
         inputs["policy"] = Code(settings.base.policy.type)
     # What follows from the number of updates must wait until an epoch's length is known.
@@ -67,7 +78,8 @@ def _fine_tuning(settings: AttributionSettings, base: Stage, seed: int) -> Stage
     effective = {"seed": seed, "train": schedule, "dropout": settings.model.dropout}
     return Stage(
         "finetuning",
-        1,
+        # Version 1 trained Marian's position tables and lost them. Other families are as they were.
+        2 if settings.base.may_be_marian else 1,
         f"{_BUILD}:build_fine_tuning",
         effective | settings.attribution.effective(),
         inputs,

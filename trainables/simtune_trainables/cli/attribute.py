@@ -1,5 +1,6 @@
 """`simtune attribute`"""
 
+import contextlib
 import enum
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, print_json
+from simtune_trainables.limits import MOST_BEAM, MOST_STEPS
 
 
 class Baseline(enum.StrEnum):
@@ -37,24 +39,26 @@ def attribute(
     latency: Annotated[
         float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
     ] = None,
-    beam: Annotated[int, typer.Option(min=1, help="The beam's width, for an offline model.")] = 1,
-    steps: Annotated[int, typer.Option(min=1, help="Points on the path.")] = 64,
+    beam: Annotated[
+        int, typer.Option(min=1, max=MOST_BEAM, help="The beam's width, for an offline model.")
+    ] = 1,
+    steps: Annotated[
+        int, typer.Option(min=1, max=MOST_STEPS, help="Points on the path, to start with.")
+    ] = 64,
     baseline: Annotated[Baseline, typer.Option(help="Where the path starts.")] = Baseline.auto,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show which source pieces each output piece rests on, by Integrated Gradients."""
     from simtune.recipe import InputError
-    from simtune_trainables.analysis.heat_map import describe, large_gaps, write_page
+    from simtune_trainables.analysis.heat_map import describe, writing_page
     from simtune_trainables.data.text import decode_lines, line_for_each, normalise
-    from simtune_trainables.device import prepare_device
-    from simtune_trainables.models.any import open_model
-    from simtune_trainables.models.folder import locate_model
+    from simtune_trainables.models.any import open_named
 
     page = output or (None if as_json else Path("attribution.html"))
-    if page and (page.suffix == ".json" or page.is_dir() or not page.parent.is_dir()):
+    if page and (page.suffix.lower() == ".json" or page.is_dir() or not page.parent.is_dir()):
         raise InputError(f"--output {page}: name an .html file in a folder that exists")
-    trained = open_model(locate_model(model, home), prepare_device(cpus=1, gpus=0))
+    trained = open_named(model, home)
     setting = trained.latency(latency)
     lines = list(map(normalise, sentences or decode_lines(sys.stdin.buffer, "standard input")))
     while lines and not lines[-1]:
@@ -62,15 +66,21 @@ def attribute(
     if not lines:
         raise InputError("no sentences; give them as arguments, or on standard input")
     given = line_for_each(hypothesis, len(lines)) if hypothesis else [None] * len(lines)
-    maps = [
-        describe(trained, line, translation, setting, beam, baseline.value, steps)
-        for line, translation in zip(lines, given, strict=True)
-        if line
-    ]
-    if warning := large_gaps(maps):
-        print(f"warning: {warning}", file=sys.stderr)
+    faults, place = [], "sentence " if sentences else "standard input:"
+    with writing_page(page, model, steps) if page else contextlib.nullcontext([]) as maps:
+        for number, (line, translation) in enumerate(zip(lines, given, strict=True), 1):
+            try:
+                if line:
+                    maps.append(
+                        describe(trained, line, translation, setting, beam, baseline.value, steps)
+                    )
+            except InputError as error:
+                faults.append(f"{place}{number}: not explained: {error}")
+        if not maps:
+            raise InputError("\n".join(faults))
     if page:
-        write_page(page, maps, model, steps)
         print(f"Wrote {page} and {page.with_suffix('.json')}", file=sys.stderr if as_json else None)
     if as_json:
         print_json(maps)
+    if faults:
+        raise InputError("\n".join(faults))

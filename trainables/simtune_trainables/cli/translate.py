@@ -1,12 +1,17 @@
 """`simtune translate`"""
 
+import itertools
 import json
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption
+from simtune_trainables.limits import MOST_BEAM
+
+_LINES_AT_ONCE = 10_000
 
 
 def translate(
@@ -16,23 +21,42 @@ def translate(
     latency: Annotated[
         float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
     ] = None,
-    beam: Annotated[int, typer.Option(min=1, help="The beam's width, for an offline model.")] = 1,
+    beam: Annotated[
+        int, typer.Option(min=1, max=MOST_BEAM, help="The beam's width, for an offline model.")
+    ] = 1,
     home: HomeOption = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON Lines with `text` and word `delays`.")
+        bool, typer.Option("--json", help="Print JSON Lines with `text`, `delays` and `capped`.")
     ] = False,
 ) -> None:
     """Translate standard input to standard output, a line for a line."""
+    from simtune.recipe import InputError
     from simtune_trainables.data.text import decode_lines
+    from simtune_trainables.decoding.fit import length_problem
     from simtune_trainables.decoding.text import translate as translate_lines
-    from simtune_trainables.device import prepare_device
-    from simtune_trainables.models.any import open_model
-    from simtune_trainables.models.folder import locate_model
+    from simtune_trainables.models.any import open_named
 
-    trained = open_model(locate_model(model, home), prepare_device(cpus=1, gpus=0))
-    setting = trained.latency(latency)
-    lines = decode_lines(sys.stdin.buffer, "standard input")
-    for group in ([line] for line in lines) if sys.stdin.isatty() else [list(lines)]:
+    trained = open_named(model, home)
+    setting, faults = trained.latency(latency), []
+
+    def readable() -> Iterator[str]:
+        """One bad line costs no other its translation, or its place."""
+        try:
+            for number, line in enumerate(decode_lines(sys.stdin.buffer, "standard input"), 1):
+                if problem := length_problem(trained, line):
+                    faults.append(f"standard input:{number}: left untranslated: {problem}")
+                yield "" if problem else line
+        except InputError as error:
+            faults.append(str(error))
+
+    lines = readable()
+    while group := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
         for translation in translate_lines(trained, group, setting, beam=beam):
-            shown = {"text": translation.text, "delays": translation.delays}
+            shown = {
+                "text": translation.text,
+                "delays": translation.delays,
+                "capped": bool(translation.capped),
+            }
             print(json.dumps(shown, ensure_ascii=False) if as_json else translation.text)
+    if faults:
+        raise InputError("\n".join(faults))

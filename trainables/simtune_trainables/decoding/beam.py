@@ -6,11 +6,14 @@ from torch import Tensor
 from simtune_trainables.data.batches import pad
 from simtune_trainables.data.vocabulary import BOS, EOS
 from simtune_trainables.decoding.greedy import Hypothesis, allowed_log_probs, greedy
+from simtune_trainables.models.caps import LEAST, Caps
 from simtune_trainables.models.translator import Translator
 
 
 @torch.no_grad()
-def beam_search(translator: Translator, source: Tensor, width: int) -> list[Hypothesis]:
+def beam_search(
+    translator: Translator, source: Tensor, width: int, caps: Caps = LEAST
+) -> list[Hypothesis]:
     """A sentence is done once `width` outputs have ended. The best mean log-probability wins."""
     encoded = translator.network.encode(source)
     active = torch.arange(len(source), device=source.device)
@@ -22,7 +25,7 @@ def beam_search(translator: Translator, source: Tensor, width: int) -> list[Hypo
     ended: list[list[tuple[float, list[int]]]] = [[] for _ in source]
     while len(active):
         length = pieces.shape[1]
-        log_probs = allowed_log_probs(stream.step(pieces[:, -1]), length - 1)
+        log_probs = allowed_log_probs(stream.step(pieces[:, -1]), length - 1, caps)
         totals = (scores.view(-1, 1) + log_probs).view(len(active), -1)
         # At most `width` of these end here, which leaves as many to go on with.
         best, places = totals.topk(2 * width, dim=1)
@@ -38,4 +41,4 @@ def beam_search(translator: Translator, source: Tensor, width: int) -> list[Hypo
         active, scores, stream = active[going_on], scores[going_on], stream.select(rows)
         pieces = torch.cat([pieces[rows], chosen[:, None]], dim=1)
     winners = pad([max(outputs)[1] for outputs in ended]).to(source.device)
-    return greedy(translator, source, None, given=winners)
+    return greedy(translator, source, None, winners, caps)

@@ -2,15 +2,18 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
+from simtune.recipe import InputError
 from simtune.stored import Home
 from simtune_trainables.data.text import normalise
-from simtune_trainables.data.units import split_units
+from simtune_trainables.data.units import join_units, split_units
 from simtune_trainables.data.vocabulary import BOS, EOS
 from simtune_trainables.decoding.greedy import choose_pieces
+from simtune_trainables.limits import too_long
+from simtune_trainables.models.caps import caps_of
 from simtune_trainables.models.folder import locate_model
 from simtune_trainables.models.translator import TrainedModel
 from simtune_trainables.policies.base import Stream
@@ -28,7 +31,8 @@ class StreamingTranslator:
         home: Home = None,
         device: str = "cpu",
     ) -> None:
-        self._model = TrainedModel.open(locate_model(model, home), torch.device(device))
+        opened = TrainedModel.open(locate_model(model, home), torch.device(device))
+        self._model = replace(opened, caps=caps_of(model, home))
         self._latency = self._model.latency(latency)
 
     def start(self) -> "Sentence":
@@ -65,7 +69,11 @@ class Sentence:
         """Read one more source word, and return the output words that are now complete."""
         if self._source_ended:
             raise ValueError("this sentence's source has ended; call start() for the next one")
-        self._words += normalise(word).split()
+        words = [*self._words, *normalise(word).split()]
+        joined = join_units if self._model.vocabularies.units[0] == "character" else " ".join
+        if problem := too_long(len(joined(words))):
+            raise InputError(f"with this word, {problem}, with finish() and then start()")
+        self._words = words
         self._source_ended = last
         if self._words and not self.finished:
             self._write()
@@ -105,7 +113,7 @@ class Sentence:
             if written.delays > arrived:
                 return
             if index == len(self._pieces):
-                piece = int(choose_pieces(written, index))
+                piece = int(choose_pieces(written, index, self._model.caps))
                 self.finished = piece == EOS
                 self._pieces += [] if self.finished else [piece]
             # States that looked beyond what has arrived are computed again when it does.

@@ -10,18 +10,25 @@ from torch import Tensor
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.batches import Batch, by_length, pad, send
 from simtune_trainables.data.parallel import ParallelText
+from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.decoding.beam import beam_search
+from simtune_trainables.decoding.fit import (
+    check_lengths,
+    check_letters,
+    check_units,
+    length_problem,
+)
 from simtune_trainables.decoding.greedy import Hypothesis, forced, greedy
 from simtune_trainables.decoding.health import degenerate
 from simtune_trainables.decoding.translation import Translation, word_map, write_decoding
-from simtune_trainables.device import prepare_device
-from simtune_trainables.models.any import AnyModel, open_model
+from simtune_trainables.models.any import AnyModel, open_input
 from simtune_trainables.models.translator import TrainedModel
 from simtune_trainables.policies.settings import Latency
 
 _BATCH_TOKENS = 4096
 _NOTHING = Translation("", [], [], [], 0, [])
+_DIRECTION_SAMPLE, _NEARLY_ALL = 20, 0.9
 
 
 def translate(
@@ -41,8 +48,8 @@ def translate(
         else:
             found = model.translate(source, own, beam)
         if references:
-            target = pad([coder.encode(references[i], 1) for i in group]).to(source.device)
-            totals = _forced(model, Batch(source, target), latency).sum(dim=1).tolist()
+            targets = [coder.encode(references[i], 1) for i in group]
+            totals = _log_probs(model, source, targets, latency)
             found = [replace(t, reference_log_prob=s) for t, s in zip(found, totals, strict=True)]
         for i, translation in zip(group, found, strict=True):
             translations[i] = translation
@@ -79,16 +86,49 @@ def _batches(
 
 def _search(model: TrainedModel, source: Tensor, latency: Latency, beam: int) -> list[Hypothesis]:
     if beam == 1:
-        return greedy(model.translator, source, latency)
+        return greedy(model.translator, source, latency, caps=model.caps)
     if model.translator.policy.settings.type != "offline":
         raise InputError("a simultaneous model cannot take a word back; leave the beam at 1")
-    return beam_search(model.translator, source, beam)
+    return beam_search(model.translator, source, beam, model.caps)
 
 
-def _forced(model: AnyModel, batch: Batch, latency: Latency) -> Tensor:
-    if isinstance(model, TrainedModel):
-        return forced(model.translator, batch, latency)
-    return model.forced(batch)
+def _log_probs(
+    model: AnyModel, source: Tensor, targets: Sequence[list[int]], latency: Latency
+) -> list[float | None]:
+    """Of each whole target, and None for one that is longer than the model's positions."""
+    batch = Batch(source, pad(targets)[:, : model.positions].to(source.device))
+    pieces = (
+        forced(model.translator, batch, latency)
+        if isinstance(model, TrainedModel)
+        else model.forced(batch)
+    )
+    totals = zip(pieces.sum(dim=1).tolist(), targets, strict=True)
+    return [total if len(target) <= pieces.shape[1] else None for total, target in totals]
+
+
+def check_direction(
+    model: AnyModel, sources: Sequence[str], targets: Sequence[str], latency: Latency
+) -> None:
+    """A model of the other direction finds the sources far likelier outputs than the targets."""
+    coder = model.vocabularies
+    pairs = [pair for pair in zip(sources, targets, strict=False) if all(pair)]
+    pairs = spread(pairs, len(pairs), _DIRECTION_SAMPLE)
+    # Nats a piece, one way and the other.
+    surprise: list[dict[int, float]] = [{}, {}]
+    for side, found in enumerate(surprise):
+        bodies = [[] if length_problem(model, p[side]) else coder.body(p[side], 0) for p in pairs]
+        for group, source in _batches(model, bodies, 1):
+            others = [coder.encode(pairs[i][1 - side], 1) for i in group]
+            totals = _log_probs(model, source, others, latency)
+            found |= {i: -t / len(o) for i, t, o in zip(group, totals, others, strict=True) if t}
+    ahead, back = surprise
+    likelier = sum(2 * back[i] + 1 < ahead[i] for i in ahead.keys() & back.keys())
+    if pairs and likelier >= _NEARLY_ALL * len(pairs):
+        raise InputError(
+            "this model translates in the other direction: it finds the sources, such as "
+            f"{pairs[0][0][:40]!r}, far likelier as outputs than their references; swap the two "
+            "sides' files, or name a model of this direction"
+        )
 
 
 def in_words(hypothesis: Hypothesis, line: str, vocabularies: Vocabularies) -> Translation:
@@ -109,28 +149,24 @@ def in_words(hypothesis: Hypothesis, line: str, vocabularies: Vocabularies) -> T
         source_pieces=len(words_read),
         peak_attention=hypothesis.peak_attention,
         attention=picture,
+        capped=hypothesis.capped,
     )
 
 
 def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    device = prepare_device(workspace.cpus, workspace.gpus)
-    model = open_model(workspace.inputs["model"], device)
-    text = ParallelText.open(workspace.inputs["text"])
-    units = model.vocabularies.units
-    for side, name in enumerate(("source", "reference")[: 1 + text.references]):
-        if (units[side], text.unit(side)) == ("word", "character"):
-            raise InputError(
-                f"the training text is segmented into words, but the {name} that begins "
-                f"{next(text.sentences(side))[:20]!r} is not, so its latency would be wrong; "
-                "segment all splits alike"
-            )
-    references, beam = list(text.lines(1)) if text.references else [], settings.get("beam", 1)
-    translations = translate(model, list(text.lines(0)), settings["latency"], references, beam)
-    write_decoding(workspace.out, translations, units)
+    model, text = open_input(workspace), ParallelText.open(workspace.inputs["text"])
+    sources, references = list(text.lines(0)), list(text.lines(1)) if text.references else []
+    latency, beam = settings["latency"], settings.get("beam", 1)
+    check_units(model, text)
+    check_lengths(model, sources, "the source")
+    check_letters(model, text)
+    check_direction(model, sources, references, latency)
+    translations = translate(model, sources, latency, references, beam)
+    write_decoding(workspace.out, translations, model.vocabularies.units)
     notes = {"beam": f"{beam} for offline models"} if beam > 1 else {}
     if isinstance(model, TrainedModel) and (
         problem := degenerate(model.translator.policy, translations)
     ):
-        at = "" if settings["latency"] is None else f" at latency {settings['latency']:g}"
+        at = "" if latency is None else f" at latency {latency:g}"
         notes["warning"] = f"the policy{at} {problem}"
     yield Progress(notes=notes)

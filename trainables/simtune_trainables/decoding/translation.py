@@ -30,6 +30,8 @@ class Translation:
     """See `word_map`."""
     capped: bool | None = None
     """Whether the length cap ended it, so that the model had no choice."""
+    character_delays: list[float] | None = None
+    """For each character of an output without spaces, where the system timed them one by one."""
 
 
 def word_map(

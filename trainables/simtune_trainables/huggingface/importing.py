@@ -1,19 +1,16 @@
 """The `import` stage of a Hugging Face model: load it once, and settle how it is addressed."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
-from transformers.utils import cached_file
 
 from simtune.recipe import InputError, Progress, Workspace
+from simtune_trainables.huggingface.hub import fetched
 from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.huggingface.model import PretrainedModel
-from simtune_trainables.models.reference import gather
 
 FAMILIES = ("marian", "t5", "mt5", "m2m_100", "mbart")
 _UNSPACED = {
@@ -35,30 +32,25 @@ _UNSPACED = {
 
 
 def build_import(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    with tempfile.TemporaryDirectory() as scratch:
-        gather(workspace.inputs, Path(scratch))
-        origin, revision = settings.get("name", scratch), {"revision": settings.get("revision")}
-        config = load(AutoConfig, origin, **revision)
+    with fetched(settings, workspace.inputs) as origin:
+        config = load(AutoConfig, origin.folder)
         if config.model_type not in FAMILIES:
             raise InputError(
                 f"huggingface: this is a {config.model_type} model; give one of the Marian, T5, "
                 "M2M100, NLLB or mBART families"
             )
-        model = load_weights(AutoModelForSeq2SeqLM, origin, dtype=torch.float32, **revision)
-        tokenizer = load(AutoTokenizer, origin, **revision)
-        frame = _frame(config, tokenizer, settings)
+        tokenizer = load(AutoTokenizer, origin.folder)
+        frame = _frame(config, tokenizer, settings) | origin.download
+        _check_direction(config, tokenizer, frame)
+        model = load_weights(AutoModelForSeq2SeqLM, origin.folder, dtype=torch.float32)
         model.generation_config = _generation(model.generation_config, config, frame)
         PretrainedModel.of(model, tokenizer, frame).save(workspace.out)
-    commit = None
-    if "name" in settings:  # the hub's cache keeps each commit in a folder of its name
-        commit = Path(cached_file(origin, "config.json", **revision)).parent.name
     about = [
         settings.get("name", f"a {config.model_type} model"),
-        f"at {commit[:10]}" if commit else "",
         f"with the prefix {frame['prefix']!r}" if frame["prefix"] else "",
         "from {} to {}".format(*frame["codes"]) if frame["codes"] else "",
     ]
-    yield Progress(notes={"model": " ".join(filter(None, about))})
+    yield Progress(notes={"model": " ".join(filter(None, about))} | origin.notes)
 
 
 def _frame(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +70,9 @@ def _frame(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> dict[str
         start = after[0] if after else end
     else:
         start, target_head = config.decoder_start_token_id, target_head + after
-    languages = (re.split("[-_]", settings[side].lower())[0] for side in ("source", "target"))
+    if getattr(tokenizer, "separate_vocabs", False):
+        end = tokenizer.target_encoder[tokenizer.eos_token]
+    languages = (_language(settings[side]) for side in ("source", "target"))
     return {
         "languages": [settings["source"], settings["target"]],
         "codes": codes,
@@ -90,6 +84,30 @@ def _frame(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> dict[str
         "target_head": target_head,
         "target_tail": [end],
     }
+
+
+def _language(code: str) -> str:
+    return re.split("[-_]", code.lower())[0]
+
+
+def _check_direction(config: Any, tokenizer: Any, frame: Mapping[str, Any]) -> None:
+    """As far as its language tokens, its tokenizer or its task name one."""
+    named = frame["codes"] or [getattr(tokenizer, f"{s}_lang", None) for s in ("source", "target")]
+    for name, task in (getattr(config, "task_specific_params", None) or {}).items():
+        pair = re.fullmatch("translation_(.+)_to_(.+)", name)
+        if pair and task.get("prefix", "").strip() == frame["prefix"].strip() != "":
+            named = pair.groups()
+    source, target = map(_language, frame["languages"])
+    # `deu` and `de` are one language.
+    if source != target and all(
+        _language(code or "").startswith(other)
+        for code, other in zip(named, (target, source), strict=True)
+    ):
+        raise InputError(
+            f"huggingface: this model, as it is addressed, translates {' to '.join(named)}, and "
+            f"here it would have to translate {source} to {target}; name a model, a prefix or "
+            "codes of that direction"
+        )
 
 
 def _around(tokenizer: Any, argument: str) -> tuple[list[int], list[int]]:

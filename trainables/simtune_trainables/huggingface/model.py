@@ -1,8 +1,8 @@
 """A Hugging Face model in the store: a folder that `from_pretrained` loads, and `model.json`."""
 
-import json
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch, pad
 from simtune_trainables.data.units import split_units
-from simtune_trainables.decoding.greedy import MAX_PIECES
 from simtune_trainables.decoding.translation import Translation, word_map
-from simtune_trainables.huggingface.coder import SHIFT, TokenizerCoder
-from simtune_trainables.huggingface.loading import load
+from simtune_trainables.huggingface.coder import SHIFT, MarianCoder, TokenizerCoder
+from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.huggingface.network import PretrainedNetwork
+from simtune_trainables.models.caps import LEAST, Caps
 from simtune_trainables.models.folder import MODEL_FILE, read_description
+from simtune_trainables.models.formats import write_record
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.policies.settings import Latency
 
@@ -27,12 +28,17 @@ from simtune_trainables.policies.settings import Latency
 class PretrainedModel:
     translator: PretrainedNetwork
     vocabularies: TokenizerCoder
+    caps: Caps = LEAST
 
     @staticmethod
     def of(model: Any, tokenizer: Any, frame: Mapping[str, Any]) -> "PretrainedModel":
         halves = model.get_encoder(), model.get_decoder()
         source, target = (half.embed_tokens.num_embeddings for half in halves)
-        coder = TokenizerCoder(tokenizer, frame, (source, target))
+        marian = model.config.model_type == "marian"
+        coder = (MarianCoder if marian else TokenizerCoder)(tokenizer, frame, (source, target))
+        for half in halves if marian else ():
+            # These sinusoids are never saved, yet `from_pretrained` leaves them trainable.
+            half.embed_positions.requires_grad_(False)
         return PretrainedModel(PretrainedNetwork(model, coder).eval(), coder)
 
     @staticmethod
@@ -43,14 +49,22 @@ class PretrainedModel:
                 config, "dropout_rate" if hasattr(config, "dropout_rate") else "dropout", dropout
             )
         # Only eager attention returns its weights, and has a second derivative everywhere.
-        model = load(AutoModelForSeq2SeqLM, folder, config=config, attn_implementation="eager")
+        model = load_weights(
+            AutoModelForSeq2SeqLM, folder, config=config, attn_implementation="eager"
+        )
         frame = read_description(folder)["huggingface"]
         return PretrainedModel.of(model.to(device), load(AutoTokenizer, folder), frame)
 
     def save(self, folder: Path) -> None:
         self.translator.model.save_pretrained(folder)
         self.vocabularies.tokenizer.save_pretrained(folder)
-        (folder / MODEL_FILE).write_text(json.dumps({"huggingface": self.vocabularies.frame}))
+        write_record(folder / MODEL_FILE, {"huggingface": self.vocabularies.frame})
+
+    def unmarked(self) -> "PretrainedModel":
+        """With outputs that leave their unknown pieces out."""
+        coder = copy.copy(self.vocabularies)
+        coder.marks_unknown = False
+        return replace(self, vocabularies=coder)
 
     def latency(self, asked: float | None) -> Latency:
         if asked is not None:
@@ -64,6 +78,11 @@ class PretrainedModel:
         learned = config.model_type in ("marian", "mbart")
         return int(config.max_position_embeddings) if learned else None
 
+    def _most(self, source: Tensor) -> Tensor:
+        """How many pieces of its own each output may have."""
+        most, given = self.caps.most((source != 0).sum(dim=1)), 1 + self.translator.forced_steps
+        return most.clamp(max=self.positions - given - 1) if self.positions else most
+
     @torch.no_grad()
     def generate(self, source: Tensor, beam: int) -> list[list[int]]:
         """Each output's own pieces. As with ours, the cap follows the sentence's own length."""
@@ -74,8 +93,7 @@ class PretrainedModel:
                 "most; split that line into sentences"
             )
         given, end = 1 + network.forced_steps, coder.frame["target_tail"][0]
-        longest = min(MAX_PIECES, (self.positions or MAX_PIECES * 2) - given - 1)
-        caps = (2 * (source != 0).sum(dim=1) + 10).clamp(max=longest)
+        caps = self._most(source)
 
         def end_at_cap(written: Tensor, scores: Tensor) -> Tensor:
             over = (written.shape[1] - given >= caps).repeat_interleave(beam)[:, None]
@@ -99,7 +117,7 @@ class PretrainedModel:
         batch = Batch(source, pad([coder.framed(body, 1) for body in bodies]).to(source.device))
         [result] = network.train_pass(batch, Lesson(attention=True)).passes
         maps, counted = result.cross_attention[-1].mean(dim=1).cpu(), network.counted_source(batch)
-        translations = []
+        translations, caps = [], self._most(source).tolist()
         for index, (line, body) in enumerate(zip(lines, bodies, strict=True)):
             text, own = coder.text(body, 1), source[index, counted[index]].tolist()[:-1]
             steps = maps[index, network.forced_steps :][: len(body)]
@@ -118,6 +136,7 @@ class PretrainedModel:
                     source_pieces=len(own) + 1,
                     peak_attention=weights.max(axis=0, initial=0).tolist(),
                     attention=word_map(weights, owners[0], owners[1], *words),
+                    capped=len(body) >= caps[index],
                 )
             )
         return translations

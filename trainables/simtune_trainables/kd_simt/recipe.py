@@ -5,10 +5,12 @@ from typing import ClassVar
 
 from simtune.recipe import Code, Graph, Metric, Stage
 from simtune_trainables.data.parallel import corpus_settings, text_stage, validation_stage
+from simtune_trainables.data.settings import Data
 from simtune_trainables.evaluation.graph import System, scored_rows
 from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import Distillation, KDSettings, LateAttribution
 from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.models.caps import caps_stage
 from simtune_trainables.policies.settings import POLICIES, OfflineSettings
 from simtune_trainables.training.settings import on_gpu
 
@@ -29,23 +31,26 @@ class KDSiMT:
         self, settings: KDSettings, seed: int, evaluate: EvaluateTranslation, final: bool
     ) -> Graph:
         model = training_stage(settings, seed)
-        rows = scored_rows(System(model, model, settings.policy), settings.data, evaluate, final)
+        system = System(model, model, settings.policy, caps_stage(corpus_stage(settings.data)))
+        rows = scored_rows(system, settings.data, evaluate, final)
         return Graph(model, rows, adaptive=settings.policy.adaptive)
 
 
-def training_stage(settings: KDSettings, seed: int) -> Stage:
-    data, kd = settings.data, settings.effective_distillation()
-    text = text_stage(data.training, data)
-    corpus = Stage(
+def corpus_stage(data: Data) -> Stage:
+    return Stage(
         "corpus",
         1,
         f"{_PACKAGE}.data.corpus:build_corpus",
         {"subwords": data.subwords.model_dump(exclude_none=True), **corpus_settings(data)},
-        {"text": text},
+        {"text": text_stage(data.training, data)},
     )
+
+
+def training_stage(settings: KDSettings, seed: int) -> Stage:
+    data, kd = settings.data, settings.effective_distillation()
     inputs: dict[str, Stage | Code] = {
-        "corpus": corpus,
-        "train": text,
+        "corpus": corpus_stage(data),
+        "train": text_stage(data.training, data),
         "valid": validation_stage(data),
     }
     effective = {

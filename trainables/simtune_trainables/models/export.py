@@ -1,38 +1,52 @@
 """A model as a folder of its own: safetensors, vocabulary and settings, and no pickle."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 
+from simtune.recipe import InputError
+from simtune.stored import Home, stage_checkpoints
 from simtune_trainables.models.any import open_model
-from simtune_trainables.models.folder import FORMAT, MODEL_FILE, WEIGHTS_FILE, read_description
+from simtune_trainables.models.caps import caps_of
+from simtune_trainables.models.folder import (
+    MODEL_FILE,
+    languages_of,
+    locate_model,
+    read_description,
+)
+from simtune_trainables.models.formats import current_format, write_record
+from simtune_trainables.training.checkpoint import before_kept, student_weights
 
 
-def export_model(
-    model: Path,
-    folder: Path,
-    checkpoints: Sequence[Path],
-    model_id: str,
-    languages: Sequence[str] | None = None,
-) -> None:
-    """With `checkpoints`, the weights are the mean of the student's in those."""
-    if checkpoints:
-        opened = open_model(model, torch.device("cpu"))
-        final = opened.translator.state_dict()
-        totals = {name: torch.zeros(w.shape, dtype=torch.float64) for name, w in final.items()}
-        for checkpoint in checkpoints:
-            saved = load_file(checkpoint / WEIGHTS_FILE)
-            for name, total in totals.items():
-                total += saved[f"student.{name}"]
-        opened.translator.load_state_dict({n: t / len(checkpoints) for n, t in totals.items()})
-        folder.mkdir(parents=True, exist_ok=True)
-        opened.save(folder)
+def export_model(model: str, folder: Path, average: int = 0, home: Home = None) -> None:
+    """Into an empty folder. `average` counts checkpoints back from the one that was scored."""
+    source = locate_model(model, home)
+    description = read_description(source)
+    if average > 1:
+        earlier = before_kept(stage_checkpoints(model, home))[: average - 1]
+        if len(earlier) < average - 1:
+            raise InputError(
+                f"--average {average}: this model kept only {len(earlier) + 1} of its checkpoints "
+                f"up to the one that was scored; set train.keep_last to {average}, validate that "
+                "often before it, and run its sweep with --rerun"
+            )
+        _write_mean(source, earlier, folder)
     else:
-        shutil.copytree(model, folder, dirs_exist_ok=True)
-    origin = {"format": FORMAT, "id": model_id, "averaged_checkpoints": len(checkpoints)}
-    about = read_description(model) | ({"languages": languages} if languages else {})
-    (folder / MODEL_FILE).write_text(json.dumps(about | origin, indent=2))
+        shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    if languages := languages_of(model, home):
+        description["languages"] = languages
+    origin = {"format": current_format(), "id": model, "averaged_checkpoints": average}
+    write_record(folder / MODEL_FILE, description | origin, indent=2)
+    caps_of(model, home).save(folder)
+
+
+def _write_mean(source: Path, earlier: Sequence[Path], folder: Path) -> None:
+    model = open_model(source, torch.device("cpu"))
+    totals = {name: w.double() for name, w in model.translator.state_dict().items()}
+    for weights in map(student_weights, earlier):
+        for name, total in totals.items():
+            total += weights[name]
+    model.translator.load_state_dict({n: t / (len(earlier) + 1) for n, t in totals.items()})
+    model.save(folder)

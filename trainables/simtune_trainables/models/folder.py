@@ -1,19 +1,25 @@
 """Find a trained model's folder, and read what it says about itself. This needs no torch."""
 
-import contextlib
-import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-
 from simtune.recipe import InputError
 from simtune.stored import Home, model_settings, stage_output
+from simtune_trainables.models.formats import read_record, reading_model, require
+from simtune_trainables.models.settings import Shape
+from simtune_trainables.policies.settings import POLICIES
 
-FORMAT = 1
 MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+_FRAME = (
+    "languages",
+    "units",
+    "source_head",
+    "source_tail",
+    "decoder_start",
+    "target_head",
+    "target_tail",
+)
 
 
 def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
@@ -24,32 +30,25 @@ def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
     return folder
 
 
-@contextlib.contextmanager
-def reading_model(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, SafetensorError) as error:
-        said = f"{type(error).__name__}: {error}".partition("\n")[0]
-        raise InputError(
-            f"{folder} is not a whole model ({said}); copy or export it again"
-        ) from None
-
-
 def read_description(folder: Path) -> dict[str, Any]:
+    """It has `huggingface`, or else every key of `model` and `policy`."""
+    description = read_record(folder / MODEL_FILE)
     with reading_model(folder):
-        description: dict[str, Any] = {**json.loads((folder / MODEL_FILE).read_text())}
-    if description.get("format", FORMAT) > FORMAT:
-        raise InputError(
-            f"{folder} has model format {description['format']}, and this simtune reads up to "
-            f"{FORMAT}; upgrade simtune"
-        )
+        if "huggingface" in description:
+            require(description["huggingface"], _FRAME)
+            return description
+        require(description["model"], Shape.model_fields)
+        if (policy := description["policy"])["type"] in POLICIES:
+            require(policy, POLICIES[policy["type"]][0].model_fields)
     return description
 
 
 def marker_of(folder: Path) -> str | None:
     """The mark between the pieces of a model that expects its text already split."""
-    file = folder / "vocabulary" / "vocabulary.json"
-    marker: str | None = json.loads(file.read_text())["marker"] if file.is_file() else None
+    if "huggingface" in read_description(folder):
+        return None
+    with reading_model(folder):
+        marker: str | None = read_record(folder / "vocabulary" / "vocabulary.json")["marker"]
     return marker
 
 

@@ -1,9 +1,11 @@
 """Settings that name an existing model, and the `import` stage that brings it into the store."""
 
 import importlib.util
+import json
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +13,14 @@ from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validat
 
 from simtune._shared import Context
 from simtune.recipe import InputError, Progress, SettingError, Settings, Stage, Workspace
+from simtune_trainables.models.caps import CAPS_FILE, LEAST, Caps, caps_of
 from simtune_trainables.models.folder import languages_of, locate_model, read_description
+from simtune_trainables.models.formats import reading_model
 from simtune_trainables.policies.settings import OfflineSettings, PolicySettings, policy_kinds
 
 _HUGGINGFACE_KEYS = ("revision", "prefix", "source_code", "target_code")
 _UNUSED_FILES = (".h5", ".msgpack", ".onnx", ".ot", ".md", ".py", ".pt", ".pth")
+_NOT_MARIAN = re.compile("t5|madlad|m2m|small100|nllb|bart", re.IGNORECASE)
 
 
 def folder_or_name(given: str, info: ValidationInfo) -> str:
@@ -39,9 +44,14 @@ def hub_stage(kind: str, build: str, origin: str, settings: Mapping[str, Any]) -
     """A stage that loads a Hugging Face model: its `name`, or a folder's files as inputs."""
     if not (Path(origin).is_absolute() and Path(origin).is_dir()):
         return Stage(kind, 1, build, {**settings, "name": origin})
-    files = (path for path in sorted(Path(origin).iterdir()) if path.is_file())
+    files = _model_files(Path(origin).iterdir())
     inputs = {f.name: f for f in files if f.suffix not in _UNUSED_FILES and f.name[0] != "."}
     return Stage(kind, 1, build, settings, inputs)
+
+
+def _model_files(paths: Iterable[Path]) -> list[Path]:
+    """Caps affect no training, so they stay out of its key."""
+    return sorted(path for path in paths if path.is_file() and path.name != CAPS_FILE)
 
 
 class ModelReference(Settings):
@@ -58,6 +68,7 @@ class ModelReference(Settings):
 
     _folder: Path | None = PrivateAttr(None)
     _languages: list[str] | None = PrivateAttr(None)
+    _caps: Caps = PrivateAttr(LEAST)
 
     @field_validator("model", "huggingface")
     @classmethod
@@ -81,6 +92,7 @@ class ModelReference(Settings):
             try:
                 self._folder = locate_model(self.model, context.home)
                 self._languages = languages_of(self.model, context.home)
+                self._caps = caps_of(self.model, context.home)
             except InputError as error:
                 raise SettingError("model", str(error)) from None
         return self
@@ -89,6 +101,21 @@ class ModelReference(Settings):
     def folder(self) -> Path | None:
         """That of `model`, unless the sweep is only planned and reads no files."""
         return self._folder
+
+    @property
+    def caps(self) -> Caps:
+        return self._caps
+
+    @property
+    def may_be_marian(self) -> bool:
+        """Planning never asks the hub, so there only a name can rule it out."""
+        if self.huggingface and not Path(self.huggingface).is_absolute():
+            return not _NOT_MARIAN.search(self.huggingface)
+        folder = self.huggingface or self._folder
+        if not (folder and (config := Path(folder, "config.json")).is_file()):
+            return False
+        with reading_model(config.parent):
+            return bool({**json.loads(config.read_bytes())}.get("model_type") == "marian")
 
     @property
     def policy(self) -> PolicySettings:
@@ -106,7 +133,7 @@ class ModelReference(Settings):
             )
         if self.huggingface is None:
             folder = self._folder
-            files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder else []
+            files = _model_files(folder.rglob("*")) if folder else []
             inputs = {f.relative_to(folder or "").as_posix(): f for f in files}
             settings = {} if folder else {"model": self.model}
             return Stage("import", 1, f"{__name__}:build_import", settings, inputs)

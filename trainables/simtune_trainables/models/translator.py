@@ -1,7 +1,6 @@
 """A network with its policy, and the folder that holds a trained one."""
 
 import contextlib
-import json
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,18 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from simtune._shared import code_key
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.vocabulary import PAD, Vocabularies
-from simtune_trainables.models.folder import (
-    MODEL_FILE,
-    WEIGHTS_FILE,
-    read_description,
+from simtune_trainables.models.caps import LEAST, Caps
+from simtune_trainables.models.folder import MODEL_FILE, WEIGHTS_FILE, read_description
+from simtune_trainables.models.formats import (
+    read_tensors,
     reading_model,
+    write_record,
+    write_tensors,
 )
 from simtune_trainables.models.network import Edit, Network
 from simtune_trainables.models.settings import Shape
@@ -75,6 +75,7 @@ class TrainedModel:
     translator: Translator
     vocabularies: Vocabularies
     vocabulary_folder: Path | None = None
+    caps: Caps = LEAST
 
     @staticmethod
     def open(folder: Path, device: torch.device, dropout: float | None = None) -> "TrainedModel":
@@ -86,7 +87,7 @@ class TrainedModel:
                 settings["model"]["dropout"] = dropout
             vocabularies = Vocabularies.open(folder / "vocabulary")
             translator = Translator.create(settings, vocabularies)
-            translator.load_state_dict(load_file(folder / WEIGHTS_FILE))
+            translator.load_state_dict(read_tensors(folder / WEIGHTS_FILE))
         if settings.get("policy_source") != _policy_source(settings["policy"]["type"]):
             warnings.warn(
                 f"the source of {settings['policy']['type']} has changed since this model was "
@@ -103,10 +104,15 @@ class TrainedModel:
         }
         if source := _policy_source(policy.type):
             settings["policy_source"] = source
-        (folder / MODEL_FILE).write_text(json.dumps(settings))
-        save_file(translator.state_dict(), folder / WEIGHTS_FILE)
+        write_record(folder / MODEL_FILE, settings)
+        write_tensors(folder / WEIGHTS_FILE, translator.state_dict())
         assert self.vocabulary_folder
         shutil.copytree(self.vocabulary_folder, folder / "vocabulary")
+
+    @property
+    def positions(self) -> int | None:
+        """The most pieces on a side, for a model whose positions come from a table."""
+        return None
 
     def latency(self, asked: float | None) -> Latency:
         """A user's test-time setting, checked, or else the policy's default."""

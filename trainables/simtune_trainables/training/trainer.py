@@ -1,35 +1,20 @@
 """The training loop: update, report, validate, checkpoint."""
 
 import collections
-import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from simtune.recipe import Diverged, Progress
+from simtune.recipe import Diverged, InputError, Progress
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.policies.base import Lesson
+from simtune_trainables.training.checkpoint import Checkpoint, Position
 from simtune_trainables.training.objective import Objective, Share
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
-
-
-@dataclass
-class _Position:
-    """With the tensors, all that a resumed training needs: `schedule.py` derives the rest."""
-
-    seed: int
-    update: int = 0
-    epoch: int = 0
-    batch: int = 0
-    best_bleu: float = -1.0
-    best_update: int = 0
-    stale: int = 0
 
 
 class Trainer:
@@ -55,7 +40,7 @@ class Trainer:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        self._at = _Position(seed)
+        self._at = Position(seed)
         self._best_weights: dict[str, Tensor] = {}
         self._unreported: dict[str, list[Tensor]] = collections.defaultdict(list)
 
@@ -75,6 +60,12 @@ class Trainer:
                 yield Progress(at.update, train.updates, metrics, self.save)
             elif at.update % report_every == 0:
                 yield Progress(at.update, train.updates, self._report())
+        if at.update < (train.warmup or 0):
+            raise InputError(
+                f"train.patience ended the training at update {at.update:,}, inside its warm-up of "
+                f"{train.warmup:,}, so it never reached train.lr; raise train.patience or "
+                "train.validate_every, or lower train.warmup"
+            )
         if self._best_weights:
             self.objective.student.load_state_dict(self._best_weights)
 
@@ -139,29 +130,13 @@ class Trainer:
         return kept | {f"valid/{name}": score for name, score in scores.items()}
 
     def save(self, folder: Path) -> None:
-        # The joint teacher's embeddings share memory with the student's, which safetensors refuses.
-        weights = {k: v.to("cpu", copy=True) for k, v in self.objective.state_dict().items()}
-        moments = {
-            f"{index}.{name}": value
-            for index, state in self._optimiser.state_dict()["state"].items()
-            for name, value in state.items()
-        }
-        save_file(weights, folder / "weights.safetensors")
-        save_file(moments, folder / "optimiser.safetensors")
-        if self._best_weights:
-            save_file(self._best_weights, folder / "best.safetensors")
         self._at.epoch, self._at.batch = self._batches.epoch, self._batches.index
-        (folder / "position.json").write_text(json.dumps(asdict(self._at)))
+        moments = self._optimiser.state_dict()["state"]
+        Checkpoint(self._at, self.objective.state_dict(), moments, self._best_weights).save(folder)
 
     def restore(self, folder: Path) -> None:
-        self.objective.load_state_dict(load_file(folder / "weights.safetensors"))
-        state: dict[int, dict[str, Tensor]] = collections.defaultdict(dict)
-        for key, value in load_file(folder / "optimiser.safetensors").items():
-            index, name = key.split(".")
-            state[int(index)][name] = value.clone()
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
-        if self.settings.patience:
-            best = load_file(folder / "best.safetensors")
-            self._best_weights = {name: value.clone() for name, value in best.items()}
-        self._at = _Position(**json.loads((folder / "position.json").read_text()))
+        saved = Checkpoint.open(folder, early_stopping=bool(self.settings.patience))
+        self.objective.load_state_dict(saved.weights)
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": saved.moments})
+        self._at, self._best_weights = saved.position, saved.best
         self._batches.seek(self._at.epoch, self._at.batch)

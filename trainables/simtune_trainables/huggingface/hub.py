@@ -1,0 +1,92 @@
+"""Bring a Hugging Face model's files into one folder. Nothing else here talks to the hub.
+
+transformers would take a file that failed to arrive for one that the model does not have, and would
+send the name of a model without safetensors to its conversion service.
+"""
+
+import contextlib
+import importlib.metadata
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled
+from huggingface_hub.utils import disable_progress_bars
+
+from simtune.recipe import InputError
+from simtune_trainables.models.reference import gather
+
+_SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
+_SAFETENSORS, _PICKLED = "model*.safetensors", "pytorch_model*.bin"
+_PAUSES = (1, 2, 4, 8)
+"""In seconds. After these the stage fails as by a crash, so it is itself tried again."""
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+@dataclass(frozen=True)
+class Origin:
+    folder: Path
+    download: dict[str, str]
+    """The `name` and `revision` of a model from the hub."""
+
+    @property
+    def notes(self) -> dict[str, str]:
+        notes = {"transformers": importlib.metadata.version("transformers")}
+        if self.download:
+            notes["revision"] = "{name} at {revision}".format(**self.download)
+        return notes
+
+
+@contextlib.contextmanager
+def fetched(settings: Mapping[str, Any], inputs: Mapping[str, Path]) -> Iterator[Origin]:
+    """The model of a stage that `hub_stage` made."""
+    if name := settings.get("name"):
+        folder = _download(name, settings.get("revision"), [*_SMALL_FILES, _SAFETENSORS])
+        revision = folder.name  # the hub's cache keeps each commit in a folder of its name
+        if not any(folder.glob(_SAFETENSORS)):
+            _download(name, revision, [_PICKLED])
+        yield Origin(folder, {"name": name, "revision": revision})
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            gather(inputs, Path(scratch))
+            yield Origin(Path(scratch), {})
+
+
+def _download(name: str, revision: str | None, files: list[str]) -> Path:
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            with disable_progress_bars():
+                return Path(
+                    snapshot_download(
+                        name, revision=revision, allow_patterns=files, ignore_patterns="*/*"
+                    )
+                )
+        except Exception as error:
+            cause = " ".join(str(error).split())[:300]
+            if _is_refusal(error):
+                raise InputError(
+                    f"cannot load {name} ({cause}); check the name, the revision and your access "
+                    "to it, or give a folder"
+                ) from None
+            if (pause := next(pauses, None)) is None:
+                raise ConnectionError(
+                    f"the model hub did not deliver {name} ({cause}); check the network and run "
+                    "the sweep again, or give a folder"
+                ) from error
+            time.sleep(pause)
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """Whether asking again would get the same answer."""
+    if isinstance(error, HfHubHTTPError):
+        status = error.response.status_code
+        return 400 <= status < 500 and status not in _PASSING
+    if isinstance(error, HFValidationError | OfflineModeIsEnabled):
+        return True
+    return error is not None and _is_refusal(error.__cause__)
