@@ -151,6 +151,11 @@ def test_a_bad_line_costs_no_other_its_translation(piped):
     assert (said.status, said.out.splitlines()) == (2, expected[:1])
 
 
+def test_input_in_a_toolkits_pieces_is_translated_as_the_plain_text(piped):
+    split = [" ".join(f"{word[0]}@@ {word[1:]}" for word in line.split()) for line in SOURCES]
+    assert piped(split, "translate", MODEL).out == piped(SOURCES, "translate", MODEL).out
+
+
 def test_a_stream_refuses_the_word_that_is_too_much_and_can_still_finish(piped):
     sentence = StreamingTranslator(MODEL).start()
     early = sentence.push(SOURCES[0])

@@ -93,7 +93,7 @@ def test_an_upgrade_gives_an_old_model_todays_settings_and_names(model, monkeypa
     assert safe_open(saved / "weights.safetensors", "pt").metadata() == {"simtune_format": "2"}
     upgraded.clear()
     open_model(saved, CPU), Checkpoint.open(checkpoint, early_stopping=False)
-    assert set(upgraded) <= {"vocabulary.json"}
+    assert upgraded == ["vocabulary.json"]  # copied as it was
 
     monkeypatch.setattr(formats, "UPGRADES", [])
     for read in (lambda: open_model(saved, CPU), lambda: Checkpoint.open(checkpoint, False)):

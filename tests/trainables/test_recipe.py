@@ -1,5 +1,7 @@
 """The recipe's settings, and which stages a change of them builds anew."""
 
+from pathlib import Path
+
 import pytest
 
 from simtune import InputError
@@ -217,3 +219,31 @@ def test_a_shipped_sweep_is_valid_and_named_as_its_file(name):
     assert sweep.root.value["name"].value == name
     assert f"\nname: {name}\n" in sweep.path.read_text("utf-8")
     assert not Layout(sweep).warnings
+
+
+@pytest.mark.parametrize("trainable", ["kd_simt", "attribution"])
+@pytest.mark.parametrize("split", ["valid", "test"])
+def test_a_sentence_too_long_for_a_model_is_refused_when_planning(tmp_path, trainable, split):
+    data = small_corpus(tmp_path, [("der hund", "the dog")] * 2)
+    (tmp_path / "long").write_text("der hund\n" + "der hund " * 600)
+    config = {"data": data | {split: data[split] | {"source": str(tmp_path / "long")}}}
+    config |= {"base": {"huggingface": "lab/t5"}} if trainable == "attribution" else {}
+    with pytest.raises(
+        InputError, match=rf"data\.{split} .*line 2 of the source: .* 5,399 .* 5,000"
+    ):
+        graph(config, trainable=trainable)
+
+
+def test_a_loss_that_its_own_variant_switches_off_is_refused_and_a_baseline_is_not():
+    loss = {"kd.losses.match": {"type": "attention_match:AttentionMatch"}}
+    modules = {"py_modules": [str(Path(__file__).parents[2] / "examples" / "attention_match.py")]}
+
+    def cells(config, **variants):
+        sweep = {"trainable": "kd_simt", "config": {"data": TOY} | config, "variants": variants}
+        return Layout(Sweep(sweep | {"runtime_env": modules})).cells
+
+    off = {"kd.enabled": False}
+    assert len(cells(loss, baseline=off, kd={})) == len(cells({}, baseline=off, kd=loss)) == 2
+    for config, variant in (({}, off | loss), (off, loss)):
+        with pytest.raises(InputError, match=r"losses\.match.*kd\.enabled"):
+            cells(config, plain={}, mine=variant)

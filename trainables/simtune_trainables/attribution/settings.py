@@ -6,9 +6,8 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from simtune.recipe import SettingError, Settings
-from simtune_trainables.data.settings import Data
 from simtune_trainables.evaluation.settings import EvaluateTranslation
-from simtune_trainables.kd_simt.settings import KDSettings, over
+from simtune_trainables.kd_simt.settings import KDSettings, ModelData, over
 from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.folder import marker_of
@@ -54,7 +53,7 @@ class FineTuning(Train):
 
 
 class AttributionSettings(Settings):
-    data: Data
+    data: ModelData
     base: Base
     model: Changes = Changes()
     train: FineTuning

@@ -53,6 +53,7 @@ def attribute(
     from simtune.recipe import InputError
     from simtune_trainables.analysis.heat_map import describe, writing_page
     from simtune_trainables.data.text import decode_lines, line_for_each, normalise
+    from simtune_trainables.decoding.fit import as_trained
     from simtune_trainables.models.any import open_named
 
     page = output or (None if as_json else Path("attribution.html"))
@@ -65,7 +66,12 @@ def attribute(
         lines.pop()
     if not lines:
         raise InputError("no sentences; give them as arguments, or on standard input")
-    given = line_for_each(hypothesis, len(lines)) if hypothesis else [None] * len(lines)
+    lines = as_trained(trained, lines)
+    given = (
+        as_trained(trained, line_for_each(hypothesis, len(lines)))
+        if hypothesis
+        else [None] * len(lines)
+    )
     faults, place = [], "sentence " if sentences else "standard input:"
     with writing_page(page, model, steps) if page else contextlib.nullcontext([]) as maps:
         for number, (line, translation) in enumerate(zip(lines, given, strict=True), 1):

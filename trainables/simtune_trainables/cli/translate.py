@@ -11,8 +11,6 @@ import typer
 from simtune.cli.options import HomeOption
 from simtune_trainables.limits import MOST_BEAM
 
-_LINES_AT_ONCE = 10_000
-
 
 def translate(
     model: Annotated[
@@ -32,26 +30,31 @@ def translate(
     """Translate standard input to standard output, a line for a line."""
     from simtune.recipe import InputError
     from simtune_trainables.data.text import decode_lines
-    from simtune_trainables.decoding.fit import length_problem
+    from simtune_trainables.decoding.fit import as_trained, length_problem
     from simtune_trainables.decoding.text import translate as translate_lines
     from simtune_trainables.models.any import open_named
 
     trained = open_named(model, home)
     setting, faults = trained.latency(latency), []
 
-    def readable() -> Iterator[str]:
-        """One bad line costs no other its translation, or its place."""
+    def lines() -> Iterator[str]:
+        """A line that cannot be decoded ends the input, and those before it are translated."""
         try:
-            for number, line in enumerate(decode_lines(sys.stdin.buffer, "standard input"), 1):
-                if problem := length_problem(trained, line):
-                    faults.append(f"standard input:{number}: left untranslated: {problem}")
-                yield "" if problem else line
+            yield from decode_lines(sys.stdin.buffer, "standard input")
         except InputError as error:
             faults.append(str(error))
 
-    lines = readable()
-    while group := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
-        for translation in translate_lines(trained, group, setting, beam=beam):
+    numbers = itertools.count(1)
+
+    def readable(line: str) -> str:
+        number, problem = next(numbers), length_problem(trained, line)
+        if problem:
+            faults.append(f"standard input:{number}: left untranslated: {problem}")
+        return "" if problem else line
+
+    typed = sys.stdin.isatty()
+    for group in ([line] for line in lines()) if typed else [as_trained(trained, list(lines()))]:
+        for translation in translate_lines(trained, list(map(readable, group)), setting, beam=beam):
             shown = {
                 "text": translation.text,
                 "delays": translation.delays,

@@ -4,7 +4,6 @@ import bisect
 import collections
 import io
 import itertools
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from simtune_trainables.data.units import (
     unit_spans,
     unsegmented,
 )
+from simtune_trainables.models.formats import read_record, write_record
 
 PAD, UNK, BOS, EOS = range(4)
 _SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
@@ -235,11 +235,11 @@ class Vocabularies(Coder):
         for name, content in zip(names, pieces, strict=True):
             (folder / f"{name}.pieces").write_bytes(content)
         about = {"joint": len(pieces) == 1, "units": list(units), "marker": marker}
-        (folder / "vocabulary.json").write_text(json.dumps(about))
+        write_record(folder / "vocabulary.json", about)
 
     @staticmethod
     def open(folder: Path) -> "Vocabularies":
-        about = json.loads((folder / "vocabulary.json").read_text())
+        about = read_record(folder / "vocabulary.json")
 
         def side(name: str, unit: Unit) -> Vocabulary:
             content = (folder / f"{'joint' if about['joint'] else name}.pieces").read_bytes()

@@ -1,10 +1,11 @@
 """Whether a model can read a text at all. Where it cannot, every score would be meaningless."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from simtune.recipe import InputError
 from simtune_trainables.data.parallel import ParallelText
+from simtune_trainables.data.plain import to_plain
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import split_units
 from simtune_trainables.limits import MOST_CHARACTERS, too_long
@@ -14,6 +15,13 @@ from simtune_trainables.models.translator import TrainedModel
 _SAMPLE = 2000
 _MOST_UNWRITABLE = 0.02
 """The share of the words that may hold a letter which the model lacks."""
+
+
+def as_trained(model: AnyModel, lines: Sequence[str]) -> list[str]:
+    """All the lines of one input, in the form of the model's training text."""
+    marker = model.vocabularies.source.marker if isinstance(model, TrainedModel) else None
+    plain = to_plain(lines, marker=marker, keep_tokens=True)
+    return [line.marked(marker) if marker else line.text for line in plain]
 
 
 def length_problem(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
@@ -17,6 +18,7 @@ from pydantic import (
 from simtune._shared import suggest
 from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data, as_list
+from simtune_trainables.limits import too_long
 from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
 from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
 from simtune_trainables.policies.settings import AnyPolicy, ITSTSettings, MultipathSettings
@@ -87,8 +89,22 @@ class Training(Train):
         return {k: v for k, v in super().effective().items() if k != "compile" or v}
 
 
+def _check_sentences(data: Data) -> Data:
+    """Training drops its long pairs, but every other sentence must be read."""
+    for key, split in data.splits.items():
+        characters, line, side = data.longest_sentence(split)
+        if key != "train" and (problem := too_long(characters)):
+            raise SettingError(
+                key, f"line {line} of the {'target' if side else 'source'}: {problem}"
+            )
+    return data
+
+
+ModelData = Annotated[Data, AfterValidator(_check_sentences)]
+
+
 class KDSettings(Settings):
-    data: Data
+    data: ModelData
     model: Model
     train: Training
     policy: AnyPolicy = MultipathSettings()
