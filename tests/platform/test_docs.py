@@ -36,7 +36,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
         return {re.sub(r"[^\w\- ]", "", text).lower().replace(" ", "-") for text in headings}
 
     broken = []
-    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+    for page in (*DOCS.parent.glob("*.md"), *DOCS.glob("*.md")):
         for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose(page)):
             name, _, anchor = link.partition("#")
             target = page.parent / name if name else page

@@ -1,4 +1,4 @@
-"""docs/interface.md is the public surface. A line there may gain a name, and never loses one."""
+"""docs/interface.md is the public surface. A name leaves it only with a step in CHANGELOG.md."""
 
 import dataclasses
 import functools

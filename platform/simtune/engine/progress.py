@@ -17,19 +17,12 @@ from simtune.search.board import Entry
 from simtune.search.campaign import Campaign
 from simtune.search.candidate import Candidate
 from simtune.search.forecast import Forecast, Work
-from simtune.store.keys import Task
 
 _SECONDS_BETWEEN_LINES = 30.0
 
 
 def _clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
-
-
-def _role(task: Task, among: list[Task]) -> str:
-    """A training goes by what it is to the stage that takes it in, such as its teacher."""
-    roles = (name for t in among for name, item in t.inputs.items() if item.key == task.key)
-    return next(roles, task.stage.kind) if task.stage.training else task.stage.kind
 
 
 class ProgressView:
@@ -41,6 +34,8 @@ class ProgressView:
         self._built = self._mishaps = self._warnings = 0
         self._pruned = {study: len(study.pruned) for study in campaign.studies}
         self._seconds: dict[str, list[float]] = {}
+        self._names: dict[Entry, str] = {}
+        self._named: set[Candidate] = set()
         self._summary = ""
         self._running: list[Entry] = []
         self._bars: RenderableType = Text("starting")
@@ -158,7 +153,7 @@ class ProgressView:
 
     def _owners(self) -> Iterator[tuple[str, Candidate]]:
         for study in self._campaign.studies:
-            for trial in reversed(study.trials):
+            for trial in study.trials:
                 yield f"{study.plan.cells[0].name} trial {trial.number}", trial.candidate
         for cell in self._campaign.cells:
             for final in cell.finals:
@@ -166,14 +161,19 @@ class ProgressView:
 
     def _name(self, entry: Entry) -> str:
         """A model by its trial or its cell, and another stage by a model that needs it."""
-        for name, candidate in self._owners():
-            if candidate.training is entry:
-                return name
-        for name, candidate in self._owners():
-            tasks = [task for needed in candidate.entries for task in needed.task.walk()]
-            if any(task.key == entry.task.key for task in tasks):
-                return f"{_role(entry.task, tasks)} for {name}"
-        return entry.task.stage.kind
+        if entry not in self._names:
+            new = [(name, model) for name, model in self._owners() if model not in self._named]
+            for name, model in new:
+                self._names.setdefault(model.training, name)
+            for name, model in new:
+                self._named.add(model)
+                tasks = [stage.task for stage in model.stages]
+                roles = {item.key: role for task in tasks for role, item in task.inputs.items()}
+                for stage in model.stages:
+                    # A training, such as a teacher, goes by what it is to the stage that uses it.
+                    role = stage.task.stage.training and roles.get(stage.task.key)
+                    self._names.setdefault(stage, f"{role or stage.task.stage.kind} for {name}")
+        return self._names.get(entry, entry.task.stage.kind)
 
     @staticmethod
     def _position(entry: Entry) -> tuple[int, int]:
