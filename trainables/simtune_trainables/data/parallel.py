@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from simtune.recipe import InputError, Progress, Stage, Workspace
+from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.forms import Form
 from simtune_trainables.data.held_out import essence
 from simtune_trainables.data.inspection import MAX_LENGTH
@@ -164,6 +165,13 @@ class ParallelText:
         if (described := self.folder / _GIVEN_FORM).is_file():
             form, lines = Form(**json.loads(described.read_text())), self._read(_GIVEN_SOURCE)
         return (Plain.of(line, form) for line in itertools.islice(lines, self.length))
+
+    def in_pieces_of(self, coder: Coder) -> bool:
+        """False for a reference of whole words that a model knows only in the user's own pieces."""
+        if not self.marker or any(f"{self.marker} " in line for line in self.lines(1)):
+            return True
+        whole_words = all(piece.endswith(" ") for piece in coder.spell(range(coder.size(1)), 1))
+        return whole_words or not any(coder.unknown in coder.body(s, 1) for s in self.lines(1))
 
     def unit(self, side: int) -> Unit:
         return unit_of(self.sentences(side))
