@@ -18,10 +18,13 @@ from simtune_trainables.data.units import is_whole_character, script_of, split_u
 from simtune_trainables.data.vocabulary import learn_pieces
 from translation.stages import SMALL, Builder, graph
 
-WORDS = ["the", "umbrella", "didn't", "well-known", "Bär", "snake_case", "(so)", "&", '"yes"', "3.5"]
-WORDS += ["a@b", "[x]", "over,", "नमस्ते"]
+# None of them loses anything to Moses, as `a+b` would, which it cannot tell from `a + b`.
+WORDS = ["the", "umbrella", "didn't", "well-known", "Bär", "(so)", "&", '"yes"', "3.5", "[x]"]
+WORDS += ["over,", "नमस्ते", "“it’s so,”", "„ja“", "‘no’", "8:00", "a/b"]
 SENTENCES = st.lists(
-    st.lists(st.sampled_from(WORDS), max_size=5).map(lambda w: " ".join(["Something", *w, "ends."])),
+    st.lists(st.sampled_from(WORDS), max_size=5).map(
+        lambda w: " ".join(["Something", *w, "ends."])
+    ),
     min_size=3,
     max_size=5,
 )
@@ -66,7 +69,9 @@ FORMS = {
     "wordpiece": joined_by(" ##"),
     "end marks": lambda line, _: f"{line} </s>",
     "moses": moses,
-    "moses, subword-nmt": lambda line, rng: joined_by("@@ ")(moses(line), rng).replace("@@@ -", "@-"),
+    "moses, subword-nmt": lambda line, rng: joined_by("@@ ")(moses(line), rng).replace(
+        "@@@ -", "@-"
+    ),
     "moses, sentencepiece": lambda line, rng: joined_by(" ", "▁")(moses(line), rng),
 }
 
@@ -75,7 +80,13 @@ def saved(lines, form, rng):
     if form != "fairseq":
         return [FORMS[form](line, rng) for line in lines]
     blocks = [
-        [f"S-{n}\t{line}", f"T-{n}\t{line}", f"H-{n}\t-0.3\tno", f"D-{n}\t-0.3\t{line}", f"D-{n}\t-9\tworse"]
+        [
+            f"S-{n}\t{line}",
+            f"T-{n}\t{line}",
+            f"H-{n}\t-0.3\tno",
+            f"D-{n}\t-0.3\t{line}",
+            f"D-{n}\t-9\tworse",
+        ]
         for n, line in enumerate(lines)
     ]
     rng.shuffle(blocks)
@@ -86,7 +97,9 @@ def saved(lines, form, rng):
 @settings(max_examples=15)
 @given(lines=SENTENCES, rng=st.integers(0, 99).map(random.Random))
 def test_every_form_gives_the_plain_text_and_its_words(form, lines, rng):
-    for line, tokens, plain in zip(lines, split := saved(lines, form, rng), to_plain(split), strict=True):
+    for line, tokens, plain in zip(
+        lines, split := saved(lines, form, rng), to_plain(split), strict=True
+    ):
         assert (plain.text, len(plain.pieces)) == (line, len(tokens.split()))
         words = ["".join(plain.pieces[i] for i in each) for each in plain.pieces_of("word")]
         assert words == line.split()
@@ -104,7 +117,9 @@ def run(folder, files, builder):
     corpus = builder.build(graph({"data": data, **SMALL}).model.stage.inputs["corpus"])
     config = {"data": data, "outputs": {"hypothesis": str(folder / "output")}}
     [row] = graph(config, trainable="outputs", evaluate={"metrics": ["bleu", "chrf"]}).rows
-    return [(corpus / name).read_bytes() for name in ("source.bin", "target.bin")], builder.metrics(row)
+    return [(corpus / name).read_bytes() for name in ("source.bin", "target.bin")], builder.metrics(
+        row
+    )
 
 
 @pytest.mark.parametrize("form", [*FORMS, "fairseq"])
@@ -127,7 +142,17 @@ def test_a_corpus_and_an_output_in_any_forms_give_the_plain_results(form, lines,
 
 
 HOLDERS = ["@@", "@@ -1,3 +1,3 @@", "me@@home", "@@name", "AT&amp;T", "&amp;", "it&apos;s", "&#91;"]
-HOLDERS += ["_", "_a _b", "__init__", "## Title", "▁▂▃", "</s> here", ". . . so", "H-1B", "D-2 visa"]
+HOLDERS += [
+    "_",
+    "_a _b",
+    "a_b",
+    "## Title",
+    "▁▂▃",
+    "</s> here",
+    ". . . so",
+    "H-1B",
+    "D-2 visa",
+]
 
 
 @given(st.lists(st.lists(st.sampled_from(HOLDERS + WORDS), min_size=1, max_size=4), min_size=1))
@@ -136,7 +161,9 @@ def test_plain_text_that_merely_holds_such_marks_is_left_alone(sentences):
     assert [plain.text for plain in to_plain(lines)] == lines
 
 
-@pytest.mark.parametrize("line", ["The mark foo@@ bar stays.", "So does ▁this one.", "A lone stop ."])
+@pytest.mark.parametrize(
+    "line", ["The mark foo@@ bar stays.", "So does ▁this one.", "A lone stop ."]
+)
 def test_one_line_does_not_make_a_form(line):
     lines = [line, "This is plain.", "And so is this."]
     assert [plain.text for plain in to_plain(lines)] == lines

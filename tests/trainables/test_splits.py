@@ -21,7 +21,9 @@ TRAIN, VALID, TEST = PAIRS[:60], PAIRS[60:80], PAIRS[80:120]
 def files(folder, name, pairs, endings=("a", "b")):
     for index, ending in enumerate(endings):
         (folder / f"{name}.{ending}").write_text("".join(f"{p[index]}\n" for p in pairs), "utf-8")
-    return dict(zip(("source", "target"), (str(folder / f"{name}.{e}") for e in endings), strict=True))
+    return dict(
+        zip(("source", "target"), (str(folder / f"{name}.{e}") for e in endings), strict=True)
+    )
 
 
 def section(folder, train=TRAIN, valid=VALID, test=TEST, **more):
@@ -62,6 +64,7 @@ def everywhere(change):
 
 def chinese(pairs, space=""):
     """Two characters for each German word."""
+
     def word(text):
         return "".join(chr(0x4E00 + sum(map(ord, text[start::2]))) for start in (0, 1))
 
@@ -81,14 +84,23 @@ REFUSED = {
     "in a named corpus": ({"train": {"corpus": "toy", "split": "valid"}}, "20 of its 20"),
     "test swapped": ({"test": swapped(TEST)}, "test.*the sides are swapped"),
     "training swapped": ({"train": swapped(TRAIN)}, "valid.*the sides are swapped, here or in"),
-    "other reference": ({"test": [(a[0], b[0]) for a, b in zip(TEST, PAIRS[120:], strict=False)]}, "its target is in the language"),
+    "other reference": (
+        {"test": [(a[0], b[0]) for a, b in zip(TEST, PAIRS[120:], strict=False)]},
+        "its target is in the language",
+    ),
     "one text": ({"train": [(s, s) for s, _ in TRAIN]}, "train.*hold the same text"),
     "scripts": (everywhere(chinese) | {"source": "en", "target": "zh"}, "in the script of"),
     "tokenised": (everywhere(tokenized), "train.*is tokenised.*undo.*keep"),
     "kept unlike": ({"train": tokenized(TRAIN), "tokenized": "keep"}, "is not tokenised, unlike"),
-    "whole words": (everywhere(in_pieces) | {"test": TEST, "subwords": "given"}, "test.*but not here"),
+    "whole words": (
+        everywhere(in_pieces) | {"test": TEST, "subwords": "given"},
+        "test.*but not here",
+    ),
     "pieces": ({"test": in_pieces(TEST), "subwords": "given"}, "test.*pieces here alone"),
-    "segmented": (everywhere(segmented) | {"test": chinese(TEST)}, "test.*segment all splits alike"),
+    "segmented": (
+        everywhere(segmented) | {"test": chinese(TEST)},
+        "test.*segment all splits alike",
+    ),
 }
 
 
@@ -100,7 +112,9 @@ def test_data_that_would_spoil_the_result_is_refused(tmp_path, fault):
 
 
 def test_files_that_name_their_language_are_believed(tmp_path):
-    named = {k: files(tmp_path, f"{k}.de-en", v, ("en", "de")) for k, v in everywhere(swapped).items()}
+    named = {
+        k: files(tmp_path, f"{k}.de-en", v, ("en", "de")) for k, v in everywhere(swapped).items()
+    }
     with pytest.raises(InputError, match=r"by its name, the source train\.de-en\.en"):
         model(section(tmp_path, **named))
     sgm = '<{0} srclang="German" trglang="{1}"><doc><seg id="1">{2}</seg></doc></{0}>'.format
@@ -177,14 +191,19 @@ def test_only_a_sweep_that_sets_max_length_may_lose_many_pairs(tmp_path):
 
 def test_given_pieces_of_any_toolkit_become_the_vocabulary(tmp_path):
     def sentencepiece(pairs):
-        return [tuple("▁" + s.replace(" ", " ▁").replace("@@ ▁", " ") for s in p) for p in in_pieces(pairs)]
+        return [
+            tuple("▁" + s.replace(" ", " ▁").replace("@@ ▁", " ") for s in p)
+            for p in in_pieces(pairs)
+        ]
 
     data = section(tmp_path, **everywhere(sentencepiece), subwords="given")
     assert rows(tmp_path, data, "train") == in_pieces(TRAIN)
     builder, data = Builder(tmp_path), Data.model_validate(data)
     text = ParallelText.open(builder.build(text_stage(data.validation, data)))
     sources = [(plain.text, len(plain.pieces)) for plain in text.given_source()]
-    assert sources == [(p[0], len(q[0].split())) for p, q in zip(VALID, in_pieces(VALID), strict=True)]
+    assert sources == [
+        (p[0], len(q[0].split())) for p, q in zip(VALID, in_pieces(VALID), strict=True)
+    ]
 
 
 def test_a_plain_reference_is_not_taken_for_a_models_own_pieces(tmp_path):
@@ -235,12 +254,19 @@ def test_test_sets_take_any_name_without_a_dot(tmp_path):
     data = section(tmp_path)
 
     def names(*given):
-        return [row.split for row in graph({"data": data | {"test": dict.fromkeys(given, data["test"])}}).rows[1:]]
+        return [
+            row.split
+            for row in graph({"data": data | {"test": dict.fromkeys(given, data["test"])}}).rows[1:]
+        ]
 
     decomposed = unicodedata.normalize("NFD", "é")
     assert names("समाचार 21", decomposed, "a/b") == ["समाचार 21", "é", "a/b"]
     assert names(2021) == ["2021"]
-    for given, message in [(["news.21"], "without one"), (["é", decomposed], "given twice"), (["a\tb"], "visible text")]:
+    for given, message in [
+        (["news.21"], "without one"),
+        (["é", decomposed], "given twice"),
+        (["a\tb"], "visible text"),
+    ]:
         with pytest.raises(InputError, match=message):
             names(*given)
 

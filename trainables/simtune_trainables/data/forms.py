@@ -10,10 +10,13 @@ from typing import Any
 
 import regex
 
+from simtune_trainables.data.moses import detokenize, is_tokenized, rules_for
 from simtune_trainables.data.text import normalise, spread
 from simtune_trainables.data.units import Unit, script_of, unsegmented
 
-SAMPLE = 10_000
+__all__ = ["SAMPLE", "Form", "is_tokenized"]
+
+SAMPLE = 2000
 Rule = tuple[Any, Callable[[Any], str]]
 """A pattern and what takes its place, in a line whose every token is followed by a space."""
 
@@ -51,8 +54,6 @@ _MOSES = [
     _rule(" @-@ ", "-"),
     _rule("&(?:amp|lt|gt|apos|quot|#124|#91|#93);", lambda match: html.unescape(match[0])),
 ]
-_SPACED = regex.compile(r"[^\s.] [.,](?: (?!\.)|$)|\w &apos;\w| @-@ ")
-_ATTACHED = regex.compile(r"\p{L}\p{M}*(?:, |[?!]$)|[\p{L}\p{M}]{2}\.$")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Form:
             return replace(form, zero_width=True)
         if keep_tokens or not is_tokenized(joined):
             return form
-        return replace(form, moses=_moses_language(joined, language))
+        return replace(form, moses=rules_for(joined, language))
 
     @functools.cached_property
     def _rules(self) -> list[Rule]:
@@ -112,7 +113,7 @@ class Form:
     def plain(self, line: str) -> str:
         line = self.unmarked(line)
         if self.moses:
-            line = _detokenizer(self.moses).detokenize(line.split(), unescape=False)
+            line = detokenize(line, self.moses)
         return unsegmented(line, self.segmented) if self.segmented else line
 
     def surfaces(self, line: str) -> tuple[str, ...]:
@@ -158,30 +159,3 @@ def _split_form(lines: Sequence[str], marker: str | None) -> Form:
     if marked("##", r"\w ##(?=\w)"):
         return Form(pieces="wordpiece")
     return Form(marker=marker)
-
-
-def is_tokenized(lines: Sequence[str]) -> bool | None:
-    """Whether punctuation was split from its words. None if the text shows neither."""
-    sample = [line for line in spread(lines, len(lines), SAMPLE) if line]
-    attached = sum(1 for line in sample if _ATTACHED.search(line))
-    spaced = sum(1 for line in sample if _SPACED.search(line) and not _ATTACHED.search(line))
-    if 10 * max(attached, spaced) <= len(sample) or script_of(sample):
-        return None
-    return spaced > attached
-
-
-def _moses_language(lines: Sequence[str], language: str | None) -> str:
-    """Few languages have rules of their own, and their text gives them away."""
-    text = "\n".join(lines).replace("&apos;", "'")
-    if language in ("fr", "it", "ga"):
-        return language
-    if regex.search(r"\p{Hangul}", text):
-        return "ko"
-    return "fr" if len(re.findall(r"\w' \w", text)) > len(re.findall(r"\w '\w", text)) else "en"
-
-
-@functools.cache
-def _detokenizer(language: str) -> Any:
-    from sacremoses import MosesDetokenizer
-
-    return MosesDetokenizer(language)

@@ -15,6 +15,7 @@ from simtune_trainables.data.mlqe import Assessed, read_mlqe
 from simtune_trainables.data.tatoeba import tatoeba_pairs
 from simtune_trainables.data.text import is_sgm, parallel_sides, read_lines, rows_of
 from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.data.units import UNIT_SAMPLE
 
 Row = Sequence[str]
 """A source and its references, of which some rows may have more than others."""
@@ -117,7 +118,7 @@ def survey(origin: Origin) -> Survey:
     sample: list[Row] = []
     length, stride, longest, widths, has_gaps = 0, 1, (0, 0, 0), set[int](), False
     for row in rows_of(sides) if sides else origin.rows():
-        if length < SAMPLE:
+        if length < UNIT_SAMPLE:
             head.append(row)
         if length % stride == 0:
             sample.append(row)

@@ -1,5 +1,6 @@
 """What latency and hallucination count: words, or smaller units where a text has no spaces."""
 
+import collections
 import itertools
 from collections.abc import Iterable
 from typing import Literal
@@ -43,13 +44,13 @@ _OTHER_WORD = regex.compile(rf"(?:(?![{_UNSPACED['syllable']}])\p{{L}}\p{{M}}*)+
 _WHOLE = regex.compile(
     rf"[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Yi}}{_MARKS}]\p{{M}}*|[\u0f40-\u0fbc]+\u0f0b"
 )
-_SAMPLE = 10_000
+UNIT_SAMPLE = 10_000
 # Segmented Chinese has a space in about half of the gaps between characters.
 _SEGMENTED = 0.2
 
 
 def _sample(sentences: Iterable[str]) -> str:
-    return "\n".join(itertools.islice(sentences, _SAMPLE))
+    return "\n".join(itertools.islice(sentences, UNIT_SAMPLE))
 
 
 def script_of(sentences: Iterable[str]) -> str | None:
@@ -58,8 +59,9 @@ def script_of(sentences: Iterable[str]) -> str | None:
     own = "".join(_RUN.findall(sample))
     if not own or len(own) <= len(_OTHER_WORD.findall(sample)):
         return None
+    times = collections.Counter(own)
     counts = {
-        name: len(regex.findall(f"[{letters}]", own))
+        name: sum(times[letter] for letter in regex.findall(f"[{letters}]", "".join(times)))
         for name, letters in (_IN_CHARACTERS | _IN_SYLLABLES).items()
     }
     # Japanese can have more Han characters than kana.
@@ -90,7 +92,7 @@ def is_unbroken(sentences: Iterable[str]) -> bool:
 
 def unit_of(sentences: Iterable[str]) -> Unit:
     """Words, unless the text is in a script without spaces and nobody has segmented it."""
-    sample = list(itertools.islice(sentences, _SAMPLE))
+    sample = list(itertools.islice(sentences, UNIT_SAMPLE))
     if is_unbroken(sample):
         return "character"
     return "word" if segmentation(sample) >= _SEGMENTED else finest_unit(sample)
