@@ -206,6 +206,7 @@ REFUSED = {
     "column 0": ("a.tsv", "a\tb\n", {"columns": [0, 1]}, "numbers from 1"),
     "same column": ("a.tsv", "a\tb\n", {"columns": [1, 1]}, "once each"),
     "quotes": ("a.tsv", spreadsheet(PAIRS), NUMBERS, "a.tsv:2: these quotes look like"),
+    "commas": ("a.tsv", 'a\tb\n"c, d"\te\n', NUMBERS, "a.tsv:2: these quotes look like"),
     "all quoted": ("a.tsv", '"a"\t"b"\n', NUMBERS, "a.tsv:1: these quotes look like"),
     "open quote": ("a.tsv", 'a\t"b\nc"\n', NUMBERS | {"quoted": True}, "a.tsv:1: a quoted cell"),
     "only a header": ("a.tsv", "de\ten\n", {}, "is empty"),

@@ -153,11 +153,13 @@ def test_drop_leaves_out_just_the_scored_sources_and_retrains_only_then(tmp_path
     assert model(section(tmp_path, overlap="drop")).key == model(section(tmp_path)).key
 
 
-@pytest.mark.parametrize("corpus", ["multi30k", "tatoeba", "mlqe-pe"])
-def test_the_named_corpora_overlap_too_little_to_be_refused(tmp_path, corpus):
+@pytest.mark.parametrize(
+    "names", ["multi30k de en", "multi30k en de", "tatoeba zh en", "mlqe-pe ro en"]
+)
+def test_the_named_corpora_overlap_too_little_to_be_refused(tmp_path, names):
+    corpus, source, target = names.split()
     real_corpus(corpus)
-    source = {"multi30k": "de", "tatoeba": "zh", "mlqe-pe": "ro"}[corpus]
-    data, builder = Data(corpus=corpus, source=source, target="en"), Builder(tmp_path)
+    data, builder = Data(corpus=corpus, source=source, target=target), Builder(tmp_path)
     for key, line in zip(data.splits, data.summary(), strict=True):
         text = ParallelText.open(builder.build(text_stage(data.splits[key], data)))
         assert line.startswith(f"{key}: {text.length:,} ")

@@ -17,7 +17,7 @@ _APOSTROPHE = re.compile(
     r"(?<=\w) ’ (?=(?:s|t|d|m|re|ve|ll)\b)|(?:(?<=\b[cdjlmnsto])|(?<=qu)) ’ (?=\w)", re.IGNORECASE
 )
 # Moses splits these too, but its detokeniser knows nothing of them.
-_WITHIN_A_WORD = re.compile(r"(?<=\d:) (?=\d\d\b)|(?<=\w) (?=[/_] \w)|(?<=\w [/_]) (?=\w)")
+_WITHIN_A_WORD = re.compile(r"(?<=\d:) (?=\d)|(?<=\w) (?=[/_] \w)|(?<=\w [/_]) (?=\w)")
 _CLOSING = {"“": "”", "„": "“”", "‘": "’", "‚": "‘’", "«": "»", "»": "«"}
 _QUOTES = re.compile("[“”„‘’‚«»]")
 _NO_SPACE = "\0"

@@ -42,7 +42,7 @@ def tsv_rows(
             "header: false"
         )
     lines = itertools.chain(head[bool(above) :], lines)
-    doubled_at, bare = None, False
+    doubled_at, comma_at, bare, bare_comma = None, None, False, False
     for number, line in lines:
         cells = _cells(path, number, line, quoted)
         if len(cells) != len(names):
@@ -51,13 +51,18 @@ def tsv_rows(
                 "replace any tab or line break inside a sentence with a space"
             )
         row = [cells[index] for index in wanted]
-        for cell in (cell for cell in row if '"' in cell) if quoted is None else ():
+        for cell in row if quoted is None and not bare else ():
+            if '"' not in cell:
+                bare_comma = bare_comma or "," in cell
+                continue
             bare = bare or not _QUOTED.fullmatch(cell)
+            comma_at = comma_at or (number if "," in cell else None)
             doubled_at = doubled_at or (number if '""' in cell[1:-1] else None)
         yield row
-    # A spreadsheet encloses every cell that holds a quote, and doubles those within.
-    if doubled_at and not bare:
-        raise _maybe_quoted(path, doubled_at)
+    # A spreadsheet encloses every cell that holds a quote, and doubles those within. Some also
+    # enclose every cell that holds a comma.
+    if not bare and (suspect := doubled_at or (None if bare_comma else comma_at)):
+        raise _maybe_quoted(path, suspect)
 
 
 def _filled_lines(path: Path) -> Iterator[Line]:
