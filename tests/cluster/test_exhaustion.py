@@ -27,6 +27,11 @@ def test_a_full_disk_stops_the_sweep_and_costs_nothing_finished(machines, option
     tracking = {"uri": f"sqlite:///{machines.own}/mlflow.db"}
     path = write_sweep(machines.own, trainable="greedy:Lab", runtime_env={}, tracking=tracking)
     try:
+        (disk / "filler").write_bytes(bytes(2**20))
+        done = machines.run("simtune", "run", path, "--home", disk, *options)
+        assert done.returncode == 1 and "error: a disk was full" in done.stderr, done.stderr
+        (disk / "filler").unlink()
+
         done = machines.run("simtune", "run", path, "--home", disk, *options)
         assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
         assert "error: a disk was full" in done.stderr and "simtune gc" in done.stderr

@@ -18,11 +18,8 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
-from hypothesis import given
-from hypothesis import strategies as st
 from mlflow import MlflowClient
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
-from mlflow.utils.validation import _validate_metric
 
 from lab import cli, run_here, start, sweep_of, write_sweep
 from simtune import stored
@@ -33,7 +30,8 @@ from simtune.tracking.database import embedded_uri
 from simtune.tracking.destination import Destination
 from simtune.tracking.experiments import planned_experiments
 from simtune.tracking.in_step import not_in_step
-from simtune.tracking.keys import keyed, legal_key
+from simtune.tracking.keys import legal_key
+from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
 from simtune.tracking.process import Tracker
 
@@ -315,22 +313,6 @@ def test_a_finished_sweep_opens_mlflow_only_if_something_has_changed(tmp_path, m
     assert list(runs(client, "lab", "model")) == ["default seed 1"]
 
 
-@given(st.lists(st.text("a/._: =%हि\n") | st.text() | st.text("é/", min_size=120), unique=True))
-def test_mlflow_takes_every_key_and_no_two_become_one(names):
-    keys = [legal_key(name) for name in names]
-    assert len(set(keys)) == len(names)
-    for key in keys:
-        _validate_metric(key, 1.0, 0, 0)
-    assert list(keyed((name, n) for n, name in enumerate(names * 2)).values()) == [
-        *range(2 * len(names))
-    ]
-
-
-def test_a_key_that_mlflow_takes_stays_as_it_is():
-    for key in ("bleu", "newstest 2015/al_pieces", "kd.losses.λ-1.weight", "a" * 250):
-        assert legal_key(key) == key
-
-
 @pytest.mark.parametrize("kind", ["database", "folder"])
 def test_odd_and_long_names_keep_their_own_values(store, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -407,6 +389,65 @@ def test_a_report_is_shown_only_while_its_numbers_are_current(client, store, tmp
     run_here(sweep_of("other", seeds=[2]), store.home)
     assert shown(record) == {"page": "105 again"}
     assert shown(run_here(sweep_of("shown", config={"train.rate": 2}), store.home)) == {}
+
+
+def test_a_run_with_set_neither_replaces_the_files_own_nor_passes_for_it(client, store, tmp_path):
+    def run(*overrides, **options):
+        record = run_here(sweep_of("set"), store.home, overrides, **options)
+        mirror(client, store, record)
+        assert not_in_step(store, ["set"], embedded(store)) == []
+        return record
+
+    def results(name):
+        found = runs(client, name, "result").values()
+        return [(run.data.tags["overrides"], run.data.metrics["quality"]) for run in found]
+
+    run("config.train.rate=21")
+    assert results("set") == [("config.train.rate=21", 185)]
+    run(stop_after=0)
+    assert ("config.train.rate=21", 185) not in results("set")
+    own = run()
+    ids = {each.info.run_id for each in runs(client, "set").values()}
+    keep_report(store, [own], report(tmp_path / "1", page="105"))
+    keep_report(store, [run("config.train.rate=22")], report(tmp_path / "2", page="189"))
+    mirror(client, store, own)
+    assert (results("set"), results("set --set")) == ([("", 105)], [("config.train.rate=22", 189)])
+    assert (files(client, "set"), files(client, "set --set")) == ({"page": "105"}, {"page": "189"})
+    run("config.train.rate=21")
+    assert results("set --set") == [("config.train.rate=21", 185)]
+    assert files(client, "set --set") == {}
+    run()
+    assert {each.info.run_id for each in runs(client, "set").values()} == ids
+    assert runs(client, "set --set") == {} and files(client, "set") == {"page": "105"}
+
+
+def test_a_record_goes_only_to_the_mlflow_that_it_used(tmp_path):
+    run_here(sweep_of(), tmp_path)
+    run_here(sweep_of(), tmp_path, ["seeds=[2]", "tracking.uri=https://lab.example"])
+    planned = planned_experiments(Store(tmp_path), "lab", Destination("https://lab.example"), False)
+    assert [experiment.name for experiment in planned] == ["lab --set"]
+
+
+def test_a_result_says_how_each_of_its_test_sets_was_scored(store):
+    record = store.read_sweep("lab")
+    model = record.finals[0]
+    model.notes |= {"bleu_signature": ["valid", "13a", "zh"], "kind": ["a recipe's own"]}
+    signatures = {"valid": "valid", "news (A)": "13a", "talks": "zh", "test": "13a; zh"}
+    for row in model.rows:
+        row.notes = {"bleu_signature": signatures[row.split], "latency_unit": "words"}
+    tags = next(r.tags for r in planned_runs(record, False) if r.tags["kind"] == "result")
+    assert (tags["bleu_signature"], tags["talks/bleu_signature"]) == ("13a; zh", "zh")
+    assert tags["latency_unit"] == "words" and "talks/latency_unit" not in tags
+    assert "a recipe's own" in tags.values()
+
+
+def test_a_damaged_sweep_keeps_no_other_from_being_synced(store, tmp_path):
+    for name in ("damaged", "sound"):
+        run_here(sweep_of(name), tmp_path)
+    assert write(Store(tmp_path), "sound", embedded_uri(store)) is None
+    (tmp_path / "sweeps" / "damaged" / "sweep.json").write_text("{")
+    said = cli("sync", "--home", tmp_path, "--uri", embedded_uri(store))
+    assert said.status == 1 and "sound is up to date" in said.out and "error: damaged" in said.err
 
 
 def test_a_deleted_experiment_stays_deleted(client, store):

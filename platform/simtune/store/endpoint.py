@@ -6,6 +6,7 @@ pyarrow reads no file for this, and would send a lab's requests to Amazon.
 import configparser
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from simtune.errors import InputError
 
@@ -45,8 +46,10 @@ def _under_s3(section: Mapping[str, str]) -> str | None:
 def _read(path: str) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     try:
-        parser.read(os.path.expanduser(path), encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError):
+        parser.read_string(Path(os.path.expanduser(path)).read_text("utf-8-sig", "replace"))
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except configparser.Error:
         # The parser's own message quotes the line, which may hold a key.
         raise InputError(
             f"cannot read {path}, which may name your S3 server; save it in UTF-8, with lines of "

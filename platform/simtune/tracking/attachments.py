@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import field_validator
 
+from simtune.errors import Damaged
 from simtune.store.files import FileRecord, Record, describe_files, digest
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
@@ -27,6 +28,8 @@ class _Report(Record):
 
 
 class _Reports(Record):
+    remedy = "delete it, and run `simtune report` again"
+
     reports: list[_Report]
 
 
@@ -66,10 +69,13 @@ def _fingerprint(record: SweepRecord) -> str:
 
 
 def _is_current(store: Store, report: _Report) -> bool:
-    return all(
-        shown in map(_fingerprint, store.sweep(name).records())
-        for name, shown in report.shows.items()
-    )
+    try:
+        return all(
+            shown in map(_fingerprint, store.sweep(name).records())
+            for name, shown in report.shows.items()
+        )
+    except Damaged:  # another sweep's fault must not keep this one out of MLflow
+        return False
 
 
 def _reports(store: Store, name: str) -> list[_Report]:

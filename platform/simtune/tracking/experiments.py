@@ -10,6 +10,7 @@ from simtune.store.files import digest
 from simtune.store.store import Store
 from simtune.tracking.attachments import current_reports
 from simtune.tracking.destination import Destination
+from simtune.tracking.held import Held
 from simtune.tracking.keys import shortened
 from simtune.tracking.layout import Run, planned_runs
 from simtune.tracking.views import view_tags
@@ -26,7 +27,11 @@ class Experiment:
     runs: list[Run]
     tags: dict[str, str]
     complete: bool
-    """Whether any other runs that this store has made in it are out of date."""
+
+    def has_no_room_for(self, unplanned: Held) -> bool:
+        """An incomplete sweep may yet come to want a run, but never one with other overrides."""
+        overrides = unplanned.tags.get("overrides", "")
+        return self.complete or overrides != self.runs[0].tags["overrides"]
 
 
 def titles(sweep: str) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from simtune.errors import Damaged
 from simtune.store.store import Store
 from simtune.tracking.layout import Run
 
@@ -66,15 +67,16 @@ class History:
         return found
 
     def _work(self, ref: str) -> _Work:
-        return self._finished.get(ref) or self._read(ref)
+        try:
+            return self._finished.get(ref) or self._read(ref)
+        except Damaged:  # the sweep's run rests on every attempt, and all others on that run
+            return _Work(None, [], [])
 
     def _read(self, ref: str) -> _Work:
         attempt = self._store.attempt(ref)
         if (about := attempt.about) is None:
             return _Work(None, [], [])
-        curve = attempt.curve()
-        times = [attempt.manifest.finished] if attempt.manifest else [p.time for p in curve]
-        spans = [(about.started, max([about.started, *times]))]
+        spans, curve = [(about.started, about.started + attempt.seconds())], attempt.curve()
         if curve and curve[0].time < about.started:
             # It was resumed, and shares its first point with the attempts before it.
             for other in self._store.attempts(about.kind, about.key):

@@ -55,10 +55,10 @@ def _has(connection: sqlite3.Connection, store: Store, planned: Experiment) -> b
         if IDENTITY in run.tags and run.tags.get(STORE, "") == store.id
     ]
     held = {run.tags[IDENTITY]: run for run in ours}
-    others = held.keys() - {run.identity for run in planned.runs}
+    others = [held[each] for each in held.keys() - {run.identity for run in planned.runs}]
     return (
         len(held) == len(ours)
-        and not any(planned.complete or held[other].status == "RUNNING" for other in others)
+        and not any(planned.has_no_room_for(run) or run.status == "RUNNING" for run in others)
         and all(
             (known := held.get(run.identity))
             and known.has_values(run, held.get(run.parent or ""))
@@ -72,7 +72,7 @@ def _runs(connection: sqlite3.Connection, experiment: int) -> list[Held]:
     runs: dict[str, Held] = {}
     for run_id, status, artifacts, key, value in connection.execute(
         "SELECT run_uuid, status, artifact_uri, key, value FROM runs JOIN tags USING (run_uuid) "
-        "WHERE experiment_id = ? AND lifecycle_stage = 'active' AND key LIKE 'mlflow.%'",
+        "WHERE experiment_id = ? AND lifecycle_stage = 'active'",
         (experiment,),
     ):
         runs.setdefault(run_id, Held(run_id, status, artifacts, {})).tags[key] = value

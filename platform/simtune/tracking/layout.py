@@ -98,7 +98,7 @@ def _model_run(model: ModelRecord, status: str, tags: Mapping[str, Any]) -> Run:
         parent="sweep",
         name=_name(model, None),
         status=status,
-        tags=_tags(model, {**tags, **own}),
+        tags=_tags(model, {**tags, **own}, {}),
         trainings=[model.attempt] if model.attempt else [],
         curve_of=model.attempt,
         params=params,
@@ -115,6 +115,12 @@ def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> It
     for latency, rows in by_latency.items():
         scorings = [ref for row in rows.values() for ref in row.attempts]
         headline = rows.pop("test", None) or rows.popitem()[1]
+        notes = headline.notes | {
+            f"{split}/{topic}": text
+            for split, row in rows.items()
+            for topic, text in row.notes.items()
+            if text != headline.notes.get(topic)
+        }
         apart = [(f"{s}/{name}", v) for s, row in rows.items() for name, v in row.metrics.items()]
         metrics = keyed([*headline.metrics.items(), *apart])
         defined = {name: value for name, value in metrics.items() if value is not None}
@@ -123,7 +129,7 @@ def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> It
             parent=parent.identity,
             name=_name(model, latency),
             status="FINISHED",
-            tags=_tags(model, {**tags, "kind": "result"}),
+            tags=_tags(model, {**tags, "kind": "result"}, notes),
             trainings=parent.trainings,
             scorings=scorings,
             params=_params(model, {} if latency is None else {"latency": latency}),
@@ -144,11 +150,11 @@ def _params(model: ModelRecord, own: Mapping[str, Any]) -> dict[str, str]:
     return _texts([*place.items(), *flatten(model.settings).items()])
 
 
-def _tags(model: ModelRecord, own: Mapping[str, Any]) -> dict[str, str]:
+def _tags(model: ModelRecord, own: Mapping[str, Any], of_rows: dict[str, str]) -> dict[str, str]:
     # The writer adds `code_version`, which no note may take.
     made = {"model": model.id, "data_checksums": model.files or None, "code_version": None}
-    notes = [(topic, "; ".join(texts)) for topic, texts in model.notes.items()]
-    return _texts([*own.items(), *made.items(), *notes])
+    notes = {topic: "; ".join(texts) for topic, texts in model.notes.items()} | of_rows
+    return _texts([*own.items(), *made.items(), *notes.items()])
 
 
 def _texts(items: Iterable[tuple[str, Any]]) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Mirror:
                 # This raises if the fault is not the run's, so that no outage is met for each.
                 self._client.set_experiment_tag(self._experiment, MARK, planned.mark)
         for identity in self._held.keys() - {run.identity for run in planned.runs}:
-            if planned.complete:
+            if planned.has_no_room_for(self._held[identity]):
                 self._delete(self._held.pop(identity))
             elif self._held[identity].status == "RUNNING":
                 self._kill(self._held[identity])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simtune.credentials import public_address
+from simtune.errors import Damaged
 from simtune.store.heartbeat import has_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
@@ -19,7 +20,7 @@ from simtune.tracking.process import Tracker
 @dataclass(frozen=True)
 class Outcome:
     name: str
-    uri: str
+    uri: str | None
     error: str | None
 
 
@@ -41,12 +42,17 @@ def tracked(store: Store, sweep: Sweep, idle: bool, warn: Callable[[str], None])
 def sync(store: Store, names: Sequence[str], uri: str | None) -> list[Outcome]:
     """To `uri`, or else each record to the MLflow that it last used. Each gets one writer."""
     wanted: dict[str, tuple[Destination, dict[str, None]]] = {}
-    for shown in map(store.read_sweep, names):
-        for record in store.sweep(shown.name).records():
+    outcomes = []
+    for name in names:
+        try:
+            records = store.sweep(store.read_sweep(name).name).records()
+        except Damaged as error:
+            outcomes.append(Outcome(name, uri and public_address(uri), str(error)))
+            continue
+        for record in records:
             given = uri and Destination(uri, named=True, takes_all=True)
             destination = given or Destination.of_record(store, record)
             wanted.setdefault(destination.uri, (destination, {}))[1][record.name] = None
-    outcomes = []
     for destination, sweeps in wanted.values():
         busy = "it is running, and its driver writes to MLflow; sync it later"
         problems = {name: busy for name in sweeps if has_driver(store.sweep(name))}
