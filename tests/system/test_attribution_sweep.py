@@ -312,6 +312,13 @@ def test_epochs_end_a_fine_tuning(tmp_path):
         (2, 3),
         (3, 3),
     ]
+    config["train"] = train | {"warmup": 4}
+    found = graph(config, trainable="attribution", variants={"a": {}})
+    # The row's own check also covers a fine-tuning that is already in the store.
+    for task in (found.model, found.rows[0].scores[-1]):
+        with pytest.raises(InputError, match="after 3 updates, inside its warm-up of 4"):
+            builder.build(task.stage)
+    assert "model" not in task.inputs
 
 
 @pytest.mark.parametrize(
