@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from lab import write_sweep
+from rig.machines import S3
 from simtune.store.files import Record
 from simtune.store.storage import open_storage
 
@@ -79,3 +81,21 @@ def test_a_record_that_stays_missing_or_cut_short_counts_as_never_written(storag
     if content is not None:
         storage.write(path, content)
     assert storage.read(path) == content and storage.read_record(path, Digits) is None
+
+
+def test_server_and_keys_may_be_in_files_also_for_a_writer_without_a_login(machines, storage):
+    variables = machines.environment
+    aws = machines.own / "home" / ".aws"
+    aws.mkdir()
+    (aws / "config").write_text(f"[profile lab]\nregion = us-east-1\nendpoint_url = {S3}\n")
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    (aws / "credentials").write_text(
+        "[lab]\n" + "".join(f"{name.lower()} = {variables[name]}\n" for name in names)
+    )
+    unset = [f"--unset={name}" for name in (*names, "AWS_ENDPOINT_URL", "AWS_REGION")]
+    # This address answers, but not as MLflow does. The writer gets there once it has the records.
+    sweep = write_sweep(machines.own, tracking={"uri": S3})
+    run = ("simtune", "run", sweep, "--no-ray", "--home", "s3://records/filed")
+    done = machines.run("env", *unset, *run, AWS_PROFILE="lab")
+    assert done.returncode == 0 and "105.00" in done.stdout, done.stderr
+    assert "MLflow is not up to date (MlflowException: API request" in done.stderr
