@@ -1,11 +1,20 @@
+import collections
+import itertools
 import json
+import os
+import sys
 
 import pytest
 import sacrebleu
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
-from lab import cli
+from lab import cli, run_here
+from simtune import InputError
+from simtune.stored import result_rows
 from simtune_trainables.data.toy import toy_pairs
+from translation.stages import small_corpus
 
 FILES = {
     "source": "der hund malt den ball.\ndie frau sieht das buch.\nder mann.\n",
@@ -53,10 +62,8 @@ def test_hr_with_our_aligner_and_with_given_links(score, tmp_path):
 def test_unspaced_text_counts_in_characters(score):
     files = {"source": "我爱你。\n", "hypothesis": "I love you.\n", "reference": "I love you.\n"}
     result = score("--json", **files, delays="1 2 4\n")
-    assert (
-        result.json()["al"] == approx((1 + 2 - 4 / 3 + 4 - 8 / 3) / 3)
-        and "characters" in result.err
-    )
+    assert result.json()["al"] == approx((1 + 2 - 4 / 3 + 4 - 8 / 3) / 3)
+    assert result.json()["latency_unit"] == "source character, target word"
     chinese = score(
         "--json", source="a\n", hypothesis="我爱你们。\n", reference="我爱你们！\n", delays=None
     )
@@ -87,6 +94,11 @@ def log(*changes):
         (log({"source": ["x.wav"]}), "instances:1: source"),
         (log({"source_length": 1800}), "only text-to-text"),
         (log({"delays": [1]}), "instances:1: 1 delays for 2"),
+        (log({"delays": [1, 3]}), "instances:1: a delay of 3"),
+        (log({"prediction": "abc", "delays": [1, 2, 2]}), "--eval-latency-unit word"),
+        ({"hypothesis": log({}, {"index": 1}, {"index": 2})["instances"]}, "leave"),
+        (log({}) | {"instances": None, "source": "z\n", "hypothesis": log({})["instances"]}, "'z'"),
+        ({"reference": FILES["source"]}, "hold the same text"),
     ],
 )
 def test_bad_input_says_where_and_what_to_do(score, changes, message):
@@ -105,3 +117,222 @@ def test_an_aligner_that_learnt_other_units_is_refused(score, tmp_path):
     }
     said = score("--align-on", tmp_path / "zh", tmp_path / "en", **files)
     assert said.status == 2 and "learnt the source in words" in said.err
+
+
+def test_an_aligner_that_learnt_characters_judges_words(score, tmp_path):
+    (tmp_path / "zh").write_text("我们喜欢\n城市\n", "utf-8")
+    (tmp_path / "en").write_text("we like\ncity\n")
+    files = {"source": "我们 喜欢 城市\n", "hypothesis": "we like city lamps\n"}
+    options = "--json", "--align-on", tmp_path / "zh", tmp_path / "en"
+    found = score(*options, **files, reference="we like city\n", delays=None).json()
+    assert (found["hr"], found["hr_reference"]) == (25, 0)
+    assert found["aligner"] == "IBM-2, trained on 2 pairs"
+
+
+def test_an_aligner_that_cannot_judge_says_so(score, tmp_path):
+    (tmp_path / "de").write_text("Steuern stiegen\n")
+    (tmp_path / "en").write_text("taxes rose\n")
+    result = score("--json", "--align-on", tmp_path / "de", tmp_path / "en")
+    assert [result.json()[name] for name in ("hr", "phs", "hr_reference")] == [None, None, 100]
+    assert "mbert" in result.err and "aligner.train" in result.json()["warning"]
+
+
+def test_every_file_can_be_a_pipe(score):
+    files, ends = FILES | {"aligner": "0-0 1-1\n0-0\n\n"}, {}
+    for name, text in files.items():
+        ends[name], writing = os.pipe()
+        os.write(writing, text.encode())
+        os.close(writing)
+    piped = cli("score", "--json", *(f"--{name}=/dev/fd/{end}" for name, end in ends.items()))
+    for end in ends.values():
+        os.close(end)
+    assert piped.json() == score("--json", **files).json()
+
+
+def test_moses_gives_the_bleu_of_tokenised_text(score):
+    plain = {
+        "hypothesis": "She didn't see Mr. Li's dog.\n",
+        "reference": "she didn't see Li's dog.\n",
+    }
+    split = ["she didn 't see mr. li 's dog ."], [["she didn 't see li 's dog ."]]
+    expected = sacrebleu.corpus_bleu(*split, tokenize="none").score
+    rest = {"source": "a\n", "delays": None}
+    found = score("--json", "--tokenize=moses", "--lowercase", **plain, **rest).json()
+    assert found["bleu"] == approx(expected) and "lc|eff:no|tok:moses-en" in found["bleu_signature"]
+
+    tokens = {"hypothesis": split[0][0] + "\n", "reference": split[1][0][0] + "\n"}
+    for name in ("none", "moses"):
+        kept = score("--json", "--keep-tokenized", f"--tokenize={name}", **tokens, **rest)
+        assert kept.json()["bleu"] == approx(expected)
+    mixed = score("--keep-tokenized", **tokens | {"reference": plain["reference"]}, **rest)
+    assert mixed.status == 2 and "one is tokenised and another is not" in mixed.err
+
+
+def test_a_tokenizer_names_the_extra_that_it_needs(score, monkeypatch):
+    monkeypatch.setitem(sys.modules, "MeCab", None)
+    assert "pip install '.[ja]'" in score("--tokenize=ja-mecab").err
+    assert "13a" in score("--tokenize=13b").err
+
+
+def test_a_gap_in_a_reference_is_no_reference_of_length_0(score, tmp_path):
+    (tmp_path / "first").write_text("\n\nthe man.\n")
+    alone, files = score("--json").json(), (f"--{name}={tmp_path / name}" for name in FILES)
+    with_gaps = cli("score", "--json", "--reference", tmp_path / "first", *files).json()
+    assert [with_gaps[n] for n in ("bleu", "chrf", "al")] == [
+        alone[n] for n in ("bleu", "chrf", "al")
+    ]
+
+
+SPLIT = {
+    "hund": ["hu", "nd"],
+    "malt": ["m", "al", "t"],
+    "paints": ["pa", "ints"],
+    "dog": ["d", "og"],
+}
+FORMS = {
+    "plain": lambda parts: ["".join(parts)],
+    "subword-nmt": lambda parts: [f"{part}@@" for part in parts[:-1]] + parts[-1:],
+    "sentencepiece": lambda parts: [f"▁{parts[0]}", *parts[1:]],
+    "opennmt": lambda parts: parts[:1] + [f"￭{part}" for part in parts[1:]],
+}
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.data(), st.sampled_from(sorted(FORMS)), st.sampled_from(sorted(FORMS)), st.booleans())
+def test_text_delays_and_links_in_pieces_score_as_in_words(
+    tmp_path_factory, data, source_form, output_form, count_pieces
+):
+    folder = tmp_path_factory.mktemp("forms")
+    sides = ["der", "hund", "malt", "ball"], ["the", "dog", "paints", "lamps"]
+    rows = []
+    for _ in range(3):
+        source, output = (data.draw(st.permutations(side)) for side in sides)
+        delays = sorted([4, *data.draw(st.lists(st.integers(1, 4), min_size=3, max_size=3))])
+        links = data.draw(st.sets(st.tuples(st.integers(0, 3), st.integers(0, 3)))) | {(3, 3)}
+        rows.append((source, output, delays, links))
+
+    def scored(forms, count_pieces):
+        files = collections.defaultdict(list)
+        for *texts, delays, links in rows:
+            source, output = (
+                [FORMS[form](SPLIT.get(word, [word])) for word in words]
+                for form, words in zip(forms, texts, strict=True)
+            )
+            files["source"].append(itertools.chain(*source))
+            files["hypothesis"].append(itertools.chain(*output))
+            files["reference"].append(
+                p for w in sides[1] for p in FORMS[forms[0]](SPLIT.get(w, [w]))
+            )
+            if count_pieces:
+                read, written = (list(itertools.accumulate(map(len, s))) for s in (source, output))
+                delays = [read[d - 1] for d, word in zip(delays, output, strict=True) for _ in word]
+                links = [(read[s] - 1, written[t] - 1) for s, t in links]
+            files["delays"].append(map(str, delays))
+            files["aligner"].append(f"{s}-{t}" for s, t in links)
+        for name, lines in files.items():
+            (folder / name).write_text("".join(" ".join(line) + "\n" for line in lines), "utf-8")
+        return cli("score", "--json", *(f"--{name}={folder / name}" for name in files)).json()
+
+    assert scored((source_form, output_form), count_pieces) == scored(("plain", "plain"), False)
+
+
+@pytest.mark.parametrize(
+    "hypothesis",
+    [
+        "the dog paints the lamp .\nthe woman sees the book .\n\n",
+        "the dog paints the lamp. </s>\nthe woman sees the book. </s>\n</s>\n",
+        "D-2\t-0.4\t\nD-1\t-0.4\tthe woman sees the book.\nD-0\t-0.4\tthe dog paints the lamp.\n",
+    ],
+)
+def test_an_output_as_a_toolkit_leaves_it(score, hypothesis):
+    assert score("--json", hypothesis=hypothesis).json() == score("--json").json()
+
+
+@pytest.mark.parametrize("segmented", ["hypothesis", "reference"])
+def test_one_segmented_file_makes_no_difference(score, segmented):
+    files = {
+        "source": "we go to school\n",
+        "hypothesis": "我们去学校。\n",
+        "delays": "1 1 2 4 4 4\n",
+    }
+    files["reference"] = files["hypothesis"]
+    change = {segmented: "我们 去 学校 。\n"}
+    change |= {"delays": "1 2 4 4\n"} if segmented == "hypothesis" else {}
+    found = score("--json", **files | change).json()
+    assert found == score("--json", **files).json() and found["bleu"] == approx(100)
+
+
+@pytest.mark.parametrize("numbers", [{"delays": "1 2 4 4\n"}, {"aligner": "0-0 1-1 2-2 3-3\n"}])
+def test_numbers_that_count_words_which_the_text_does_not_show_are_refused(score, numbers):
+    files = {"source": "我们喜欢这个城市\n", "hypothesis": "we like this city\n", "reference": None}
+    result = score(**files | {"delays": None} | numbers)
+    assert result.status == 2 and "a space between the units" in result.err
+
+
+WORDS = {"prediction": "the dog sleeps", "delays": [1, 2, 3], "reference": "the dog naps"}
+WORDS |= {"source": "der Hund schläft", "source_length": 3}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prediction": "the dog sleeps </s>", "delays": [1, 2, 4, 4], "reference_length": 3},
+        {"prediction": "the dog sleeps </s>", "delays": [1] * 3 + [2] * 3 + [4] * 7},
+        {"prediction_spm": ["▁the", "▁do", "g", "▁sle", "eps"], "delays": [1, 1, 2, 3, 3]},
+        {"source": "der Hu@@ nd schl@@ äft", "source_length": 5, "delays": [1, 2, 5]},
+    ],
+    ids=["1.0", "1.0 in characters", "spm", "a source in pieces"],
+)
+def test_logs_of_each_version_and_unit_give_the_scores_in_words(score, change):
+    found = score("--json", **log(WORDS | change)).json()
+    assert found == score("--json", **log(WORDS)).json() and found["al"] == 1
+
+
+def test_a_log_in_characters_has_simulevals_own_latencies(score):
+    from simuleval.evaluator.instance import LogInstance
+    from simuleval.evaluator.scorers.latency_scorer import LATENCY_SCORERS_DICT
+
+    change = {"source": "a b c d", "source_length": 4, "reference": "WHO 于2019年发布了报告。\n"}
+    files = log(change | {"prediction": "WHO发布了报告。", "delays": [1, 1, 2, 2, 3, 3, 3, 4, 4]})
+    found, theirs = score("--json", **files).json(), LogInstance(files["instances"], "char")
+    for name in ("AL", "LAAL", "AP", "DAL"):
+        assert found[name.lower()] == approx(LATENCY_SCORERS_DICT[name]()({0: theirs}))
+    assert found["latency_unit"] == "source word, target character"
+
+
+def outputs_sweep(folder, pairs, outputs, **sections):
+    config = {"data": small_corpus(folder, pairs), "outputs": outputs}
+    return {"trainable": "outputs", "config": config, **sections}
+
+
+def test_the_outputs_recipe_reads_a_log_and_pieces_as_score_does(score, tmp_path):
+    expected = score("--json", **log(WORDS), aligner="0-0 2-2\n").json()
+    texts = {"pieces": "▁the ▁do g ▁sleeps\n", "times": "1 1 2 3\n", "links": "0-0 2-3\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    entries = [
+        {"hypothesis": "instances", "alignments": "aligner"},
+        {"hypothesis": "pieces", "delays": "times", "alignments": "links"},
+    ]
+    outputs = [
+        {"latency": latency} | {key: str(tmp_path / name) for key, name in entry.items()}
+        for latency, entry in enumerate(entries)
+    ]
+    sweep = outputs_sweep(tmp_path, [(WORDS["source"], "the do@@ g na@@ ps")], outputs)
+    rows = run_here(sweep, tmp_path / "home").finals[0].rows
+    assert len(rows) == 2 and expected["hr"] == approx(100 / 3)
+    for row in rows:
+        assert all(row.metrics[name] == expected[name] for name in ("bleu", "al", "hr"))
+        assert all(
+            row.notes[n] == expected[n] for n in ("bleu_signature", "aligner", "latency_unit")
+        )
+
+
+def test_no_entry_of_outputs_is_left_out_for_its_seed(tmp_path):
+    outputs = [{"seed": seed, "hypothesis": str(tmp_path / "target")} for seed in (1, 2)]
+    sweep = outputs_sweep(tmp_path, toy_pairs("valid")[:3], outputs, evaluate={"metrics": ["bleu"]})
+    for seeds in ([1], [1, 2, 3]):
+        with pytest.raises(InputError, match=r"write `seeds: \[1, 2\]`"):
+            run_here(sweep | {"seeds": seeds}, tmp_path / "home")
+    rows = result_rows(run_here(sweep | {"seeds": [2, 1]}, tmp_path / "home"))
+    assert sorted(row["seed"] for row in rows) == [1, 2]

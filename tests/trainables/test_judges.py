@@ -43,8 +43,8 @@ def test_itermax_adds_a_second_piece_only_where_one_side_is_still_free():
 @pytest.fixture(scope="module")
 def mbert():
     try:
-        return EmbeddingAligner(MBERT, torch.device("cpu"))
-    except InputError as error:
+        return EmbeddingAligner.from_hub(MBERT, torch.device("cpu"))
+    except (InputError, ConnectionError) as error:
         pytest.skip(f"needs {MBERT}: {error}")
 
 
@@ -60,6 +60,8 @@ def test_mbert_links_translations_and_leaves_an_invention(mbert):
     assert {(1, 1), (2, 2), (4, 5)} <= true and not invented and not empty
     assert long and all(s == t % 5 for s, t in long)
     assert mbert.align_all([source], outputs[:1]) == [true]
+    with pytest.raises(InputError, match="over 5,000 pieces"):
+        mbert.align_all([source * 1001], outputs[:1])
 
 
 def test_a_sweep_scores_hr_with_mbert_or_with_a_users_own_links(mbert, tmp_path):

@@ -1,11 +1,20 @@
 """A SimulEval agent for an exported model. It needs the `simuleval` extra."""
 
 import argparse
+import tempfile
+from pathlib import Path
 
 from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 from simuleval.utils import entrypoint
 
+from simtune.recipe import InputError
+from simtune_trainables.data.plain import Plain, to_plain
+from simtune_trainables.data.text import Role, read_lines, write_lines
+from simtune_trainables.data.units import split_units, unit_of, unsegmented
+from simtune_trainables.data.vocabulary import Vocabularies
+from simtune_trainables.metrics.tokenizers import tokenizer_for
+from simtune_trainables.models.folder import locate_model
 from simtune_trainables.streaming import StreamingTranslator
 
 
@@ -13,6 +22,11 @@ from simtune_trainables.streaming import StreamingTranslator
 class Agent(TextToTextAgent):  # type: ignore[misc]
     def __init__(self, args: argparse.Namespace) -> None:
         self._translator = StreamingTranslator(args.model, args.policy_latency, device=args.device)
+        vocabularies = Vocabularies.open(locate_model(args.model, None) / "vocabulary")
+        self._units, self._marker = vocabularies.units, vocabularies.source.marker
+        self._scratch = tempfile.TemporaryDirectory()
+        if parser := getattr(args, "simuleval_parser", None):
+            self._count_as_we_do(parser, args)
         super().__init__(args)
 
     @staticmethod
@@ -20,6 +34,37 @@ class Agent(TextToTextAgent):  # type: ignore[misc]
         parser.add_argument("--model", required=True, help="A folder from `simtune export`.")
         # SimulEval would take `--latency` for an abbreviation of its own `--latency-metrics`.
         parser.add_argument("--policy-latency", type=float, help="The test-time k or δ.")
+        parser.set_defaults(simuleval_parser=parser)
+
+    def _count_as_we_do(self, parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+        """SimulEval counts what lies between spaces, so it gets copies with the model's units.
+
+        It parses its options again once the agent is made, which is when these take effect.
+        """
+        unit = "word" if self._units[1] == "word" else "char"
+        parser.add_argument("--eval-latency-unit", choices=sorted({unit, "char"}), default=unit)
+        copies: dict[str, list[str]] = {}
+        if args.source:
+            copies["source"] = list(map(self._in_units, self._read(args.source, "source")))
+        if args.target:
+            references = [line.text for line in self._read(args.target, "reference")]
+            if unit_of(references) == "word":
+                references = [unsegmented(line, self._units[1]) for line in references]
+            copies["target"] = references
+            parser.set_defaults(sacrebleu_tokenizer=tokenizer_for(references))
+        for name, lines in copies.items():
+            path = Path(self._scratch.name, name)
+            write_lines(path, lines)
+            parser.add_argument(f"--{name}", type=lambda _, path=path: str(path))
+
+    def _read(self, file: str, role: Role) -> list[Plain]:
+        return to_plain(list(read_lines(Path(file), role)), marker=self._marker, keep_tokens=True)
+
+    def _in_units(self, line: Plain) -> str:
+        """A word that the user has split arrives whole, with the marks between its pieces."""
+        if self._marker:
+            return line.marked(self._marker).replace(f"{self._marker} ", self._marker)
+        return " ".join(split_units(line.text, self._units[0]))
 
     def reset(self) -> None:
         super().reset()
@@ -27,7 +72,15 @@ class Agent(TextToTextAgent):  # type: ignore[misc]
 
     def policy(self) -> ReadAction | WriteAction:
         arrived, self._pushed = self.states.source[self._pushed :], len(self.states.source)
-        words = self._sentence.push(" ".join(arrived), last=self.states.source_finished)
+        text = " ".join(arrived)
+        if self._marker:
+            text = text.replace(self._marker, f"{self._marker} ")
+        elif len(split_units(text, self._units[0])) > len(arrived):
+            raise InputError(
+                f"SimulEval sent {text[:20]!r} as one word, and the model reads "
+                f"{self._units[0]}s; put a space between those in the source"
+            )
+        words = self._sentence.push(text, last=self.states.source_finished)
         # SimulEval reads a word before every call, so all that is ready must go out in one write.
         if words or self._sentence.finished:
             return WriteAction(" ".join(words), finished=self._sentence.finished)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from simtune.recipe import Metric
-from simtune_trainables.metrics.quality import bleu, subset_bleu
+from simtune_trainables.metrics.quality import bleu
 
 FEATURES = {
     "source_entropy": "Source entropy",
@@ -45,9 +45,7 @@ ROUND_TRIP = {"bleu_round_trip": Metric("Round-trip BLEU", "max", bleu)}
 PROBE = {"bleu_ae": Metric("BLEU_AE", "max", bleu)}
 FLUENCY = {"s_fluency": Metric("S_fluency", "max", beside=("length_ratio",))}
 ROUND_TRIP_SUBSETS = {
-    f"bleu_round_trip_{name}": Metric(
-        f"Round trip, {name}", "max", subset_bleu, table=SUBSETS_TABLE
-    )
+    f"bleu_round_trip_{name}": Metric(f"Round trip, {name}", "max", bleu, table=SUBSETS_TABLE)
     for name in SUBSETS
 }
 ANALYSES: dict[str, dict[str, Metric]] = {
@@ -81,17 +79,17 @@ ANALYSES: dict[str, dict[str, Metric]] = {
     },
     "unknown": {
         "unknown_sources": Metric("Sources with one", None, _count, digits=0, table=_UNKNOWN),
-        "bleu_unknown": Metric("BLEU with", "max", subset_bleu, table=_UNKNOWN),
-        "bleu_known": Metric("BLEU without", "max", subset_bleu, table=_UNKNOWN),
+        "bleu_unknown": Metric("BLEU with", "max", bleu, table=_UNKNOWN),
+        "bleu_known": Metric("BLEU without", "max", bleu, table=_UNKNOWN),
     },
     "perturbation": {
         "robustness": Metric(
-            "Robustness", "max", subset_bleu, table=_PERTURBATION, pitfall=_IGNORED_SOURCE
+            "Robustness", "max", bleu, table=_PERTURBATION, pitfall=_IGNORED_SOURCE
         ),
         "robustness_frequent": Metric(
             "Robustness to a frequent word",
             "max",
-            subset_bleu,
+            bleu,
             table=_PERTURBATION,
             pitfall=_IGNORED_SOURCE,
         ),
@@ -101,10 +99,7 @@ ANALYSES: dict[str, dict[str, Metric]] = {
             f"{n}_sources": Metric(n.title(), None, _count, digits=0, table=SUBSETS_TABLE)
             for n in SUBSETS
         },
-        **{
-            f"bleu_{n}": Metric(f"BLEU, {n}", "max", subset_bleu, table=SUBSETS_TABLE)
-            for n in SUBSETS
-        },
+        **{f"bleu_{n}": Metric(f"BLEU, {n}", "max", bleu, table=SUBSETS_TABLE) for n in SUBSETS},
     },
 }
 ANALYSIS_METRICS = {

@@ -15,7 +15,8 @@ from simtune_trainables.data.parallel import join_pieces
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.units import split_units
 from simtune_trainables.decoding.text import output_pieces
-from simtune_trainables.metrics.quality import bleu, bleu_statistics, tokenizer_of
+from simtune_trainables.metrics.quality import bleu, bleu_statistics
+from simtune_trainables.metrics.tokenizers import tokenizer_of
 
 _FEWEST_IN_A_POINT = 0.1
 """A position is drawn only if this share of the sentences reaches it."""
@@ -63,7 +64,7 @@ def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Ite
     ]
     owners, positions, _ = np.array(places).T
     shown = np.flatnonzero(np.bincount(positions) >= _FEWEST_IN_A_POINT * len(chosen)).tolist()
-    tokenize = tokenizer_of(settings, coder.units[1])
+    tokenize = tokenizer_of(settings, list(plain.values()))
     statistics, curves = {}, {}
     for metric, line, piece in (
         ("robustness", "unknown piece", [coder.unknown]),
@@ -74,7 +75,8 @@ def build_perturbation(settings: Mapping[str, Any], workspace: Workspace) -> Ite
         rows = np.array(bleu_statistics(outputs, references, settings["lowercase"], tokenize)[0])
         statistics[metric] = np.zeros((text.length, rows.shape[1]))
         np.add.at(statistics[metric], owners, rows)
-        curves[line] = [(n, bleu(rows[positions == n].sum(axis=0))) for n in shown]
+        points = ((n, bleu(rows[positions == n].sum(axis=0))) for n in shown)
+        curves[line] = [(n, score) for n, score in points if score is not None]
     write_curves(workspace.out, {"perturbation": curves})
     scores = write_scores(workspace.out, statistics, ANALYSES["perturbation"])
     note = f"{len(chosen)} sentences; the frequent word is {frequent!r}"

@@ -22,7 +22,8 @@ from simtune_trainables.data.corpus import Corpus, write_pairs
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import EOS, PAD
 from simtune_trainables.decoding.greedy import greedy
-from simtune_trainables.metrics.quality import bleu_statistics, tokenizer_of
+from simtune_trainables.metrics.quality import bleu_statistics
+from simtune_trainables.metrics.tokenizers import tokenizer_of
 from simtune_trainables.models.caps import LEAST
 from simtune_trainables.models.folder import WEIGHTS_FILE
 from simtune_trainables.models.formats import read_tensors, write_tensors
@@ -103,8 +104,9 @@ def build_reconstruction(settings: Mapping[str, Any], workspace: Workspace) -> I
     probe = Probe.over(model.translator, model.vocabularies, Shape(**settings["model"]))
     probe.load_state_dict(read_tensors(workspace.inputs["probe"] / WEIGHTS_FILE))
     rebuilt = probe.rebuild(model.vocabularies, list(text.lines(0)))
-    tokenize = tokenizer_of(settings, text.unit(0))
-    rows, _ = bleu_statistics(rebuilt, [list(text.sentences(0))], settings["lowercase"], tokenize)
+    sources = list(text.sentences(0))
+    tokenize = tokenizer_of(settings, sources)
+    rows, _ = bleu_statistics(rebuilt, [sources], settings["lowercase"], tokenize)
     write_details(workspace.out, {"reconstruction": rebuilt})
     statistics = {"bleu_ae": np.array(rows, dtype=np.float64)}
     yield Progress(metrics=write_scores(workspace.out, statistics, PROBE))

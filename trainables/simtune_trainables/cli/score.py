@@ -1,6 +1,5 @@
 """`simtune score`"""
 
-import enum
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,15 +9,15 @@ import typer
 from simtune.cli.options import JsonOption, print_json
 
 if TYPE_CHECKING:
-    from simtune_trainables.metrics.sentences import AnyAligner, Statistics, SystemOutput
+    from simtune_trainables.metrics.alignment import Judgement
+    from simtune_trainables.metrics.external import Reader
+    from simtune_trainables.metrics.hallucination import Links
+    from simtune_trainables.metrics.sentences import SystemOutput
 
-
-class Tokenizer(enum.StrEnum):
-    mteval = "13a"
-    intl = "intl"
-    zh = "zh"
-    char = "char"
-    none = "none"
+_TOKENIZERS = (
+    "For BLEU: 13a, intl, zh, char, none, moses, spm, flores101, flores200, spBLEU-1K, ja-mecab "
+    "(needs the extra ja) or ko-mecab (the extra ko). By default it follows the script."
+)
 
 
 def _file(*names: str, help: str) -> Any:
@@ -46,77 +45,101 @@ def score(
         typer.Option(exists=True, metavar="SRC TGT", help="Parallel text to train ibm2 on."),
     ] = None,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Lower-case for BLEU.")] = False,
-    tokenize: Annotated[
-        Tokenizer | None,
-        typer.Option(help="For BLEU. Default: 13a, or zh for text without spaces."),
-    ] = None,
+    tokenize: Annotated[str | None, typer.Option(metavar="NAME", help=_TOKENIZERS)] = None,
+    language: Annotated[
+        str, typer.Option(metavar="CODE", help="The output's language, for Moses's rules.")
+    ] = "en",
+    keep_tokenized: Annotated[
+        bool, typer.Option("--keep-tokenized", help="Score tokenised text as it is.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Score any system's output with all the metrics that the given files allow."""
     from simtune._shared import corpus_scores
     from simtune.recipe import InputError
     from simtune_trainables.metrics.catalogue import METRICS
-    from simtune_trainables.metrics.external import read_system
-    from simtune_trainables.metrics.instances import read_instances
-    from simtune_trainables.metrics.quality import tokenizer_for
+    from simtune_trainables.metrics.external import Reader
     from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
+    from simtune_trainables.metrics.tokenizers import check_tokenizer, tokenizer_of
 
+    if tokenize is not None:
+        check_tokenizer(tokenize, True, InputError)
+    links_file = _links_file(aligner, align_on)
+    reader = Reader(target_language=language, keep_tokens=keep_tokenized)
     if instances and not (source or hypothesis or references or delays):
-        system = read_instances(instances)
+        system, links = reader.from_log(instances, links_file)
     elif source and hypothesis and not instances:
-        system = read_system(source, hypothesis, references or [], delays)
+        system, links = reader.from_files(source, hypothesis, references or [], delays, links_file)
     else:
         raise InputError("give either --source and --hypothesis, or --instances alone")
-    sample = system.references[0] if system.references else ()
-    tokenizer = tokenize.value if tokenize else tokenizer_for(system.target_unit, sample)
-    statistics, signatures = output_statistics(system, lowercase, tokenizer)
-    statistics |= _alignment_statistics(system, aligner, align_on)
+    bleu = {"tokenize": tokenize, "language": language}
+    tokenizer = tokenizer_of(bleu, system.references[0] if system.references else ())
+    statistics, notes = output_statistics(system, lowercase, tokenizer)
+    if found := _judgement(system, reader, links, aligner, align_on):
+        statistics, notes = statistics | found.statistics, notes | found.notes
     defined = corpus_scores(statistics, METRICS)
     scores = {name: defined.get(name) for name in METRICS if name in statistics}
-    if system.has("delays") and not system.references:
-        print("note: without a reference, AL and AP use the output's length", file=sys.stderr)
-    if "character" in (system.source_unit, system.target_unit):
-        print("note: text without spaces counts in characters, not words", file=sys.stderr)
+    if "warning" in notes:
+        print(f"warning: {notes['warning']}", file=sys.stderr)
+    signatures = {n: notes[f"{n}_signature"] for n in ("bleu", "chrf") if n in scores}
     if as_json:
-        print_json(scores | {"signatures": signatures, "sentences": sentence_scores(statistics)})
+        sentences = sentence_scores(statistics)
+        print_json(scores | notes | {"signatures": signatures, "sentences": sentences})
         return
+    beside = signatures | {"al": notes.get("latency_unit", ""), "hr": notes.get("aligner", "")}
     for name, value in scores.items():
         shown = "undefined" if value is None else f"{value:.{METRICS[name].digits}f}"
-        print(f"{name:14}{shown:>9}  {signatures.get(name, '')}".rstrip())
+        print(f"{name:14}{shown:>9}  {beside.get(name, '')}".rstrip())
 
 
-def _mbert() -> "AnyAligner":
-    import torch
-
+def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path | None:
     from simtune.recipe import InputError
-    from simtune_trainables.evaluation.settings import MBERT
     from simtune_trainables.models.reference import need_extra
 
-    need_extra("transformers", "huggingface", InputError)
-    from simtune_trainables.metrics.mbert import EmbeddingAligner
-
-    return EmbeddingAligner(MBERT, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-
-
-def _alignment_statistics(
-    system: "SystemOutput", aligner: str | None, align_on: tuple[Path, Path] | None
-) -> "Statistics":
-    from simtune.recipe import InputError
-    from simtune_trainables.metrics.external import read_links, read_parallel
-    from simtune_trainables.metrics.sentences import aligner_statistics, link_statistics
-    from simtune_trainables.metrics.stages import train_aligner
-
-    if align_on:
-        if aligner not in (None, "ibm2"):
-            raise InputError("--align-on trains ibm2; leave it out, or use --aligner ibm2")
-        sources, targets = read_parallel(align_on)
-        return aligner_statistics(system, train_aligner(sources, targets, len(sources)))
-    if aligner == "mbert":
-        return aligner_statistics(system, _mbert())
-    if aligner == "ibm2":
+    if align_on and aligner not in (None, "ibm2"):
+        raise InputError("--align-on trains ibm2; leave it out, or use --aligner ibm2")
+    if aligner == "ibm2" and not align_on:
         raise InputError("--aligner ibm2 needs parallel text to learn from; add --align-on SRC TGT")
-    if aligner and not Path(aligner).is_file():
+    if aligner == "mbert":
+        need_extra("transformers", "huggingface", InputError)
+    if aligner in (None, "ibm2", "mbert"):
+        return None
+    if not (path := Path(str(aligner))).exists():
         raise InputError(
             f"--aligner {aligner}: no such file; give ibm2, mbert or a file of alignments"
         )
-    return link_statistics(system, read_links(Path(aligner), system)) if aligner else {}
+    return path
+
+
+def _judgement(
+    system: "SystemOutput",
+    reader: "Reader",
+    links: "list[Links] | None",
+    aligner: str | None,
+    align_on: tuple[Path, Path] | None,
+) -> "Judgement | None":
+    from simtune.recipe import InputError
+    from simtune_trainables.data.direction import check_like_training
+    from simtune_trainables.data.text import read_sides
+    from simtune_trainables.metrics.alignment import Judgement, judge, train_aligner
+
+    if align_on:
+        sides = read_sides([(align_on[0], "source"), (align_on[1], "reference")])
+        sources, targets = map(reader.for_aligner, sides, (0, 1))
+        try:
+            check_like_training([system.sources], [sources, targets])
+        except InputError:
+            raise InputError(
+                f"--align-on: {align_on[1]} is in the language of the source; give the source's "
+                "side first"
+            ) from None
+        return judge(system, train_aligner(sources, targets, len(sources)))
+    if aligner == "mbert":
+        import torch
+
+        from simtune_trainables.evaluation.settings import MBERT
+        from simtune_trainables.metrics.mbert import EmbeddingAligner
+
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return judge(system, EmbeddingAligner.from_hub(MBERT, device), MBERT)
+    return None if links is None else Judgement.of(system, links)

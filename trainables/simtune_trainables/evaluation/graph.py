@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from simtune.recipe import Code, Metric, Row, Stage
 from simtune_trainables.analysis import catalogue
+from simtune_trainables.data.lengths import length_stages
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import text_stage
 from simtune_trainables.data.settings import Data, Split
@@ -38,6 +38,7 @@ def scored_rows(
             (
                 *ModelScoring(data, split, evaluate, name != "valid", system, latency).stages(),
                 *overlap_stages(name, split, data),
+                *length_stages(system.model, data),
             ),
         )
         for name, split in splits.items()
@@ -46,7 +47,7 @@ def scored_rows(
 
 
 def _stage(
-    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Path | Code
+    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Code
 ) -> Stage:
     return Stage(kind, version, f"simtune_trainables.{build}", settings, inputs)
 
@@ -76,12 +77,14 @@ class OutputScoring:
         build = "metrics.stages:build_output_scores"
         return _stage("scoring", 3, build, self.bleu, decoding=decoding, text=self.text)
 
-    def alignment(self, decoding: Stage, links: Path | None = None) -> Stage:
-        judge: dict[str, Stage | Path] = {"links": links} if links else {"aligner": self._aligner()}
-        build = "metrics.stages:build_alignment_scores"
-        kind = self.evaluate.aligner.type
-        settings = {} if links or kind == "ibm2" else {"aligner": kind}
-        return _stage("scoring", 3, build, settings, decoding=decoding, text=self.text, **judge)
+    def alignment(self, decoding: Stage) -> Stage:
+        """A decoding that was given `alignments` holds its own links."""
+        build, inputs = "metrics.stages:build_alignment_scores", {"decoding": decoding}
+        if "alignments" in decoding.inputs:
+            return _stage("scoring", 3, build, {}, text=self.text, **inputs)
+        aligner = self._aligner()
+        settings = {"aligner": self.evaluate.aligner.type, "name": aligner.settings.get("name")}
+        return _stage("scoring", 3, build, settings, text=self.text, aligner=aligner, **inputs)
 
     def _aligner(self) -> Stage:
         aligner, data = self.evaluate.aligner, self.data
@@ -89,7 +92,7 @@ class OutputScoring:
             build = "simtune_trainables.metrics.mbert:build_aligner"
             return hub_stage("aligner", build, aligner.model, {"type": "mbert"})
         pairs = text_stage(data.resolve(aligner.train or data.train, "train"), data)
-        return _stage("aligner", 1, "metrics.stages:build_aligner", {"type": "ibm2"}, text=pairs)
+        return _stage("aligner", 2, "metrics.stages:build_aligner", {"type": "ibm2"}, text=pairs)
 
     def round_trip(self, decoding: Stage) -> Stage:
         assert self.evaluate.round_trip
@@ -97,18 +100,16 @@ class OutputScoring:
         inputs = {"model": reverse, "text": self.text, "decoding": decoding}
         return _analysis("round_trip", "round_trip", self.source_bleu, **inputs)
 
-    def output_stages(
-        self, decoding: Stage, base: Stage, links: Path | None = None
-    ) -> Iterator[Stage]:
+    def output_stages(self, decoding: Stage, base: Stage) -> Iterator[Stage]:
         """Without labels, the `base` decoding says which sources count as hallucinated."""
         evaluate = self.evaluate
         yield self.scores(decoding)
         if self.wants(ALIGNMENT_METRICS):
-            yield self.alignment(decoding, links)
+            yield self.alignment(decoding)
         if evaluate.round_trip and self.wants(catalogue.ROUND_TRIP):
             yield self.round_trip(decoding)
         if self.wants(catalogue.ANALYSES["subsets"] | catalogue.ROUND_TRIP_SUBSETS):
-            inputs = {"text": self.text, "scores": self.scores(decoding)} | self.judge(base, links)
+            inputs = {"text": self.text, "scores": self.scores(decoding)} | self.judge(base)
             inputs |= {"round_trip": self.round_trip(decoding)} if evaluate.round_trip else {}
             yield _analysis("subsets", "subsets", {}, **inputs)
         if self.wants(catalogue.FLUENCY):
@@ -122,13 +123,11 @@ class OutputScoring:
                 own = {"metric": source} if (source := metric.source()) else {}
                 build = "metrics.stages:build_plugin_scores"
                 yield _stage(
-                    "scoring", 1, build, settings, decoding=decoding, text=self.text, **own
+                    "scoring", 2, build, settings, decoding=decoding, text=self.text, **own
                 )
 
-    def judge(self, decoding: Stage, links: Path | None = None) -> dict[str, Stage]:
-        return (
-            {} if self.data.is_labelled(self.split) else {"judge": self.alignment(decoding, links)}
-        )
+    def judge(self, decoding: Stage) -> dict[str, Stage]:
+        return {} if self.data.is_labelled(self.split) else {"judge": self.alignment(decoding)}
 
     def judge_stage(
         self, kind: str, module: str, settings: Mapping[str, Any], **inputs: Stage

@@ -21,6 +21,7 @@ from simtune_trainables.losses.settings import Baseline
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.comet import CometSettings
 from simtune_trainables.metrics.plugin import SentenceMetricSettings
+from simtune_trainables.metrics.tokenizers import check_tokenizer
 from simtune_trainables.models.reference import ModelReference, folder_or_name, need_extra
 from simtune_trainables.models.settings import PRESETS, Shape
 from simtune_trainables.plugins import any_plugin
@@ -49,14 +50,23 @@ _ROW_FIELDS = (
     "pareto",
     "winner",
     "error",
+    "warning",
+    "aligner",
+    "latency_unit",
+    "bleu_signature",
+    "chrf_signature",
 )
-Tokenizer = Literal["13a", "intl", "zh", "char", "none"]
 
 
 class Bleu(Settings):
     lowercase: bool = False
-    tokenize: Tokenizer | None = None
-    """By default it follows the target language."""
+    tokenize: str | None = None
+    """By default it follows the script of the references."""
+
+    @field_validator("tokenize")
+    @classmethod
+    def _check(cls, given: str | None, info: ValidationInfo) -> str | None:
+        return None if given is None else check_tokenizer(given, Context.of(info).read_files)
 
 
 class Ibm2(Settings):

@@ -5,7 +5,7 @@ from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS
 from simtune_trainables.metrics.quality import bleu, chrf
 
 # A model that says less, or loops, lowers both latency and HR without being any better.
-_DEGENERATE = ("length_ratio", "empty", "repetition")
+_DEGENERATE = ("length_ratio", "empty", "repetition", "capped")
 _BESIDE_LATENCY = (*_DEGENERATE, "early_end")
 _BESIDE_HR = (*_DEGENERATE, "hr_reference", "unknown_words")
 
@@ -18,8 +18,8 @@ ALIGNMENT_METRICS = {
 }
 
 METRICS = {
-    "bleu": Metric("BLEU", "max", bleu),
-    "chrf": Metric("chrF", "max", chrf),
+    "bleu": Metric("BLEU", "max", bleu, beside=("capped",)),
+    "chrf": Metric("chrF", "max", chrf, beside=("capped",)),
     "al": Metric("AL", "min", beside=_BESIDE_LATENCY, latency=True),
     "laal": Metric("LAAL", "min", beside=_BESIDE_LATENCY, latency=True),
     "ap": Metric("AP", "min", digits=3, beside=_BESIDE_LATENCY, latency=True),
@@ -38,4 +38,5 @@ METRICS = {
     "empty": Metric("Empty %", "min", digits=1),
     "repetition": Metric("Repeat %", "min", digits=1),
     "early_end": Metric("Outputs that end before their source %", None, digits=1, footnote=True),
+    "capped": Metric("Outputs cut at the length cap %", None, digits=1, footnote=True),
 }

@@ -5,6 +5,7 @@ Its package holds NumPy and transformers to old versions, so `python` can name a
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -22,9 +23,10 @@ import json, pathlib, sys
 from comet import download_model, load_from_checkpoint
 
 model, gpus, file = sys.argv[1], int(sys.argv[2]), pathlib.Path(sys.argv[3])
-judge = load_from_checkpoint(model if model.endswith(".ckpt") else download_model(model))
+checkpoint = model if model.endswith(".ckpt") else download_model(model)
+judge = load_from_checkpoint(checkpoint)
 found = judge.predict(json.loads(file.read_text()), gpus=gpus, progress_bar=False, num_workers=0)
-file.write_text(json.dumps(list(found.scores)))
+file.write_text(json.dumps([str(checkpoint), list(found.scores)]))
 """
 
 
@@ -49,6 +51,8 @@ class CometSettings(SentenceMetricSettings):
 
 class Comet(SentenceMetric):
     Settings = CometSettings
+    revision: str | None = None
+    """That of the model that the last `score` took from the hub."""
 
     def score(
         self, sources: Sequence[str], outputs: Sequence[str], references: Sequence[Sequence[str]]
@@ -71,4 +75,8 @@ class Comet(SentenceMetric):
                     f"COMET failed ({cause}); run `pip install '.[comet]'` in simtune's clone, or "
                     "set evaluate.comet.python, and check evaluate.comet.model"
                 ) from None
-            return [100 * value for value in json.loads(file.read_text())]
+            checkpoint, scores = json.loads(file.read_text())
+        # The hub's cache keeps each commit in a folder of its name.
+        if commit := re.search(r"snapshots/([0-9a-f]{40})/", checkpoint):
+            self.revision = f"{self.settings.model} at {commit[1]}"
+        return [100 * value for value in scores]

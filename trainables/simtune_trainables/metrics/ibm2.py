@@ -2,42 +2,72 @@
 
 Common aligners link nearly every word, which hides hallucinations. Here the null word emits the
 target language's unigram distribution, so a word links only where some source word explains it
-better than chance.
+better than chance, and lies near enough to the diagonal.
 """
 
 import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simtune_trainables.data.units import Unit, split_units
 from simtune_trainables.metrics.hallucination import Links, tokens_of
 
 PASSES = 5
 TENSION = 4.0
-NULL_IN_TRAINING, NULL_IN_USE = 0.08, 0.2
+NULL_IN_TRAINING = 0.08
+WIDTH, WIDENING, MARGIN = 2.2, 0.125, 1.2
 IDENTICAL = 0.5
 """The least probability of a string given itself, which links unseen names and numbers."""
 MAX_CELLS = 30_000_000
 """Training takes pairs until their source-by-target grids hold this many cells in all."""
+_UNSEEN = 1e-12
+"""The chance of a token that the training text lacks."""
+_CELLS_AT_ONCE = 2**18
 
 Words = Sequence[str]
+Weighing = Callable[[range, int, int], tuple[range, NDArray[np.float64]]]
+"""From some target positions and the two lengths, to source positions and [target, source] weights.
+
+A token links if, for some source token, weight × p(target | source) is above its own chance.
+"""
 
 
-def _prior(source_length: int, target_length: int) -> NDArray[np.float64]:
+def prior(rows: range, source_length: int, target_length: int) -> NDArray[np.float64]:
     """[target, source], with rows that sum to 1."""
     source = (np.arange(source_length) + 0.5) / source_length
-    target = (np.arange(target_length) + 0.5) / target_length
+    target = (np.array(rows) + 0.5) / target_length
     weights = np.exp(-TENSION * np.abs(target[:, None] - source))
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def _tokens(words: Words) -> tuple[list[str], list[int]]:
+def near_the_diagonal(
+    rows: range, source_length: int, target_length: int
+) -> tuple[range, NDArray[np.float64]]:
+    """By the distance in tokens, so that a word needs the same evidence in any sentence.
+
+    The prior would not do: it shares a weight of 1 among all source tokens, so each gets less in a
+    long sentence. The width grows a little, as long translations stray further from the diagonal.
+    """
+    width = WIDTH * source_length**WIDENING
+    diagonal = (np.array(rows) + 0.5) * source_length / target_length - 0.5
+    reach = 1 - width * np.log(_UNSEEN)  # nothing can link from further away
+    columns = range(max(0, int(diagonal[0] - reach)), min(source_length, int(diagonal[-1] + reach)))
+    return columns, np.exp(-np.abs(diagonal[:, None] - np.array(columns)) / width) / MARGIN
+
+
+def _tokens(words: Words, unit: Unit = "word") -> tuple[list[str], list[int]]:
     """A sentence's tokens, and the index of the word that each comes from."""
-    found = [(token, index) for index, word in enumerate(words) for token in tokens_of(word)]
+    found = [
+        (token, index)
+        for index, word in enumerate(words)
+        for part in ([word] if unit == "word" else split_units(word, unit))
+        for token in tokens_of(part)
+    ]
     return [token for token, _ in found], [index for _, index in found]
 
 
@@ -51,8 +81,9 @@ class Aligner:
     """p(target | source) for each of `pairs`."""
     unigram: NDArray[np.float64]
     sentences: int
-    units: Sequence[str] = ()
-    """Those of its two sides, where they are known."""
+    units: Sequence[Unit] = ("word", "word")
+    """Those that it learnt its two sides in. It splits larger ones into these."""
+    weighing: Weighing = near_the_diagonal
 
     @staticmethod
     def train(sentences: Iterable[tuple[Words, Words]]) -> "Aligner":
@@ -61,7 +92,7 @@ class Aligner:
         encoded, cells = [], 0
         for source_words, target_words in sentences:
             source, target = _tokens(source_words)[0], _tokens(target_words)[0]
-            if source and target:
+            if 0 < len(source) * len(target) <= MAX_CELLS:
                 source_row = np.array([source_ids.setdefault(t, len(source_ids)) for t in source])
                 target_row = np.array([target_ids.setdefault(t, len(target_ids)) for t in target])
                 encoded.append((source_row, target_row))
@@ -74,36 +105,57 @@ class Aligner:
 
     def align(self, source_words: Words, target_words: Words) -> Links:
         """Give each target word the source word that best explains one of its tokens, or none."""
-        source, source_owners = _tokens(source_words)
-        target, target_owners = _tokens(target_words)
+        source, source_owners = _tokens(source_words, self.units[0])
+        target, target_owners = _tokens(target_words, self.units[1])
         if not source or not target:
             return set()
-        s = np.array([self.source_ids.get(token, -1) for token in source])
-        t = np.array([self.target_ids.get(token, -1) for token in target])
-        known = (t[:, None] >= 0) & (s >= 0)
-        codes = (s * len(self.target_ids) + t[:, None])[known]
-        at = np.searchsorted(self.pairs, codes).clip(max=len(self.pairs) - 1)
-        probability = np.zeros(known.shape)
-        probability[known] = self.translation[at] * (self.pairs[at] == codes)
-        identical = np.array(target)[:, None] == np.array(source)
-        probability = np.maximum(probability, IDENTICAL * identical)
-        scores = (1 - NULL_IN_USE) * _prior(len(source), len(target)) * probability
-        chance = np.full(len(target), 1e-12)
-        chance[t >= 0] = self.unigram[t[t >= 0]]
-        odds = scores.max(axis=1) / (NULL_IN_USE * chance)
+        odds, partners = self._best_partners(source, target)
         # In rising order of odds, so that each word keeps the link of its best token.
         best = {
-            target_owners[j]: source_owners[scores[j].argmax()]
+            target_owners[j]: source_owners[partners[j]]
             for j in np.argsort(odds, kind="stable")
             if odds[j] > 1
         }
         return {(source_word, target_word) for target_word, source_word in best.items()}
 
+    def _best_partners(
+        self, source: Words, target: Words
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Each target token's best odds and source token. A few rows at a time bound the memory."""
+        s = np.array([self.source_ids.get(token, -1) for token in source])
+        t = np.array([self.target_ids.get(token, -1) for token in target])
+        numbers = {token: index for index, token in enumerate(source)}
+        source_strings, target_strings = (
+            np.array([numbers.get(token, -1) for token in side]) for side in (source, target)
+        )
+        scores, partners = np.zeros(len(t)), np.zeros(len(t), np.int64)
+        step = max(1, _CELLS_AT_ONCE // len(s))
+        for start in range(0, len(t), step):
+            rows = range(start, min(len(t), start + step))
+            columns, weights = self.weighing(rows, len(s), len(t))
+            identical = target_strings[rows, None] == source_strings[columns]
+            weights *= np.maximum(self._probability(s[columns], t[rows]), IDENTICAL * identical)
+            scores[rows] = weights.max(axis=1)
+            partners[rows] = columns.start + weights.argmax(axis=1)
+        chance = np.full(len(t), _UNSEEN)
+        chance[t >= 0] = self.unigram[t[t >= 0]]
+        return scores / chance, partners
+
+    def _probability(self, s: NDArray[np.int64], t: NDArray[np.int64]) -> NDArray[np.float64]:
+        """[target, source], of ids that are -1 for a token that it never saw."""
+        known = (t[:, None] >= 0) & (s >= 0)
+        codes = (s * len(self.target_ids) + t[:, None])[known]
+        at = np.searchsorted(self.pairs, codes).clip(max=len(self.pairs) - 1)
+        probability = np.zeros(known.shape)
+        probability[known] = self.translation[at] * (self.pairs[at] == codes)
+        return probability
+
     def align_all(self, sources: Sequence[Words], targets: Sequence[Words]) -> list[Links]:
         return list(map(self.align, sources, targets))
 
-    def knows(self, word: str) -> bool:
-        return any(token in self.target_ids for token in tokens_of(word))
+    def knows(self, word: str, side: int = 1) -> bool:
+        known = self.target_ids if side else self.source_ids
+        return any(token in known for token in _tokens([word], self.units[side])[0])
 
     def save(self, folder: Path) -> None:
         about = [list(self.source_ids), list(self.target_ids), self.sentences, *self.units]
@@ -132,8 +184,8 @@ def _estimate(
     codes = np.concatenate([(s * target_types + t[:, None]).ravel() for s, t in sentences])
     pairs, cell_pair = np.unique(codes, return_inverse=True)
     shapes = [(len(s), len(t)) for s, t in sentences]
-    priors = {shape: (1 - NULL_IN_TRAINING) * _prior(*shape).ravel() for shape in set(shapes)}
-    prior = np.concatenate([priors[shape] for shape in shapes])
+    priors = {(s, t): (1 - NULL_IN_TRAINING) * prior(range(t), s, t).ravel() for s, t in {*shapes}}
+    cell_prior = np.concatenate([priors[shape] for shape in shapes])
     targets = np.concatenate([t for _, t in sentences])
     row_widths = np.repeat([s for s, _ in shapes], [t for _, t in shapes])
     unigram = np.bincount(targets) / len(targets)
@@ -141,7 +193,7 @@ def _estimate(
 
     translation = np.full(len(pairs), 1 / target_types)
     for _ in range(PASSES):
-        weights = prior * translation[cell_pair]
+        weights = cell_prior * translation[cell_pair]
         totals = np.add.reduceat(weights, row_widths.cumsum() - row_widths)
         weights /= np.repeat(totals + NULL_IN_TRAINING * unigram[targets], row_widths)
         counts = np.bincount(cell_pair, weights)

@@ -1,82 +1,99 @@
 """SimulEval's `instances.log`: one JSON object a sentence."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from simtune.recipe import InputError
-from simtune_trainables.data.text import normalise, read_lines, write_lines
-from simtune_trainables.data.units import Unit, split_units
-from simtune_trainables.decoding.translation import Translation
-from simtune_trainables.metrics.external import check_delays
+from simtune_trainables.data.text import normalise, write_lines
+from simtune_trainables.data.units import script_of
 from simtune_trainables.metrics.sentences import SystemOutput
 
+_END = "</s>"
 
-class _Instance(BaseModel):
+
+class _Line(BaseModel):
     index: int
     prediction: str
     delays: list[float]
     reference: str | None = None
     source: str
     source_length: int
+    prediction_spm: list[str] | None = None
+    """Only with the latency unit `spm`."""
+    reference_length: int | None = None
+    """Only in SimulEval 1.0."""
 
 
-def write_instances(folder: Path, system: SystemOutput) -> None:
-    """With the `config.yaml` that `simuleval --score-only` wants. Only one reference fits."""
+@dataclass(frozen=True)
+class Instance:
+    """A sentence of any version's log, without end marks on either side."""
+
+    place: str
+    source: str
+    source_length: int
+    output: str
+    delays: list[float]
+    reference: str
+
+
+def write_instances(folder: Path, system: SystemOutput) -> str:
+    """As SimulEval would log a run of our agent. Returns the options that it needs to score that.
+
+    `config.yaml` is for `simuleval --score-only`. Only one reference fits.
+    """
     folder.mkdir(parents=True)
     instances = (
         {
             "index": index,
-            "prediction": translation.text,
-            "delays": translation.delays,
-            "elapsed": [0] * len(system.words[index]),
-            "prediction_length": len(system.words[index]),
-            "reference": system.references[0][index] if system.references else "",
-            "source": system.sources[index],
-            "source_length": len(system.source_words[index]),
+            "prediction": system.translations[index].text,
+            "delays": delays,
+            "elapsed": [0] * len(delays),
+            "prediction_length": len(delays),
+            "reference": system.references[0][index] if system.references else None,
+            "source": " ".join(system.source_words[index]),
+            "source_length": source_length,
         }
-        for index, translation in enumerate(system.translations)
+        for index, (delays, source_length, _) in enumerate(system.timings())
     )
     write_lines(folder / "instances.log", map(json.dumps, instances))
     write_lines(folder / "config.yaml", ["source_type: text", "target_type: text"])
+    return "" if system.target_unit == "word" else " --eval-latency-unit char"
 
 
-def read_instances(path: Path) -> SystemOutput:
-    found: dict[int, tuple[str, _Instance]] = {}
-    for number, line in enumerate(read_lines(path), 1):
-        if line:
+def is_log(lines: Sequence[str]) -> bool:
+    first = next(filter(None, lines), "")
+    return first.startswith("{") and '"delays"' in first
+
+
+def parse_log(lines: Sequence[str], path: Path) -> list[Instance]:
+    found: dict[int, Instance] = {}
+    for number, text in enumerate(lines, 1):
+        if text:
             place = f"{path}:{number}"
-            instance = _parse(line, place)
-            if instance.index in found:
-                raise InputError(f"{place}: index {instance.index} is given twice; keep one")
-            found[instance.index] = place, instance
+            line = _parse(text, place)
+            if line.index in found:
+                raise InputError(f"{place}: index {line.index} is given twice; keep one")
+            found[line.index] = _instance(line, place)
     if not found:
         raise InputError(f"{path} is empty; give the instances.log of a SimulEval run")
-    places, instances = zip(*(found[index] for index in sorted(found)), strict=True)
-    sources, outputs, references = (
-        [normalise(getattr(instance, field) or "") for instance in instances]
-        for field in ("source", "prediction", "reference")
-    )
-    source_unit = _counted_in(sources, [instance.source_length for instance in instances])
-    target_unit = _counted_in(outputs, [len(instance.delays) for instance in instances])
-    translations = []
-    for place, instance, source, output in zip(places, instances, sources, outputs, strict=True):
-        words = len(split_units(source, source_unit))
-        if words != instance.source_length:
-            raise InputError(
-                f"{place}: source_length is {instance.source_length}, but the source has {words} "
-                "words; only text-to-text runs can be scored"
-            )
-        check_delays(instance.delays, place, words, len(split_units(output, target_unit)))
-        translations.append(Translation(output, delays=instance.delays, seen=instance.delays))
-    targets = [references] if any(references) else []
-    return SystemOutput(sources, translations, targets, source_unit, target_unit)
+    log = [found[index] for index in sorted(found)]
+    outputs = [instance.output for instance in log]
+    spelt = all(len(instance.delays) == len(instance.output) for instance in log)
+    if spelt and max(map(len, outputs)) > 1 and not script_of(outputs):
+        raise InputError(
+            f"{path} counts characters, so SimulEval has dropped the spaces between the output's "
+            "words; run it with --eval-latency-unit word"
+        )
+    return log
 
 
-def _parse(line: str, place: str) -> _Instance:
+def _parse(text: str, place: str) -> _Line:
     try:
-        return _Instance.model_validate_json(line)
+        return _Line.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
         problem = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
@@ -85,10 +102,15 @@ def _parse(line: str, place: str) -> _Instance:
         ) from None
 
 
-def _counted_in(sentences: list[str], counts: list[int]) -> Unit:
-    """The log's own counts say which unit it uses."""
-    words, characters = (
-        sum(len(split_units(s, unit)) == n for s, n in zip(sentences, counts, strict=True))
-        for unit in ("word", "character")
-    )
-    return "character" if characters > words else "word"
+def _instance(line: _Line, place: str) -> Instance:
+    output, delays = normalise(" ".join(line.prediction_spm or [line.prediction])), line.delays
+    if ended := output.endswith(_END):
+        output = output.removesuffix(_END)
+        # The latency unit `char` of SimulEval 1.1 joins the mark to the text, and spells it out.
+        spelt = len(delays) == len(output) + len(_END) and " " not in output
+        output, delays = output.rstrip(), delays[: -len(_END) if spelt else -1]
+    if ended or line.reference_length is not None:
+        # SimulEval 1.0 counts the end of the source as one more read.
+        delays = [line.source_length if d == line.source_length + 1 else d for d in delays]
+    source, reference = normalise(line.source), normalise(line.reference or "")
+    return Instance(place, source, line.source_length, output, delays, reference)

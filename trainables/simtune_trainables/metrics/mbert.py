@@ -5,7 +5,6 @@ needs a cosine above `THRESHOLD`.
 """
 
 import itertools
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,15 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from simtune.recipe import Progress, Workspace
+from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.batches import by_length, pad
+from simtune_trainables.huggingface.hub import fetched
 from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.metrics.hallucination import Links
-from simtune_trainables.models.reference import gather
 
 LAYER, THRESHOLD = 8, 0.6
+MOST_PIECES = 5_000
+"""In a sentence. Matching takes memory for the product of the two lengths."""
 _ROUNDS, _DISCOUNT = 2, 0.9
 _BATCH_TOKENS, _PAIRS_AT_ONCE = 2048, 512
 
@@ -40,10 +41,15 @@ def itermax(cosines: Tensor) -> Tensor:
 
 
 class EmbeddingAligner:
-    def __init__(self, origin: object, device: torch.device) -> None:
+    def __init__(self, origin: Path, device: torch.device) -> None:
         self.tokenizer = load(AutoTokenizer, origin)
         options = {"num_hidden_layers": LAYER, "add_pooling_layer": False, "dtype": torch.float32}
         self.model = load_weights(AutoModel, origin, **options).to(device).eval()
+
+    @staticmethod
+    def from_hub(name: str, device: torch.device) -> "EmbeddingAligner":
+        with fetched({"name": name}, {}) as origin:
+            return EmbeddingAligner(origin.folder, device)
 
     def align_all(self, sources: Sequence[Words], targets: Sequence[Words]) -> list[Links]:
         found = []
@@ -69,6 +75,11 @@ class EmbeddingAligner:
             by_word = tokenizer(list(words), **options).input_ids if words else []
             owners.append([word for word, pieces in enumerate(by_word) for _ in pieces])
             pieces = list(itertools.chain.from_iterable(by_word))
+            if len(pieces) > MOST_PIECES:
+                raise InputError(
+                    f"the sentence that begins {' '.join(words)[:40]!r} has over {MOST_PIECES:,} "
+                    "pieces, the limit of the aligner mbert; split it, or use the aligner ibm2"
+                )
             for start in range(0, len(pieces), room):
                 part = pieces[start : start + room]
                 windows.append([tokenizer.cls_token_id, *part, tokenizer.sep_token_id])
@@ -87,9 +98,8 @@ class EmbeddingAligner:
 
 
 def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    with tempfile.TemporaryDirectory() as scratch:
-        gather(workspace.inputs, Path(scratch))
-        aligner = EmbeddingAligner(settings.get("name", scratch), torch.device("cpu"))
+    with fetched(settings, workspace.inputs) as origin:
+        aligner = EmbeddingAligner(origin.folder, torch.device("cpu"))
         aligner.model.save_pretrained(workspace.out)
         aligner.tokenizer.save_pretrained(workspace.out)
-    yield Progress(notes={"aligner": f"{settings.get('name', 'a BERT folder')}, layer {LAYER}"})
+    yield Progress(notes=origin.notes)

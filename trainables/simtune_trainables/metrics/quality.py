@@ -1,34 +1,12 @@
 """BLEU and chrF through sacreBLEU, as statistics that add up over sentences."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from simtune.recipe import InputError
+
 Statistics = list[list[float]]
-_NOT_LATIN_OR_HAN = r"[^\P{L}\p{Latin}\p{Han}]"
-
-
-def default_tokenizer(unspaced: bool, language: str) -> str:
-    """sacreBLEU's `zh` for Chinese, single characters for other text without spaces, else `13a`."""
-    if language.lower().replace("_", "-").split("-")[0] in ("zh", "zho", "cmn"):
-        return "zh"
-    return "char" if unspaced else "13a"
-
-
-def tokenizer_for(unit: str, sentences: Sequence[str]) -> str:
-    """Where the language is not known. `zh` would leave kana and Thai in unbroken runs."""
-    import regex
-
-    text = "".join(sentences[:1000])
-    han, others = (len(regex.findall(scripts, text)) for scripts in (r"\p{Han}", _NOT_LATIN_OR_HAN))
-    return default_tokenizer(
-        unit == "character", "zh" if unit != "word" and han > 20 * others else ""
-    )
-
-
-def tokenizer_of(settings: Mapping[str, Any], unit: str) -> str:
-    """That of a stage whose settings have `tokenize` and `language`."""
-    return settings["tokenize"] or default_tokenizer(unit == "character", settings["language"])
 
 
 def bleu_statistics(
@@ -37,7 +15,31 @@ def bleu_statistics(
     """Each sentence's statistics and the signature. `references` holds one list a reference."""
     from sacrebleu import BLEU
 
-    return _statistics(BLEU(lowercase, force=True, tokenize=tokenize), outputs, references)
+    if tokenize.startswith("moses-"):
+        tokenized = _moses([outputs, *references], tokenize.removeprefix("moses-"))
+        rows, signature = bleu_statistics(tokenized[0], tokenized[1:], lowercase, "none")
+        return rows, signature.replace("tok:none", f"tok:{tokenize}")
+    try:
+        # Its warning about tokenised text is off, since such text comes here only by request.
+        metric = BLEU(lowercase, force=True, tokenize=tokenize)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"sacreBLEU could not get the model of the tokeniser {tokenize} ({error}); check the "
+            "network connection, or replace ~/.sacrebleu/models by that of a machine that has it"
+        ) from None
+    return _statistics(metric, outputs, references)
+
+
+def _moses(texts: Sequence[Sequence[str]], language: str) -> Sequence[Sequence[str]]:
+    """An output and its references. A second pass would split Moses's own tokens further."""
+    from sacremoses import MosesTokenizer
+
+    from simtune_trainables.data.forms import is_tokenized
+
+    if is_tokenized(texts[1]):
+        return texts
+    tokenize = functools.partial(MosesTokenizer(language).tokenize, escape=False, return_str=True)
+    return [list(map(tokenize, text)) for text in texts]
 
 
 def chrf_statistics(
@@ -51,29 +53,34 @@ def chrf_statistics(
 def _statistics(
     metric: Any, outputs: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[Statistics, str]:
+    # A blank among a sentence's references is a gap. As one of length 0, it would switch off the
+    # penalty for a short output.
+    rows = [
+        [reference or None for reference in row] if any(row) else row
+        for row in zip(*references, strict=True)
+    ]
     # sacreBLEU has no public way to its statistics. The tests hold these to its public scores.
-    return metric._extract_corpus_statistics(outputs, references), str(metric.get_signature())
+    found = metric._extract_corpus_statistics(outputs, list(zip(*rows, strict=True)))
+    return found, str(metric.get_signature())
 
 
-def bleu(summed: Sequence[float]) -> float:
+def bleu(summed: Sequence[float]) -> float | None:
     return _score("BLEU", summed)
 
 
-def subset_bleu(summed: Sequence[float]) -> float | None:
-    """Undefined, and not 0, where the subset is empty."""
-    return bleu(summed) if any(summed) else None
-
-
-def sentence_bleu(statistics: Sequence[float]) -> float:
+def sentence_bleu(statistics: Sequence[float]) -> float | None:
     """As sacreBLEU scores one sentence: orders that it is too short for do not count."""
     return _score("BLEU", statistics, effective_order=True)
 
 
-def chrf(summed: Sequence[float]) -> float:
+def chrf(summed: Sequence[float]) -> float | None:
     return _score("CHRF", summed)
 
 
-def _score(name: str, summed: Sequence[float], **options: bool) -> float:
+def _score(name: str, summed: Sequence[float], **options: bool) -> float | None:
+    """Undefined, and not 0, where there is no text at all, as in an empty subset."""
+    if not any(summed):
+        return None
     counts = [round(count) for count in summed]
     return float(_metric(name, **options)._compute_score_from_stats(counts).score)
 

@@ -1,74 +1,52 @@
 """The `aligner` and `scoring` stages."""
 
-import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from simtune._shared import load_object
 from simtune.recipe import InputError, Metric, Progress, Workspace, write_details, write_scores
 from simtune_trainables.data.parallel import ParallelText
-from simtune_trainables.data.text import spread
-from simtune_trainables.data.units import Unit, split_units, unit_of
+from simtune_trainables.data.units import Unit, unsegmented
 from simtune_trainables.decoding.translation import read_translations
+from simtune_trainables.metrics.alignment import (
+    AnyAligner,
+    Judgement,
+    judge,
+    read_stored_links,
+    train_aligner,
+)
 from simtune_trainables.metrics.catalogue import METRICS
-from simtune_trainables.metrics.external import read_links
+from simtune_trainables.metrics.comet import Comet
 from simtune_trainables.metrics.hallucination import unaligned
 from simtune_trainables.metrics.ibm2 import Aligner
-from simtune_trainables.metrics.quality import tokenizer_of
-from simtune_trainables.metrics.sentences import (
-    AnyAligner,
-    SystemOutput,
-    aligner_statistics,
-    link_statistics,
-    mean_of,
-    output_statistics,
-)
-
-ALIGNER_PAIRS = 50_000
-
-
-def train_aligner(sources: Iterable[str], targets: Iterable[str], length: int) -> Aligner:
-    """On a sample that is spread over the `length` pairs."""
-    sides = [spread(side, length, ALIGNER_PAIRS) for side in (sources, targets)]
-    source_unit, target_unit = map(unit_of, sides)
-    aligner = Aligner.train(
-        (split_units(source, source_unit), split_units(target, target_unit))
-        for source, target in zip(*sides, strict=True)
-    )
-    return replace(aligner, units=(source_unit, target_unit))
-
-
-@functools.lru_cache(maxsize=1)
-def aligner_of(text: ParallelText) -> Aligner:
-    return train_aligner(text.sentences(0), text.sentences(1), text.length)
+from simtune_trainables.metrics.sentences import SystemOutput, mean_of, output_statistics
+from simtune_trainables.metrics.tokenizers import tokenizer_of
 
 
 def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    aligner = aligner_of(ParallelText.open(workspace.inputs["text"]))
-    aligner.save(workspace.out)
-    yield Progress(notes={"aligner": f"IBM-2, trained on {aligner.sentences} pairs"})
+    text = ParallelText.open(workspace.inputs["text"])
+    train_aligner(text.sentences(0), text.sentences(1), text.length).save(workspace.out)
+    yield Progress()
 
 
 def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
     """From the inputs of a `scoring` stage."""
     text, decoding = ParallelText.open(inputs["text"]), inputs["decoding"]
     source_unit, target_unit = cast(list[Unit], (decoding / "units.txt").read_text().split())
-    return SystemOutput(
-        list(text.sentences(0)),
-        read_translations(decoding),
-        [list(text.sentences(side)) for side in range(1, text.references + 1)],
-        source_unit,
-        target_unit,
-    )
+    sources, *references = (list(text.sentences(side)) for side in range(text.references + 1))
+    references = [
+        [unsegmented(line, target_unit) for line in lines] if text.unit(side) == "word" else lines
+        for side, lines in enumerate(references, 1)
+    ]
+    return SystemOutput(sources, read_translations(decoding), references, source_unit, target_unit)
 
 
 def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
     system = stored_system(workspace.inputs)
-    tokenize = tokenizer_of(settings, system.target_unit)
-    statistics, signatures = output_statistics(system, settings["lowercase"], tokenize)
+    tokenize = tokenizer_of(settings, system.references[0] if system.references else ())
+    statistics, notes = output_statistics(system, settings["lowercase"], tokenize)
     scores = write_scores(workspace.out, statistics, METRICS)
     details: dict[str, Sequence[Any]] = {
         "source": system.sources,
@@ -82,21 +60,19 @@ def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> It
     if more := system.references[1:]:
         details["more_references"] = list(map(list, zip(*more, strict=True)))
     write_details(workspace.out, details)
-    notes = {f"{name}_signature": text for name, text in signatures.items()}
     yield Progress(metrics=scores, notes=notes)
 
 
 def build_alignment_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    system, notes = stored_system(workspace.inputs), {}
-    if "links" in workspace.inputs:
-        links = read_links(workspace.inputs["links"], system)
-        statistics, notes = link_statistics(system, links), {"aligner": "the system's own file"}
+    system = stored_system(workspace.inputs)
+    if "aligner" in workspace.inputs:
+        found = judge(system, _open_aligner(settings["aligner"], workspace), settings.get("name"))
     else:
-        aligner = _open_aligner(settings.get("aligner", "ibm2"), workspace)
-        links = aligner.align_all(system.source_words, system.words)
-        statistics = aligner_statistics(system, aligner, links)
-    write_details(workspace.out, {"unaligned": list(map(unaligned, system.words, links))})
-    yield Progress(metrics=write_scores(workspace.out, statistics, METRICS), notes=notes)
+        found = Judgement.of(system, read_stored_links(workspace.inputs["decoding"]))
+    if found.links is not None:
+        write_details(workspace.out, {"unaligned": list(map(unaligned, system.words, found.links))})
+    scores = write_scores(workspace.out, found.statistics, METRICS)
+    yield Progress(metrics=scores, notes=found.notes)
 
 
 def _open_aligner(kind: str, workspace: Workspace) -> AnyAligner:
@@ -121,6 +97,6 @@ def build_plugin_scores(settings: Mapping[str, Any], workspace: Workspace) -> It
             f"the metric {name} gave {len(values)} values for {len(system.sources)} sentences; "
             "return a finite number, or None, for each"
         )
-    yield Progress(
-        metrics=write_scores(workspace.out, {name: mean_of(values)}, {name: Metric(name, None)})
-    )
+    scores = write_scores(workspace.out, {name: mean_of(values)}, {name: Metric(name, None)})
+    revision = metric.revision if isinstance(metric, Comet) else None
+    yield Progress(metrics=scores, notes={"comet_model": revision} if revision else {})

@@ -1,16 +1,34 @@
-"""Validation during training: the same streaming decoder and metrics as in evaluation."""
+"""Validation during training: the same streaming decoder as in evaluation, and a fixed yardstick.
+
+These scores choose the weights that early stopping keeps, and pruning compares them between
+trainings of any age. So they belong to the training's key: a change in how one is measured needs a
+new version of every training. That is why they keep to rules of their own for BLEU's tokeniser,
+for HR's links and for what latency counts. No result is measured with these.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
 
 from simtune._shared import corpus_scores
 from simtune.recipe import Workspace
 from simtune_trainables.analysis.entropy import entropy_statistics
 from simtune_trainables.data.parallel import ParallelText, join_pieces
 from simtune_trainables.data.text import spread
+from simtune_trainables.data.units import Unit
 from simtune_trainables.decoding.text import translate
+from simtune_trainables.metrics.alignment import aligner_statistics, link_statistics, train_aligner
 from simtune_trainables.metrics.catalogue import METRICS
-from simtune_trainables.metrics.quality import tokenizer_for
-from simtune_trainables.metrics.sentences import SystemOutput, aligner_statistics, output_statistics
-from simtune_trainables.metrics.stages import aligner_of
+from simtune_trainables.metrics.ibm2 import Aligner, prior
+from simtune_trainables.metrics.sentences import SystemOutput, latency_statistics, output_statistics
 from simtune_trainables.models.any import AnyModel
+
+_NULL = 0.2
+_NOT_LATIN_OR_HAN = r"[^\P{L}\p{Latin}\p{Han}]"
 
 
 class Validation:
@@ -23,7 +41,7 @@ class Validation:
         self._lines = [spread(valid.lines(side), valid.length, sentences) for side in sides]
         self._text = [[join_pieces(line, valid.marker) for line in side] for side in self._lines]
         # Its own, and not an input, so that choosing another for the results retrains nothing.
-        self._aligner = aligner_of(train)
+        self._aligner = train_aligner(*map(train.sentences, (0, 1)), train.length, math.inf)
 
     def __call__(self, model: AnyModel) -> dict[str, float]:
         """Every metric, at the policy's default latency."""
@@ -31,8 +49,36 @@ class Validation:
         translations = translate(model, self._lines[0], latency, self._lines[1])
         units = model.vocabularies.units
         system = SystemOutput(self._text[0], translations, self._text[1:], *units)
-        statistics, _ = output_statistics(system, False, tokenizer_for(units[1], self._text[1]))
+        scores = yardstick(system, self._aligner)
         if self._entropy:
             pairs = list(zip(*self._lines[:2], strict=True))
-            statistics["attribution_entropy"] = entropy_statistics(model, pairs, latency, "auto", 1)
-        return corpus_scores(statistics | aligner_statistics(system, self._aligner), METRICS)
+            entropy = entropy_statistics(model, pairs, latency, "auto", 1)
+            scores |= corpus_scores({"attribution_entropy": entropy}, METRICS)
+        return scores
+
+
+def yardstick(system: SystemOutput, aligner: Aligner) -> dict[str, float]:
+    system = replace(system, translations=[replace(t, capped=None) for t in system.translations])
+    aligner = replace(aligner, weighing=by_prior)
+    tokenizer = _tokenizer(system.target_unit, system.references[0])
+    statistics = (
+        output_statistics(system, False, tokenizer)[0]
+        | latency_statistics(system.unit_timings())
+        | link_statistics(system, aligner.align_all(system.source_words, system.words))
+        | aligner_statistics(system, aligner)
+    )
+    return {"bleu": 0.0, "chrf": 0.0} | corpus_scores(statistics, METRICS)
+
+
+def _tokenizer(unit: Unit, references: Sequence[str]) -> str:
+    """A model writes the units that it learnt, so words can be compared as they are."""
+    text = "".join(references[:1000])
+    han, others = (len(regex.findall(scripts, text)) for scripts in (r"\p{Han}", _NOT_LATIN_OR_HAN))
+    return "13a" if unit == "word" else "zh" if han > 20 * others else "char"
+
+
+def by_prior(
+    rows: range, source_length: int, target_length: int
+) -> tuple[range, NDArray[np.float64]]:
+    """It is stricter with long sentences, but all trainings of a search get the same ones."""
+    return range(source_length), (1 - _NULL) / _NULL * prior(rows, source_length, target_length)
