@@ -1,5 +1,6 @@
 """What the benchmarks share: stages built without a store, and clocks."""
 
+import contextlib
 import resource
 import subprocess
 import sys
@@ -11,8 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from simtune._shared import load_object
+from simtune.engine.driver import Driver
 from simtune.recipe import Code, Download, Graph, Row, Stage, Workspace
+from simtune.search.campaign import Campaign
+from simtune.search.layout import Layout
 from simtune.store.keys import File
+from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
 
@@ -22,6 +27,16 @@ def graph_of(config: Mapping[str, Any], **sections: Any) -> Graph:
     keyed = sweep.model(sweep.cells[0].config).graph
     rows = (Row(r.split, r.latency, tuple(task.stage for task in r.scores)) for r in keyed.rows)
     return Graph(keyed.model.stage, tuple(rows))
+
+
+def run_here(content: Path | Mapping[str, Any], home: Path) -> SweepRecord:
+    """Run a sweep in this process, without MLflow."""
+    sweep, store = Sweep(content), Store(home)
+    store.create()
+    driver = Driver(Campaign(sweep, Layout(sweep), store))
+    with contextlib.closing(driver.steps_here()) as steps:
+        list(steps)
+    return driver.write_record(running=False)
 
 
 @dataclass

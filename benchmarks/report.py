@@ -6,7 +6,6 @@ of 20,000, each with delays, unaligned words and an attention map.
 
 import argparse
 import base64
-import contextlib
 import os
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from simtune.engine.driver import Driver
+from common import run_here
 from simtune.recipe import (
     Evaluate,
     Graph,
@@ -30,10 +29,7 @@ from simtune.recipe import (
     write_details,
     write_scores,
 )
-from simtune.search.campaign import Campaign
-from simtune.search.layout import Layout
 from simtune.store.store import Store
-from simtune.sweep.load import Sweep
 from simtune_trainables.metrics.catalogue import METRICS
 
 SENTENCES, LATENCIES = 3000, (1, 3, 5, 7, 9)
@@ -108,16 +104,11 @@ def main() -> None:
             "config": {},
             "variants": variants,
         }
-        sweep = Sweep(content | {"evaluate": {"metrics": ["bleu", "al", "hr", "csd", "s_faith"]}})
-        store = Store(folder / "home")
-        store.create()
-        driver = Driver(Campaign(sweep, Layout(sweep), store))
-        with contextlib.closing(driver.steps_here()) as steps:
-            list(steps)
-        record = driver.write_record(running=False)
+        metrics = ["bleu", "al", "hr", "csd", "s_faith"]
+        record = run_here(content | {"evaluate": {"metrics": metrics}}, folder / "home")
         # So that BLEU is resampled, as it is for an installed recipe.
         record.pinned["trainable"] = "kd_simt"
-        store.sweep("large").write(record)
+        Store(folder / "home").sweep("large").write(record)
         page, began, before = folder / "large.html", time.perf_counter(), os.times()
         command = ["report", "large", "--home", str(folder / "home"), "--output", str(page)]
         subprocess.run([sys.executable, "-m", "simtune", *command], check=True)

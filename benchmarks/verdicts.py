@@ -13,6 +13,7 @@ from scipy.special import expit
 from simtune.evidence.inference import ALPHA, Array, Estimate, resamples
 
 SENTENCES, RESAMPLES = 1000, 200
+WEIGHTS = resamples(SENTENCES, "test")[: 1 + RESAMPLES].astype(np.float64)
 LOGITS = np.array([0.85, -0.2, -0.9, -1.5])
 BLEU_PER_LOGIT = 19.0
 
@@ -27,8 +28,7 @@ def bleu_draws(rng: np.random.Generator, seeds: int, seed_noise: float, gain: fl
         + (seed_noise * rng.normal(size=(2, seeds, 1)) + [[[0]], [[gain]]]) / BLEU_PER_LOGIT
     )
     matches = rng.binomial(totals, expit(logits[..., None] + LOGITS))
-    weights = resamples(SENTENCES, "test")[: 1 + RESAMPLES]
-    return np.asarray(100 * np.exp(np.log(weights @ matches / (weights @ totals)).mean(axis=-1)))
+    return np.asarray(100 * np.exp(np.log(WEIGHTS @ matches / (WEIGHTS @ totals)).mean(axis=-1)))
 
 
 def main() -> None:

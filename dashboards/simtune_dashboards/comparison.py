@@ -1,5 +1,6 @@
 """Each system against its baseline: paired over seeds and sentences, and at equal latency."""
 
+import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,8 +9,10 @@ import numpy as np
 from simtune.evidence.inference import ALPHA, Array, Estimate, holm
 from simtune.evidence.latency import mean_difference, shared_range
 from simtune.stored import SweepRecord
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of, parts_of
+from simtune_dashboards.curves import Curve, latency_axis, metrics_of, records_of
+from simtune_dashboards.pairing import baselines, pairs
 from simtune_dashboards.sentences import Sentences
+from simtune_dashboards.yardsticks import Yardsticks
 
 _UNDEFINED = "it is undefined on some test set; --split picks one"
 NEAR = 0.2
@@ -28,6 +31,9 @@ class Comparison:
     """Why there is no estimate."""
     latencies: tuple[float, float] | None = None
     """The range that it covers. If there is none, the gap's ends, the larger first."""
+    resampled: bool = False
+    """Whether the estimate covers the noise of the sentences."""
+    primary: bool = False
     adjusted_p: float | None = None
     """Only a primary comparison has one."""
 
@@ -67,95 +73,63 @@ def primary_metric(record: SweepRecord) -> str | None:
     return record.primary or next(iter([*record.objectives, *quality, *directed]), None)
 
 
-def pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:
-    """Each curve with those of its `against` variant at its own place on the grid.
-
-    In a sweep of one variant, each is compared with the first.
-    """
-    for curve in curves:
-        own = [other for other in curves if other.record is curve.record]
-        if len({cell.variant for cell in curve.record.cells}) == 1 and curve is not own[0]:
-            yield curve, own[0]
-        rivals = [other for other in own if other.variant == curve.against]
-        same = [other for other in rivals if other.place == curve.place]
-        # A variant that sets an axis has left it, and meets every curve along it.
-        along = [other for other in rivals if _agree(other.place, curve.place)]
-        absent = (
-            [Curve(curve.record, curve.against, curve.against, None, "")] if curve.against else []
-        )
-        yield from ((curve, other) for other in same or along or absent)
+def is_tuned_on(curve: Curve) -> bool:
+    """Whether its rows are those by which a search chose, and so flatter the winners."""
+    return bool(curve.record.trials) and curve.points[0].rows[curve.seeds[0]][0].split == "valid"
 
 
-def _agree(first: str, second: str) -> bool:
-    ours, theirs = (dict(part.partition("=")[::2] for part in parts_of(p)) for p in (first, second))
-    return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
-
-
-def baseline_of(curve: Curve, curves: Sequence[Curve]) -> Curve:
-    """The first variant of the first sweep, at this curve's place on the grid if it is there."""
-    first = [c for c in curves if c.record is curves[0].record and c.variant == curves[0].variant]
-    if len({cell.variant for cell in curves[0].record.cells}) == 1:
-        return first[0]
-    return next((other for other in first if other.place == curve.place), first[0])
-
-
-def compare(curves: Sequence[Curve], sentences: Sentences, by_setting: bool) -> list[Comparison]:
+def compare(curves: Sequence[Curve], yardsticks: Yardsticks, by_setting: bool) -> list[Comparison]:
     """Primary comparisons are Holm-corrected within their sweep. Those across sweeps explore."""
-    found = [
-        comparison
-        for curve, baseline in pairs(curves)
-        for comparison in _compare_pair(curve, baseline, sentences, by_setting)
-    ]
-    for record in {id(curve.record): curve.record for curve in curves}.values():
-        family = {
-            index: each.estimate.p
-            for index, each in enumerate(found)
-            if each.curve.record is record and each.estimate and is_primary(each)
-        }
+    primaries = {id(record): primary_metric(record) for record in records_of(curves)}
+    found, families = [], collections.defaultdict[int, dict[int, float]](dict)
+    for curve, baseline in pairs(curves):
+        primary = primaries[id(curve.record)]
+        for each in _compare_pair(curve, baseline, primary, yardsticks, by_setting):
+            decides = each.metric == primary and each.setting is None and not is_tuned_on(curve)
+            if decides and each.estimate:
+                families[id(curve.record)][len(found)] = each.estimate.p
+            found.append(replace(each, primary=decides))
+    for family in families.values():
         for index, p in zip(family, holm(list(family.values())), strict=True):
             found[index] = replace(found[index], adjusted_p=p)
-    for curve in curves:
-        if curve.record is not curves[0].record:
-            found += _compare_pair(curve, baseline_of(curve, curves), sentences, by_setting=False)
+    for curve, baseline in baselines(curves).items():
+        if curve.record is not baseline.record:
+            primary = primaries[id(curve.record)]
+            found += _compare_pair(curve, baseline, primary, yardsticks, by_setting=False)
     return found
 
 
-def is_primary(comparison: Comparison) -> bool:
-    record = comparison.curve.record
-    whole = comparison.setting is None and comparison.baseline.record is record
-    return whole and comparison.metric == primary_metric(record)
-
-
 def _compare_pair(
-    curve: Curve, baseline: Curve, sentences: Sentences, by_setting: bool
+    curve: Curve, baseline: Curve, primary: str | None, yardsticks: Yardsticks, by_setting: bool
 ) -> Iterator[Comparison]:
-    primary = primary_metric(curve.record)
     if not baseline.points:
         obstacle = "the latter has no result at this place on the grid"
         yield from [Comparison(curve, baseline, primary, obstacle=obstacle)] if primary else []
         return
     directed = [name for name, metric in metrics_of([curve]).items() if metric.direction]
-    theirs = [point.setting for point in baseline.points]
-    matched = [
-        (i, theirs.index(p.setting))
-        for i, p in enumerate(curve.points)
-        if theirs.count(p.setting) == 1
-    ]
+    sentences, counts = (
+        yardsticks.sentences,
+        collections.Counter(p.setting for p in baseline.points),
+    )
+    theirs = {p.setting: j for j, p in enumerate(baseline.points) if counts[p.setting] == 1}
+    matched = [(i, theirs[p.setting]) for i, p in enumerate(curve.points) if p.setting in theirs]
     for metric in dict.fromkeys(filter(None, [primary, *directed])):
         whole = Comparison(curve, baseline, metric)
         if not (curve.has(metric) and baseline.has(metric)):
             yield from [replace(whole, obstacle=_UNDEFINED)] * (metric == primary)
             continue
-        if sentences.judge(curve.points[0], metric) != sentences.judge(baseline.points[0], metric):
-            yield replace(whole, obstacle="their test sentences, or how they are judged, differ")
+        if obstacle := yardsticks.obstacle(curve, baseline, metric):
+            yield replace(whole, obstacle=obstacle)
             continue
         values = _paired_draws(curve, baseline, metric, sentences)
-        if whole.seeds == 1 and not sentences.can_resample(curve, metric):
+        resampled = all(sentences.can_resample(side, metric) for side in (curve, baseline))
+        whole = replace(whole, resampled=resampled)
+        if whole.seeds == 1 and not resampled:
             yield replace(
                 whole, obstacle="with one seed and no sentence scores, its noise is unknown"
             )
             continue
-        yield _whole_curve(whole, values, matched, sentences)
+        yield _whole_curve(whole, values, matched, yardsticks)
         for i, j in matched if by_setting and len(curve.points) > 1 else ():
             estimate = Estimate.of(values[0][..., i] - values[1][..., j])
             yield replace(whole, setting=curve.points[i].setting, estimate=estimate)
@@ -178,7 +152,7 @@ def _whole_curve(
     comparison: Comparison,
     values: Sequence[Array],
     matched: Sequence[tuple[int, int]],
-    sentences: Sentences,
+    yardsticks: Yardsticks,
 ) -> Comparison:
     curve, baseline = comparison.curve, comparison.baseline
     axis = latency_axis([curve])
@@ -190,7 +164,9 @@ def _whole_curve(
             return replace(comparison, obstacle="they share no setting")
         gaps = [values[0][..., i] - values[1][..., j] for i, j in matched]
         return replace(comparison, estimate=Estimate.of(np.mean(gaps, axis=0)))
-    ours, theirs = _paired_draws(curve, baseline, axis, sentences)
+    if obstacle := yardsticks.obstacle(curve, baseline, axis):
+        return replace(comparison, obstacle=obstacle)
+    ours, theirs = _paired_draws(curve, baseline, axis, yardsticks.sentences)
     starts, ends = shared_range(ours[:, 0], theirs[:, 0])
     worst = int((starts - ends).argmax())
     # AP runs from 0 to 1, where the other measures count words.

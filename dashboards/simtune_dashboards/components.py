@@ -2,109 +2,125 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate
 from simtune.stored import RowRecord
-from simtune_dashboards.comparison import baseline_of
 from simtune_dashboards.curves import Curve, Point, latency_axis, metrics_of
-from simtune_dashboards.sentences import Sentences
+from simtune_dashboards.pairing import baselines
 from simtune_dashboards.tables import Table, number
+from simtune_dashboards.yardsticks import Yardsticks
 
 COMPONENTS = ("bleu_ae", "s_fluency", "csd", "s_faith")
 _SUBSETS = {"all": None, "hallucinated": True, "clean": False}
+_Subset = tuple[Point, bool]
+"""The results that split the sentences, and whether it is the hallucinated ones."""
+
+
+def round_latencies(curves: Sequence[Curve]) -> list[float]:
+    """Within the range of the systems that have more than one."""
+    axis = latency_axis(curves)
+    known = [
+        curve.mean(point, axis)
+        for curve in curves
+        if axis and curve.has(axis) and len(curve.points) > 1
+        for point in curve.points
+    ]
+    if not known or (low := min(known)) == (high := max(known)):
+        return []
+    step = next((s for s in (0.05, 0.1, 0.25, 0.5, 1, 2, 5) if high - low <= 16 * s), None)
+    step = step or 10 ** math.ceil(math.log10((high - low) / 16))
+    return [round(n * step, 2) for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+@dataclass(frozen=True)
+class _System:
+    name: str
+    curve: Curve
+    points: list[Point]
+    """Without a measure of latency, each point stands alone."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    label: str
+    metric: str
+    curves: set[Curve]
+    """Those that were judged alike on the metric. Any others have a column of their own."""
 
 
 class AtLatency:
-    def __init__(self, curves: Sequence[Curve], sentences: Sentences) -> None:
-        self._curves, self._sentences = curves, sentences
-        self._metrics, self._axis = metrics_of(curves), latency_axis(curves)
-        self._values = functools.cache(self._uncached_values)
+    """For curves that share their test sentences and their measure of latency."""
 
-    def choices(self) -> list[float]:
-        """Round latencies within the range of the systems that have more than one."""
-        known = [
-            curve.mean(point, self._axis) or 0
-            for curve in self._curves
-            if self._axis and curve.has(self._axis) and len(curve.points) > 1
-            for point in curve.points
-        ]
-        if not known or min(known) == max(known):
-            return []
-        step = next(
-            s
-            for s in (0.05, 0.1, 0.25, 0.5, 1, 2, 5, math.inf)
-            if max(known) - min(known) <= 16 * s
-        )
-        return [
-            round(n * step, 2)
-            for n in range(math.ceil(min(known) / step), math.floor(max(known) / step) + 1)
-        ]
+    def __init__(self, curves: Sequence[Curve], yardsticks: Yardsticks, scope: str) -> None:
+        self._curves, self._sentences, self._scope = curves, yardsticks.sentences, scope
+        self._metrics, self._axis = metrics_of(curves), latency_axis(curves)
+        self._subset_score = functools.cache(self._score_subset)
+        self._systems: list[_System] = []
+        for curve in curves:
+            if self._axis and curve.has(self._axis):
+                self._systems.append(_System(curve.name, curve, curve.points))
+            else:
+                self._systems += [_System(curve.label(p), curve, [p]) for p in curve.points]
+        self._columns: list[_Column] = []
+        for name, metric in self._metrics.items():
+            groups = yardsticks.groups(curves, [name])
+            for count, group in enumerate(groups, 1):
+                label = metric.label + f" ({count})" * (len(groups) > 1)
+                self._columns.append(_Column(label, name, set(group)))
 
     def ablation(self, at: float | None) -> Table:
         rows = [
-            [name, *(self._cell(curve, metric, at, None, None) for metric in self._metrics)]
-            for name, curve in self._systems()
+            [system.name, *(self._cell(system, column, at) for column in self._columns)]
+            for system in self._systems
         ]
-        header = ["System", *(metric.label for metric in self._metrics.values())]
-        return Table(self._title("Ablation", at), header, rows, 1, self._notes())
+        header = ["System", *(column.label for column in self._columns)]
+        return Table(self._title("Ablation", at), header, rows, 1, self._notes(self._columns))
 
     def components(self, at: float | None) -> Table | None:
         names = [name for name in ("bleu", *COMPONENTS) if name in self._metrics]
-        judges = {curve: baseline_of(curve, self._curves) for _, curve in self._systems()}
+        judges = baselines(self._curves)
         if len(names) < 2 or not all(judge.has("hr") for judge in judges.values()):
             return None
-        points = {judge: judge.nearest(self._axis, at) for judge in judges.values()}
-        shown = [*filter(None, [self._axis]), *names]
-        rows = [
-            [
-                name,
-                subset,
-                *(
-                    self._cell(curve, m, at, points[judge], None if m == self._axis else flag)
-                    for m in shown
-                ),
-            ]
-            for (name, _), (curve, judge) in zip(self._systems(), judges.items(), strict=True)
-            for subset, flag in _SUBSETS.items()
-        ]
-        header = ["System", "Sentences", *(self._metrics[name].label for name in shown)]
+        points = {judge: judge.nearest(self._axis, at) for judge in dict.fromkeys(judges.values())}
+        shown = [c for name in (self._axis, *names) for c in self._columns if c.metric == name]
+        rows = []
+        for system in self._systems:
+            for name, flag in _SUBSETS.items():
+                subset = None if flag is None else (points[judges[system.curve]], flag)
+                rows.append(
+                    [system.name, name, *(self._cell(system, c, at, subset) for c in shown)]
+                )
         shares = (
             f"{self._share(point):.1f}% in {judge.label(point)}" for judge, point in points.items()
         )
         note = (
             "Hallucinated are the sentences on which a system's baseline has an HR above 20: "
-            f"{'; '.join(shares)}. These are the baseline's own failures, so even another seed of "
-            "it would look better on them."
+            f"{'; '.join(shares)}. "
+        ) + (
+            "With one seed, the baseline is split by its own failures, which favours the other "
+            "systems on them; add seeds."
+            if any(judge.fixed for judge in points)
+            else "Each seed is split by the baseline's next seed, so no model by its own failures."
         )
-        return Table(self._title("Components", at), header, rows, 2, [note, *self._notes()])
+        header = ["System", "Sentences", *(column.label for column in shown)]
+        return Table(self._title("Components", at), header, rows, 2, [note, *self._notes(shown)])
 
     def _share(self, judge: Point) -> float:
         rows = (row for own in judge.rows.values() for row in own)
         return 100 * float(np.mean([self._members(row)[True].mean() for row in rows]))
 
-    def _systems(self) -> list[tuple[str, Curve]]:
-        """Without a measure of latency, each point stands alone."""
-        return [
-            each
-            for curve in self._curves
-            for each in (
-                [(curve.name, curve)]
-                if self._axis and curve.has(self._axis)
-                else [(curve.label(p), replace(curve, points=[p])) for p in curve.points]
-            )
-        ]
-
     def _title(self, name: str, at: float | None) -> str:
         if self._axis is None or at is None:
-            return name
-        return f"{name} at {self._metrics[self._axis].label} {round(at, 2):g}"
+            return name + self._scope
+        return f"{name} at {self._metrics[self._axis].label} {round(at, 2):g}{self._scope}"
 
-    def _notes(self) -> list[str]:
+    def _notes(self, columns: Sequence[_Column]) -> list[str]:
         notes = ["± is the standard deviation over seeds."] * any(
             len(c.seeds) > 1 for c in self._curves
         )
@@ -113,59 +129,51 @@ class AtLatency:
                 "Values are interpolated along each curve. A system that does not reach this "
                 "latency stands at its nearest one, which its row gives."
             )
+        if any(len(column.curves) < len(self._curves) for column in columns):
+            notes.append("A metric has a numbered column for each way in which it was judged.")
         return notes
 
     def _cell(
-        self, curve: Curve, metric: str, at: float | None, judge: Point | None, flag: bool | None
+        self, system: _System, column: _Column, at: float | None, subset: _Subset | None = None
     ) -> str:
-        values = self._values(curve, metric, None if flag is None else judge, flag)
-        if len(curve.points) > 1:
-            assert self._axis and at is not None
-            values = interpolate(
-                self._values(curve, self._axis, None, None), values, np.array([at])
-            )
-        return number(
-            [v if math.isfinite(v) else None for v in values[:, 0]], self._metrics[metric]
-        )
+        curve, points, metric = system.curve, system.points, column.metric
+        if curve not in column.curves:
+            return ""
 
-    def _uncached_values(
-        self, curve: Curve, metric: str, judge: Point | None, flag: bool | None
-    ) -> Array:
-        """[seeds, points], on all sentences or on one of the judge's subsets."""
-        values = [
-            [
-                point.value(metric, seed)
-                if judge is None or flag is None
-                else self._subset_score(
-                    curve,
-                    point.rows[seed],
-                    metric,
-                    judge.rows.get(seed) or next(iter(judge.rows.values())),
-                    flag,
-                )
-                for point in curve.points
-            ]
-            for seed in curve.seeds
-        ]
-        return np.array(values, dtype=np.float64)
+        def value(point: Point, seed: int) -> float | None:
+            if subset is None or metric == self._axis:
+                return point.value(metric, seed)
+            return self._subset_score(curve, point, seed, metric, subset)
 
-    def _subset_score(
-        self,
-        curve: Curve,
-        rows: Sequence[RowRecord],
-        metric: str,
-        judged: Sequence[RowRecord],
-        flag: bool,
+        if len(points) == 1:
+            return number([value(points[0], seed) for seed in curve.seeds], self._metrics[metric])
+        assert self._axis and at is not None
+        lags = np.array([[p.value(self._axis, seed) for p in points] for seed in curve.seeds])
+        # Only the points on either side count, and a subset's score is slow to find.
+        below = np.where(lags <= at, lags, -np.inf).max(axis=1, keepdims=True)
+        above = np.where(lags >= at, lags, np.inf).min(axis=1, keepdims=True)
+        values = np.full(lags.shape, np.nan)
+        for s, p in np.argwhere((lags == below) | (lags == above)):
+            values[s, p] = value(points[p], curve.seeds[s])
+        found = interpolate(lags, values, np.array([at]))[:, 0]
+        return number([v if math.isfinite(v) else None for v in found], self._metrics[metric])
+
+    def _score_subset(
+        self, curve: Curve, point: Point, seed: int, metric: str, subset: _Subset
     ) -> float | None:
-        sentences, scores = self._sentences, []
-        if list(map(sentences.text, rows)) != list(map(sentences.text, judged)):
-            return None
-        for row, other in zip(rows, judged, strict=True):
-            if (score := sentences.score(curve.record, row, metric)) is None:
+        sentences, (judge, flag), scores = self._sentences, subset, []
+        # A model does badly on its own failures partly by chance, so another seed picks them.
+        seeds = list(judge.rows)
+        other = seeds[(seeds.index(seed) + 1) % len(seeds)] if seed in seeds else seeds[0]
+        judged = {sentences.text(row): row for row in judge.rows[other]}
+        for row in point.rows[seed]:
+            members = self._members(judged[sentences.text(row)])[flag]
+            score = sentences.score(curve.record, row, metric)
+            if score is None or not members.any():
                 return None
-            members = self._members(other)[flag]
             scores.append(score((members @ sentences.statistics(row)[metric]).tolist()))
-        return float(np.mean(np.array(scores, dtype=np.float64)))
+        defined = [score for score in scores if score is not None]
+        return statistics.fmean(defined) if len(defined) == len(scores) else None
 
     def _members(self, row: RowRecord) -> dict[bool, Array]:
         """`phs` is 100 for a hallucinated sentence, and counts only those that have a word."""

@@ -4,11 +4,13 @@ import collections
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from simtune._shared import suggest
+from simtune._shared import normal_name, suggest
 from simtune.recipe import InputError
 from simtune.stored import MetricRecord, ModelRecord, RowRecord, SweepRecord
+from simtune_dashboards.naming import distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,6 @@ class Point:
 
     setting: str
     """What tells it from the other points of its curve."""
-    models: dict[int, ModelRecord] = field(default_factory=dict)
     rows: dict[int, list[RowRecord]] = field(default_factory=dict)
     """By seed, a row for each test set that the split is made of."""
 
@@ -36,7 +37,7 @@ class Curve:
     """Its place on the grid, apart from the settings that trade latency for quality."""
     points: list[Point] = field(default_factory=list)
 
-    @property
+    @cached_property
     def seeds(self) -> list[int]:
         """Those that every point has."""
         return [s for s in self.points[0].rows if all(s in point.rows for point in self.points)]
@@ -47,12 +48,19 @@ class Curve:
         rows = self.points[0].rows
         return len({tuple(rows[seed][0].attempts) for seed in self.seeds}) == 1
 
-    def has(self, metric: str) -> bool:
-        return all(p.value(metric, seed) is not None for p in self.points for seed in self.seeds)
+    @cached_property
+    def _defined(self) -> set[str]:
+        rows = (row for point in self.points for seed in self.seeds for row in point.rows[seed])
+        return set.intersection(*({n for n, v in r.metrics.items() if v is not None} for r in rows))
 
-    def mean(self, point: Point, metric: str) -> float | None:
+    def has(self, metric: str) -> bool:
+        return metric in self._defined
+
+    def mean(self, point: Point, metric: str) -> float:
+        """Over seeds, of a metric that the curve has."""
         values = [v for seed in self.seeds if (v := point.value(metric, seed)) is not None]
-        return sum(values) / len(values) if len(values) == len(self.seeds) else None
+        assert len(values) == len(self.seeds)
+        return sum(values) / len(values)
 
     def label(self, point: Point) -> str:
         return f"{self.name} at {point.setting}" if point.setting else self.name
@@ -60,7 +68,7 @@ class Curve:
     def nearest(self, axis: str | None, at: float | None) -> Point:
         if axis is None or at is None or not self.has(axis):
             return self.points[len(self.points) // 2]
-        return min(self.points, key=lambda point: abs((self.mean(point, axis) or 0) - at))
+        return min(self.points, key=lambda point: abs(self.mean(point, axis) - at))
 
 
 def parts_of(place: str) -> list[str]:
@@ -72,9 +80,14 @@ def splits_of(record: SweepRecord) -> list[str]:
     return list(dict.fromkeys(row.split for model in record.finals for row in model.rows))
 
 
-def check_split(record: SweepRecord, split: str | None) -> None:
-    if split and (known := splits_of(record)) and split not in known:
-        raise InputError(f"--split {split}: no such split; {suggest(split, known)}")
+def chosen_split(record: SweepRecord, given: str | None) -> str | None:
+    """The split that `--split` names, however its accents were typed there or in the record."""
+    if not given or not (known := splits_of(record)):
+        return given or None
+    found = given if given in known else {normal_name(n): n for n in known}.get(normal_name(given))
+    if found is None:
+        raise InputError(f"--split {given}: no such split; {suggest(given, known)}")
+    return found
 
 
 def check_latency(latency: float | None) -> None:
@@ -85,55 +98,71 @@ def check_latency(latency: float | None) -> None:
 def curves_of(records: Sequence[SweepRecord], split: str | None = None) -> list[Curve]:
     """On one split, or by default on the mean of the test sets."""
     found = (c for record in records for c in _curves(record, split, prefix=len(records) > 1))
-    return [curve for curve in found if curve.points and curve.seeds]
+    curves = [curve for curve in found if curve.points and curve.seeds]
+    names = distinct([curve.name for curve in curves])
+    return [replace(curve, name=name) for curve, name in zip(curves, names, strict=True)]
 
 
 def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Curve]:
-    for name in dict.fromkeys(cell.curve for cell in record.cells):
-        cells = {cell.name: cell for cell in record.cells if cell.curve == name}
-        first = next(iter(cells.values()))
-        place = name.removeprefix(first.variant).removeprefix("/")
-        shown = (place or record.name) if first.variant == "default" else name
-        shown = f"{record.name}: {shown}" if prefix and shown != record.name else shown
-        points: dict[tuple[str, float | None], Point] = {}
-        cells_at = collections.defaultdict(set)
-        for model in record.finals:
-            for row in model.rows if model.cell in cells else ():
-                cells_at[row.latency].add(model.cell)
-        for model in record.finals:
-            if model.cell not in cells or model.state != "done":
-                continue
-            own = [
-                part for part in parts_of(cells[model.cell].point) if part not in parts_of(place)
-            ]
-            for row in model.rows:
-                if row.attempts and _counts(row.split, split):
-                    setting = (
-                        f"latency {row.latency:g}" if row.latency is not None else ",".join(own)
-                    )
-                    if row.latency is not None and (
-                        len(cells_at[row.latency]) > 1
-                        or (len(cells) > 1 and len({r.latency for r in model.rows}) > 1)
-                    ):
-                        setting = f"{','.join(own)}, {setting}"
-                    point = points.setdefault((model.cell, row.latency), Point(setting))
-                    point.models[model.seed] = model
-                    point.rows.setdefault(model.seed, []).append(row)
-        yield Curve(record, shown, first.variant, first.against, place, list(points.values()))
+    split = chosen_split(record, split)
+    scored = {row.split for model in record.finals for row in model.rows if row.attempts}
+    splits = {split} if split in scored else set() if split == "valid" else scored - {"valid"}
+    cells = {cell.name: cell for cell in record.cells}
+    unnamed = {cell.variant for cell in record.cells} == {"default"}
+    models: dict[str, list[ModelRecord]] = {cell.curve: [] for cell in record.cells}
+    for model in record.finals:
+        models[cells[model.cell].curve].append(model)
+    sizes = collections.Counter(cell.curve for cell in record.cells)
+    for name, own in models.items():
+        if own:
+            first = cells[own[0].cell]
+            place = name.removeprefix(first.variant).removeprefix("/")
+            shown = place if unnamed else name
+            shown = f"{record.name}: {shown}" if prefix and shown else shown or record.name
+            shared = parts_of(place)
+            settings = {
+                model.cell: ",".join(
+                    p for p in parts_of(cells[model.cell].point) if p not in shared
+                )
+                for model in own
+            }
+            points = _points(own, splits, settings, several=sizes[name] > 1)
+            yield Curve(record, shown, first.variant, first.against, place, points)
 
 
-def _counts(row_split: str, split: str | None) -> bool:
-    return row_split != "valid" if split in (None, "test") else row_split == split
+def _points(
+    models: Sequence[ModelRecord], splits: set[str], settings: dict[str, str], several: bool
+) -> list[Point]:
+    """`settings` tells the curve's cells apart, of which it may have `several`."""
+    cells_at = collections.defaultdict(set)
+    for model in models:
+        for row in model.rows:
+            cells_at[row.latency].add(model.cell)
+    points: dict[tuple[str, float | None], Point] = {}
+    for model in (model for model in models if model.state == "done"):
+        crossed = several and len({row.latency for row in model.rows}) > 1
+        for row in (row for row in model.rows if row.split in splits):
+            setting = settings[model.cell]
+            if row.latency is not None:
+                both = crossed or len(cells_at[row.latency]) > 1
+                setting = f"{setting}, " * both + f"latency {row.latency:.12g}"
+            point = points.setdefault((model.cell, row.latency), Point(setting))
+            point.rows.setdefault(model.seed, []).append(row)
+    return list(points.values())
 
 
 def metrics_of(curves: Sequence[Curve]) -> dict[str, MetricRecord]:
     """Those of the main table."""
     return {
         name: metric
-        for curve in curves
-        for name, metric in curve.record.metrics.items()
+        for record in records_of(curves)
+        for name, metric in record.metrics.items()
         if not (metric.footnote or metric.table)
     }
+
+
+def records_of(curves: Sequence[Curve]) -> list[SweepRecord]:
+    return list({id(curve.record): curve.record for curve in curves}.values())
 
 
 def latency_axis(curves: Sequence[Curve]) -> str | None:
@@ -147,6 +176,4 @@ def usual_latency(curves: Sequence[Curve]) -> float | None:
     axis = latency_axis(curves)
     if axis is None or not (curve := next((c for c in curves if c.has(axis)), None)):
         return None
-    return sorted(curve.mean(point, axis) or 0 for point in curve.points)[
-        (len(curve.points) - 1) // 2
-    ]
+    return sorted(curve.mean(point, axis) for point in curve.points)[(len(curve.points) - 1) // 2]

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from simtune_dashboards.tables import UNDEFINED, Table
@@ -19,6 +20,7 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
         "±": r"$\pm$",
         "×": r"$\times$",
         "λ": r"$\lambda$",
@@ -29,11 +31,17 @@ _LATEX = str.maketrans(
 )
 
 
+def _latex(text: str) -> str:
+    """TeX would merge two spaces, and join two hyphens or quotes into one sign."""
+    parts = re.split(r"(?<=([-', ]))(?=\1)", text)[::2]
+    return "{}".join(part.translate(_LATEX) for part in parts)
+
+
 def to_latex(table: Table) -> str:
     """A booktabs tabular, with the notes as comments."""
 
     def line(cells: Sequence[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(map(_latex, cells)) + r" \\"
 
     alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     lines = [f"% {' '.join(text.split())}" for text in (table.title, *table.notes)]
@@ -43,7 +51,12 @@ def to_latex(table: Table) -> str:
 
 def to_markdown(table: Table) -> str:
     def text(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(cell.split()))
+        escaped = re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", re.sub(r"\s", " ", cell))
+        return escaped.replace("  ", " &nbsp;")
+
+    def paragraph(note: str) -> str:
+        """One that begins with a name must not become a list."""
+        return re.sub(r"^(\d*)([-+.)] )", r"\1\\\2", text(note))
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
@@ -51,12 +64,16 @@ def to_markdown(table: Table) -> str:
     rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
     grid = [line(map(text, table.header)), line(rule), *(line(map(text, r)) for r in table.rows)]
     return (
-        "\n\n".join([f"**{text(table.title)}**", "\n".join(grid), *map(text, table.notes)]) + "\n"
+        "\n\n".join([f"**{text(table.title)}**", "\n".join(grid), *map(paragraph, table.notes)])
+        + "\n"
     )
 
 
-def table_to_csv(table: Table) -> str:
+def table_to_csv(table: Table, overrides: str = "") -> str:
     """As it is printed. Only a plain number may begin with a sign."""
+    if overrides:
+        rows = [[*row, overrides] for row in table.rows]
+        table = replace(table, header=[*table.header, "overrides"], rows=rows)
     return _csv(
         [
             cell if n >= table.text_columns and re.fullmatch(r"[-+][\d.]+", cell) else as_text(cell)
@@ -90,5 +107,8 @@ def _cell(value: Any) -> Any:
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{cell}" if cell.lstrip()[:1] in tuple("=+-@") else cell
+    """A spreadsheet would run a cell that begins like a formula.
+
+    One that has the apostrophe already gets another, so that the two stay apart.
+    """
+    return f"'{cell}" if re.match(r"'*\s*[-=+@]", cell) else cell

@@ -72,9 +72,10 @@ def draw(record: SweepRecord, design: Design, sentences: Sentences) -> dict[str,
         None if design.split is None else splits_of(record)[design.split % len(splits_of(record))]
     )
     curves, systems = curves_of([record], split), {}
+    axis = latency_axis(curves)
     at = usual_latency(curves) if design.latency is None else round(design.latency, 2)
     for curve in curves:
-        point, by_seed = curve.nearest(latency_axis(curves), at), []
+        point, by_seed = curve.nearest(axis, at), []
         for seed in curve.seeds:
             by_seed.append([i for row in point.rows[seed] for i in _items(row, design, sentences)])
         rng = random.Random(design.seed)
@@ -171,7 +172,8 @@ def judged_rates(record: SweepRecord, path: Path, sentences: Sentences) -> list[
     if strangers := sorted(answers.keys() - {item.id for own in systems.values() for item in own}):
         raise InputError(
             f"{path}: {strangers[0]} is not in this sample of {record.name}; the file mixes "
-            "samples, or is of another sweep, or the sweep's results have changed since"
+            "samples, or is of another sweep or another run (see --latest), or the "
+            "sweep's results have changed since"
         )
     rows = []
     for name, items in systems.items():
@@ -189,6 +191,7 @@ def judged_rates(record: SweepRecord, path: Path, sentences: Sentences) -> list[
                 "low": low,
                 "high": high,
                 "phs": 100 * sum(flags) / len(flags) if flags else None,
+                "overrides": record.overrides,
             }
         )
     return rows

@@ -1,5 +1,7 @@
 """What the store holds on each sentence of a result, and its metrics on resamples of them."""
 
+import collections
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -14,13 +16,9 @@ from simtune._shared import CURVES_FILE, read_details
 from simtune.evidence.inference import RESAMPLES, Array, resamples, score_sums
 from simtune.recipe import ratio, read_statistics
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
-from simtune_dashboards.curves import Curve, Point
+from simtune_dashboards.curves import Curve
 
 Score = Callable[[Sequence[float]], float | None]
-_JUDGES = ("aligner", "language_model", "judge", "metric")
-"""Names of a scoring stage's inputs."""
-_OF_THE_SYSTEM = {"latency", "beam"}
-_OF_BLEU, _BLEU_OPTIONS = ("bleu", "robustness"), {"lowercase", "tokenize", "language"}
 
 
 class Sentences:
@@ -29,7 +27,8 @@ class Sentences:
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
         self._statistics: dict[Path, dict[str, Array]] = {}
         self._draws: dict[tuple[str, ...], Array] = {}
-        self._texts: dict[tuple[str, ...], str] = {}
+        self._texts: dict[tuple[str, ...], str | None] = {}
+        self._resamples = functools.cache(resamples)
         self._recipes: dict[str, Any] = {}
 
     def scorings(self, row: RowRecord) -> list[Scoring]:
@@ -39,8 +38,13 @@ class Sentences:
         return self._scorings[key]
 
     def statistics(self, row: RowRecord) -> dict[str, Array]:
-        parts = map(self._own_statistics, self.scorings(row))
-        return {name: values for part in parts for name, values in part.items()}
+        """Of the metrics that are defined."""
+        return {
+            name: values
+            for scoring in self.scorings(row)
+            for name, values in self._own_statistics(scoring).items()
+            if name in scoring.metrics
+        }
 
     def _own_statistics(self, scoring: Scoring) -> dict[str, Array]:
         if scoring.out not in self._statistics:
@@ -51,34 +55,24 @@ class Sentences:
         parts = (read_details(scoring.out, chosen) for scoring in self.scorings(row))
         return {name: column for part in parts for name, column in part.items()}
 
-    def lines(self, row: RowRecord) -> dict[str, dict[str, list[list[float]]]]:
-        """The curves that its analyses drew, by figure and line."""
-        files = (scoring.out / CURVES_FILE for scoring in self.scorings(row))
-        return {k: v for f in files if f.is_file() for k, v in json.loads(f.read_text()).items()}
+    def lines(self, scoring: Scoring) -> dict[str, dict[str, list[list[float]]]]:
+        """The curves that an analysis drew, by figure and line."""
+        file = scoring.out / CURVES_FILE
+        return dict(json.loads(file.read_text())) if file.is_file() else {}
 
     def text(self, row: RowRecord) -> str:
-        """Equal for two rows that score the same sources against the same references."""
-        key = tuple(sorted({scoring.inputs.get("text", "") for scoring in self.scorings(row)}))
+        """Equal for two rows that score the same sources against the same references.
+
+        Where a recipe keeps no sources, the split's name stands for them.
+        """
+        inputs = sorted({s.inputs["text"] for s in self.scorings(row) if "text" in s.inputs})
+        key = tuple(inputs or row.attempts)
         if key not in self._texts:
             details = self.details(row)
-            content = json.dumps(
-                [details.get(n) for n in ("source", "reference", "more_references")]
-            )
-            self._texts[key] = hashlib.sha256(content.encode()).hexdigest()
-        return self._texts[key]
-
-    def judge(self, point: Point, metric: str) -> list[Any]:
-        """All that a metric depends on but the system. Values compare only where it is equal."""
-        found: list[Any] = []
-        ignored = _OF_THE_SYSTEM | (set() if metric.startswith(_OF_BLEU) else _BLEU_OPTIONS)
-        for row in next(iter(point.rows.values())):
-            found.append(self.text(row))
-            for scoring in self.scorings(row):
-                if metric in self._own_statistics(scoring):
-                    reverse = ["model"] if metric == "bleu_round_trip" else []
-                    found += [scoring.inputs.get(name) for name in (*_JUDGES, *reverse)]
-                    found.append({k: v for k, v in scoring.settings.items() if k not in ignored})
-        return found
+            content = [details.get(name) for name in ("source", "reference", "more_references")]
+            digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+            self._texts[key] = digest if any(content) else None
+        return self._texts[key] or row.split
 
     def can_resample(self, curve: Curve, metric: str) -> bool:
         row = curve.points[0].rows[curve.seeds[0]][0]
@@ -102,24 +96,25 @@ class Sentences:
 
     def draws(self, curve: Curve, metric: str, seeds: Sequence[int]) -> Array:
         """[seeds, 1 + resamples, points]. Each test set is resampled by itself."""
-        values = [
-            [
-                np.mean(
-                    [self._row_draws(curve.record, row, metric) for row in point.rows[seed]], axis=0
-                )
-                for point in curve.points
-            ]
-            for seed in seeds
-        ]
-        return np.array(values).transpose(0, 2, 1)
+        rows = [point.rows[seed] for seed in seeds for point in curve.points]
+        self._resample(curve.record, [row for own in rows for row in own], metric)
+        means = [np.mean([self._draws[metric, *r.attempts] for r in own], axis=0) for own in rows]
+        return np.reshape(means, (len(seeds), len(curve.points), -1)).transpose(0, 2, 1)
 
-    def _row_draws(self, record: SweepRecord, row: RowRecord, metric: str) -> Array:
-        key = (metric, *row.attempts)
-        if key not in self._draws:
+    def _resample(self, record: SweepRecord, rows: Sequence[RowRecord], metric: str) -> None:
+        """In one product for each test set, whose counts are floats for that long only."""
+        by_set = collections.defaultdict(list)
+        for key, row in {(metric, *row.attempts): row for row in rows}.items():
+            if key in self._draws:
+                continue
             if score := self.score(record, row, metric):
                 statistics = self.statistics(row)[metric]
-                draws = score_sums(resamples(len(statistics), self.text(row)) @ statistics, score)
+                by_set[len(statistics), self.text(row)].append((key, statistics, score))
             else:
-                draws = np.full(1 + RESAMPLES, row.metrics.get(metric), dtype=np.float64)
-            self._draws[key] = draws
-        return self._draws[key]
+                self._draws[key] = np.full(1 + RESAMPLES, row.metrics.get(metric), dtype=np.float64)
+        for test_set, pending in by_set.items():
+            keys, parts, scores = zip(*pending, strict=True)
+            sums = self._resamples(*test_set).astype(np.float64) @ np.hstack(parts)
+            ends = np.cumsum([part.shape[1] for part in parts])
+            for key, own, function in zip(keys, np.hsplit(sums, ends[:-1]), scores, strict=True):
+                self._draws[key] = score_sums(own, function)

@@ -41,15 +41,16 @@ def optuna_studies(record: SweepRecord, storage: Any = None) -> dict[str, optuna
         encoded = [
             each for key, value in trial.params.items() for each in _encode(key, value, space[key])
         ]
+        scores = {name: value for name, value in trial.valid.items() if value is not None}
         done = trial.state == "done"
         studies[trial.cell].add_trial(
             create_trial(
                 state=_STATES.get(trial.state, TrialState.FAIL),
-                values=[trial.valid[name] or 0.0 for name in record.objectives] if done else None,
+                values=[scores[name] for name in record.objectives] if done else None,
                 params={name: value for name, value, _ in encoded},
                 distributions={name: distribution for name, _, distribution in encoded},
                 user_attrs={"model": trial.id, "feasible": trial.feasible, "winner": trial.winner}
-                | {name: value for name, value in trial.valid.items() if value is not None},
+                | scores,
             )
         )
     return studies

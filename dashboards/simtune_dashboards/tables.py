@@ -2,14 +2,17 @@
 
 import collections
 import json
+import shlex
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from simtune.stored import MetricRecord, SweepRecord, result_rows, trial_rows
+from simtune.stored import MetricRecord, ModelRecord, RowRecord, SweepRecord
+from simtune_dashboards.naming import distinct
 
 UNDEFINED = "–"
+_Scored = Sequence[tuple[ModelRecord, RowRecord]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Table:
     text_columns: int
     """How many of the first columns hold text. The rest hold numbers."""
     notes: list[str]
+
+    def noting(self, notes: Sequence[str]) -> "Table":
+        return replace(self, notes=[*notes, *self.notes])
 
 
 def describe_value(value: Any) -> str:
@@ -34,13 +40,22 @@ def describe_params(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={describe_value(value)}" for key, value in params.items())
 
 
-def number(values: Sequence[float | None], metric: MetricRecord) -> str:
+def number(values: Sequence[float | None], metric: MetricRecord, spread: bool = True) -> str:
     """The mean, and over several seeds their sample standard deviation."""
     scaled = [value * metric.scale for value in values if value is not None]
-    if len(scaled) < len(values):
+    if not values or len(scaled) < len(values):
         return UNDEFINED
     mean = f"{statistics.fmean(scaled):.{metric.digits}f}"
-    return f"{mean} ± {statistics.stdev(scaled):.{metric.digits}f}" if len(scaled) > 1 else mean
+    several = spread and len(scaled) > 1
+    return f"{mean} ± {statistics.stdev(scaled):.{metric.digits}f}" if several else mean
+
+
+def overrides_of(record: SweepRecord) -> str:
+    return shlex.join(word for override in record.overrides for word in ("--set", override))
+
+
+def override_notes(records: Iterable[SweepRecord]) -> list[str]:
+    return [f"{r.name} was run with {overrides_of(r)}" for r in records if r.overrides]
 
 
 def _columns(record: SweepRecord, table: str | None = None) -> dict[str, MetricRecord]:
@@ -63,71 +78,104 @@ def results_table(
 
     With `table`, the metrics are those of that analysis.
     """
-    rows = result_rows(record)
-    if split is None and record.state == "done" and all(row["split"] == "valid" for row in rows):
+    rows = [(model, row) for model in record.finals for row in model.rows]
+    if split is None and record.state == "done" and all(row.split == "valid" for _, row in rows):
         split = "valid"
-    rows = [row for row in rows if (row["split"] == split if split else row["split"] != "valid")]
+    rows = [(m, row) for m, row in rows if (row.split == split if split else row.split != "valid")]
+    return _table(record, rows, split, by_seed, table)
+
+
+def split_tables(record: SweepRecord) -> list[Table]:
+    """A table for each split, with validation last."""
+    splits = collections.defaultdict(list)
+    for model in record.finals:
+        for row in model.rows:
+            splits[row.split].append((model, row))
+    return [_table(record, splits[n], n) for n in sorted(splits, key=lambda n: n == "valid")]
+
+
+def _table(
+    record: SweepRecord,
+    rows: _Scored,
+    split: str | None,
+    by_seed: bool = False,
+    table: str | None = None,
+) -> Table:
     points = {cell.name: cell.point for cell in record.cells}
-    groups: dict[tuple[Any, ...], list[dict[str, Any]]] = collections.defaultdict(list)
-    for row in rows:
-        groups[row["cell"], row["split"], row["latency"], by_seed and row["seed"]].append(row)
-    splits = list(dict.fromkeys(row["split"] for row in rows))
-    means = {row.split for model in record.finals for row in model.rows if not row.attempts}
+    groups: dict[tuple[Any, ...], list[tuple[ModelRecord, RowRecord]]] = {}
+    for model, row in rows:
+        key = model.cell, row.split, row.latency, by_seed and model.seed
+        groups.setdefault(key, []).append((model, row))
+    firsts = [group[0] for group in groups.values()]
+    splits = list(dict.fromkeys(row.split for _, row in rows))
+    mean = distinct([*splits, "mean"], "{} (of the test sets)")[-1]
     labels = {
-        "Variant": [group[0]["variant"] for group in groups.values()],
-        "Grid": [points[cell] for cell, *_ in groups],
-        "Test set": ["mean" if name in means else name for _, name, *_ in groups],
-        "Model": [group[0]["model"] if by_seed else "" for group in groups.values()],
+        "Variant": [model.variant for model, _ in firsts],
+        "Grid": [points[model.cell] for model, _ in firsts],
+        "Test set": [row.split if row.attempts else mean for _, row in firsts],
+        "Model": [model.id if by_seed else "" for model, _ in firsts],
     }
     counts = {
-        "Seed": [str(group[0]["seed"]) if by_seed else "" for group in groups.values()],
+        "Seed": [str(model.seed) if by_seed else "" for model, _ in firsts],
         "Seeds": [str(len(group)) for group in groups.values()],
-        "Latency": ["" if latency is None else f"{latency:.12g}" for _, _, latency, _ in groups],
+        "Latency": ["" if row.latency is None else f"{row.latency:.12g}" for _, row in firsts],
     }
     if len(splits) < 2:
         del labels["Test set"]
     if len(set(counts["Seeds"])) < 2:
         del counts["Seeds"]
     labels, counts = ({k: v for k, v in part.items() if any(v)} for part in (labels, counts))
-    numbers = {
-        metric.label: [number([row[name] for row in group], metric) for group in groups.values()]
-        for name, metric in _columns(record, table).items()
-    }
-    columns = labels | counts | numbers
+    metrics = _columns(record, table)
+    numbers = [
+        [number([row.metrics[name] for _, row in group], metric) for group in groups.values()]
+        for name, metric in metrics.items()
+    ]
+    header = [*labels, *counts, *(metric.label for metric in metrics.values())]
     seeds = max(map(len, groups.values()), default=0)
     over = "the seeds that each line counts" if "Seeds" in counts else f"{seeds} seeds"
     notes = [f"Mean ± standard deviation over {over}."] if seeds > 1 else []
     notes += ["One seed, so seed variance is unmeasured."] if seeds == 1 and not by_seed else []
     shown = splits[0] if len(splits) == 1 else split or "test"
-    title = f"{record.name}: {'mean of the test sets' if split in means else shown}"
-    lines = [list(line) for line in zip(*columns.values(), strict=True)]
+    if rows and not any(row.attempts for _, row in rows):
+        shown = "mean of the test sets"
+    title = f"{record.name}: {shown}"
+    lines = [list(line) for line in zip(*labels.values(), *counts.values(), *numbers, strict=True)]
     if table:
-        facts = dict.fromkeys(
-            text for model in record.finals for text in model.notes.get(table, [])
-        )
-        return Table(f"{table} ({title})", list(columns), lines, len(labels), list(facts))
-    return Table(title, list(columns), lines, len(labels), notes + _notes(record, rows))
+        captions = [text for topic, text in _facts(record, rows) if topic == table]
+        return Table(f"{table} ({title})", header, lines, len(labels), captions)
+    return Table(title, header, lines, len(labels), notes + _notes(record, rows))
 
 
-def _notes(record: SweepRecord, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def _notes(record: SweepRecord, rows: _Scored) -> list[str]:
     notes = []
     for name, metric in record.metrics.items():
-        values = [row[name] for row in rows if row[name] is not None]
+        values = [value for _, row in rows if (value := row.metrics[name]) is not None]
         if metric.footnote and values:
             ends = dict.fromkeys(number([end(values)], metric) for end in (min, max))
             notes.append(f"{metric.label}: {' to '.join(ends)}.")
     for trial in record.trials:
         if trial.winner:
             notes.append(f"Search for {trial.cell}: {describe_params(trial.params)} won.")
-    facts = (
-        (topic, text) for m in record.finals for topic, texts in m.notes.items() for text in texts
-    )
-    for topic, text in dict.fromkeys(facts):
+    for topic, text in _facts(record, rows):
         metric_name = topic.removesuffix("_signature")
         apart = topic == "warning" or any(m.table == topic for m in record.metrics.values())
         if not apart and (metric_name == topic or metric_name in record.metrics):
             notes.append(f"{topic.replace('_', ' ')}: {text}")
     return notes + list(incomplete(record))
+
+
+def _facts(record: SweepRecord, rows: _Scored) -> list[tuple[str, str]]:
+    """Stages' notes. Where these rows have their own on a topic, those of other rows stay out."""
+    own = dict.fromkeys(fact for _, row in rows if row.attempts for fact in row.notes.items())
+    topics = {topic for topic, _ in own}
+    others = (
+        (topic, text)
+        for model in record.finals
+        for topic, texts in model.notes.items()
+        if topic not in topics
+        for text in texts
+    )
+    return [*dict.fromkeys(others), *own]
 
 
 def incomplete(record: SweepRecord) -> Iterable[str]:
@@ -141,17 +189,12 @@ def incomplete(record: SweepRecord) -> Iterable[str]:
 def trials_table(record: SweepRecord) -> Table:
     columns = _columns(record)
     lines = []
-    for row in trial_rows(record):
-        marks = [name for name in ("winner", "pareto") if row[name]]
-        state = "infeasible" if row["state"] == "done" and not row["feasible"] else row["state"]
-        labels = [
-            row["cell"],
-            row["model"],
-            describe_params(row["params"]),
-            ", ".join(marks) or state,
-        ]
-        numbers = [number([row[name]], metric) for name, metric in columns.items()]
-        lines.append([*labels, str(row["trial"]), *numbers])
+    for trial in record.trials:
+        marks = ["winner"] * trial.winner + ["pareto"] * trial.pareto
+        state = "infeasible" if trial.state == "done" and not trial.feasible else trial.state
+        labels = [trial.cell, trial.id, describe_params(trial.params), ", ".join(marks) or state]
+        numbers = [number([trial.valid[name]], metric) for name, metric in columns.items()]
+        lines.append([*labels, str(trial.trial), *numbers])
     header = ["Cell", "Model", "Values", "State", "Trial", *(m.label for m in columns.values())]
     goals = ", ".join(f"{direction} {name}" for name, direction in record.objectives.items())
     notes = [f"Objectives: {goals}." if goals else "This sweep has no search."]

@@ -1,33 +1,40 @@
 """Tables on a terminal."""
 
-from rich import box
+import unicodedata
+
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from simtune.stored import Home, SweepRecord
-from simtune_dashboards.tables import Table, analysis_tables, results_table
+from simtune_dashboards.tables import Table, analysis_tables, override_notes, results_table
+
+_CONTROLS = ("Cc", "Cs", "Zl", "Zp")
 
 
-def _text(text: str) -> Text:
-    """Neither Rich's markup nor a terminal's control codes take effect."""
-    return Text("".join(c if c.isprintable() else " " for c in text))
+def _plain(text: str) -> str:
+    """A terminal's control codes take no effect."""
+    return "".join(" " if unicodedata.category(c) in _CONTROLS else c for c in text)
+
+
+def _print_title(title: str) -> None:
+    Console().print("", Text(_plain(title), style="bold"), "", sep="\n", soft_wrap=True)
 
 
 def print_table(table: Table) -> None:
-    grid = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index, name in enumerate(table.header):
-        grid.add_column(_text(name), justify="left" if index < table.text_columns else "right")
-    for row in table.rows:
-        grid.add_row(*map(_text, row))
-    # Squeezed into the window's width, numbers would lose digits.
-    console = Console(width=10_000, highlight=False)
-    console.print(Text(f"\n{table.title}\n", style="bold"))
-    console.print(grid if table.rows else "No rows.", end="\n")
+    """At its full width: squeezed into the window's, numbers would lose digits."""
+    lines = [list(map(_plain, line)) for line in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        room = " " * (widths[index] - cell_len(cell))
+        return cell + room if index < table.text_columns else room + cell
+
+    header, *rows = ("  ".join(padded(*each) for each in enumerate(line)) for line in lines)
+    _print_title(table.title)
+    print("\n".join([header, "─" * cell_len(header), *rows]) if rows else "No rows.")
     if table.notes:
-        console.print()
-    for note in table.notes:
-        console.print(_text(note))
+        print("", *map(_plain, table.notes), sep="\n")
 
 
 def print_summary(
@@ -38,21 +45,16 @@ def print_summary(
     from simtune_dashboards.comparison import compare
     from simtune_dashboards.curves import curves_of
     from simtune_dashboards.sentences import Sentences
+    from simtune_dashboards.yardsticks import Yardsticks
 
     for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
-        print_table(table)
-    comparisons = compare(curves := curves_of([record], split), Sentences(home), by_setting=False)
-    if lines := verdicts.in_words(comparisons):
-        console = Console(width=10_000, highlight=False)
-        tuned = (
-            ", on the very data that a search chose by"
-            if split == "valid" and record.trials
-            else ""
-        )
-        console.print(Text(f"\nVerdicts{tuned}\n", style="bold"))
-        for verdict, more in lines:
-            for line in [verdict, f"  {more}"] if more else [verdict]:
-                console.print(_text(line))
-        if front := verdicts.pareto_table(curves):
-            console.print(_text(f"{front.title}: {'; '.join(row[0] for row in front.rows)}."))
-        console.print(_text(verdicts.method(comparisons)))
+        print_table(table.noting(override_notes([record])))
+    curves, yardsticks = curves_of([record], split), Yardsticks(Sentences(home))
+    if comparisons := compare(curves, yardsticks, by_setting=False):
+        lines = []
+        for verdict, more in verdicts.in_words(comparisons):
+            lines += [verdict, f"  {more}"] if more else [verdict]
+        for front in verdicts.pareto_tables(curves, yardsticks):
+            lines.append(f"{front.title}: {'; '.join(row[0] for row in front.rows)}.")
+        _print_title("Verdicts")
+        print(*map(_plain, [*lines, verdicts.method(comparisons)]), sep="\n")

@@ -1,12 +1,15 @@
 """Comparisons in plain words, as tables and as rows; and the Pareto front."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
+from simtune.evidence.inference import ALPHA
 from simtune.evidence.pareto import pareto_front
-from simtune_dashboards.comparison import Comparison, is_primary
+from simtune_dashboards.comparison import Comparison, is_tuned_on
 from simtune_dashboards.curves import Curve, latency_axis, metrics_of
 from simtune_dashboards.tables import UNDEFINED, Table, number
+from simtune_dashboards.yardsticks import Yardsticks, scope
 
 _OPENINGS = {
     "helped": "{ours} helped, against {theirs}",
@@ -49,8 +52,13 @@ def _p(value: float | None) -> str:
 
 def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
     """For each primary comparison: its verdict, and what its other metrics suggest."""
-    lines = []
-    for each in filter(is_primary, comparisons):
+    lines, leads = [], collections.defaultdict(list)
+    for each in comparisons:
+        if not each.primary and each.setting is None and each.estimate and each.estimate.p <= ALPHA:
+            leads[each.curve, each.baseline].append(
+                "{} {} ({})".format(_label(each), *_figures(each))
+            )
+    for each in (each for each in comparisons if each.primary):
         ours, theirs = each.curve.name, each.baseline.name
         if each.estimate is None:
             lines.append(
@@ -61,12 +69,7 @@ def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
         opening = _OPENINGS[each.outcome].format(ours=ours, theirs=theirs, seeds=seeds)
         value, interval = _figures(each)
         chance = f"p {'' if (p := _p(each.adjusted_p))[0] == '<' else '= '}{p.replace('<', '< ')}"
-        others = [
-            "{} {} ({})".format(_label(other), *_figures(other))
-            for other in comparisons
-            if (other.curve, other.baseline, other.setting) == (each.curve, each.baseline, None)
-            if other.estimate and other is not each and other.estimate.p <= 0.05
-        ]
+        others = leads[each.curve, each.baseline]
         lines.append(
             (
                 f"{opening}: {_label(each)} {value} ({interval}, {chance}) at {_where(each)}.",
@@ -78,12 +81,26 @@ def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
     return lines
 
 
+def covered(noises: Sequence[tuple[bool, bool]]) -> str:
+    """What intervals cover, given for each whether it has the noise of sentences and of seeds."""
+    parts = [
+        name if all(has) else f"{name} where {condition}"
+        for name, condition, has in (
+            ("sentences", "they have scores", [each[0] for each in noises]),
+            ("seeds", "there are several", [each[1] for each in noises]),
+        )
+        if any(has) or not noises
+    ]
+    return f"{parts[0]} only" if len(parts) == 1 else " and ".join(parts)
+
+
 def method(comparisons: Sequence[Comparison]) -> str:
     primary = [each for each in comparisons if each.adjusted_p is not None]
     seeds = {each.seeds for each in primary}
-    single = all(each.curve.fixed and each.baseline.fixed for each in comparisons if each.estimate)
-    covered = "sentences only" if single else "sentences and seeds"
-    text = f"Intervals are 95%, over {covered}."
+    noises = [(each.resampled, each.seeds > 1) for each in comparisons if each.estimate]
+    text = f"Intervals are 95%, over {covered(noises)}."
+    if any(is_tuned_on(each.curve) for each in comparisons):
+        text += " A search chose by these very sentences, so verdicts need a test set."
     if len(primary) > 1:
         text += " Verdicts and p are Holm-corrected within a sweep, and intervals are not."
     if 1 in seeds:
@@ -129,7 +146,7 @@ def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
             "against": each.baseline.name,
             "metric": each.metric,
             "setting": each.setting,
-            "primary": is_primary(each),
+            "primary": each.primary,
             "verdict": each.outcome,
             "difference": each.estimate and each.estimate.value,
             "low": each.estimate and each.estimate.interval[0],
@@ -140,29 +157,34 @@ def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
             "latency_from": each.latencies and min(each.latencies),
             "latency_to": each.latencies and max(each.latencies),
             "obstacle": each.obstacle,
+            "overrides": each.curve.record.overrides,
         }
         for each in comparisons
     ]
 
 
-def pareto_table(curves: Sequence[Curve]) -> Table | None:
+def pareto_tables(curves: Sequence[Curve], yardsticks: Yardsticks) -> list[Table]:
     """The points that no other beats on quality, latency and hallucination at once."""
-    metrics = metrics_of(curves)
-    names = [name for name in ("bleu", latency_axis(curves), "hr") if name and name in metrics]
-    points = [
-        (curve.label(point), [curve.mean(point, name) or 0 for name in names])
-        for curve in curves
-        if all(map(curve.has, names))
-        for point in curve.points
-    ]
-    if len(names) < 2 or len(points) < 2:
-        return None
-    signs = [-1 if metrics[name].direction == "max" else 1 for name in names]
-    front = pareto_front([[s * v for s, v in zip(signs, p, strict=True)] for _, p in points])
-    rows = [
-        [label, *(number([v], metrics[name]) for name, v in zip(names, values, strict=True))]
-        for label, values in sorted((points[i] for i in front), key=lambda point: point[1][1])
-    ]
+    metrics, found = metrics_of(curves), []
+    wanted = filter(None, ["bleu", latency_axis(curves), "hr"])
+    names = [name for name in wanted if name in metrics and any(c.has(name) for c in curves)]
     labels = [metrics[name].label for name in names]
-    note = f"{len(front)} of {len(points)} results, by their means and regardless of noise."
-    return Table(f"Pareto front over {', '.join(labels)}", ["System", *labels], rows, 1, [note])
+    signs = [-1 if metrics[name].direction == "max" else 1 for name in names]
+    whole = [curve for curve in curves if len(names) > 1 and all(map(curve.has, names))]
+    for group in yardsticks.groups(whole, names):
+        points = [
+            (curve.label(point), [curve.mean(point, name) for name in names])
+            for curve in group
+            for point in curve.points
+        ]
+        if len(points) < 2:
+            continue
+        front = pareto_front([[s * v for s, v in zip(signs, p, strict=True)] for _, p in points])
+        rows = [
+            [label, *(number([v], metrics[name]) for name, v in zip(names, values, strict=True))]
+            for label, values in sorted((points[i] for i in front), key=lambda point: point[1][1])
+        ]
+        note = f"{len(front)} of {len(points)} results, by their means and regardless of noise."
+        title = f"Pareto front over {', '.join(labels)}{scope(group, whole)}"
+        found.append(Table(title, ["System", *labels], rows, 1, [note]))
+    return found

@@ -1,5 +1,6 @@
 """Read what runs have stored. Dashboards and commands use this, and never the store's insides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,13 @@ __all__ = [
     "stage_costs",
     "stage_input",
     "stage_output",
+    "stage_versions",
     "trial_rows",
 ]
+_FIELDS = {
+    *("variant", "cell", "curve", "against", "params", "seed", "split", "latency", "model"),
+    *("trial", "state", "feasible", "pareto", "winner", "error", "overrides"),
+}
 
 
 def read_sweep(name: str, home: Home = None, latest: bool = False) -> SweepRecord:
@@ -54,6 +60,8 @@ def result_rows(record: SweepRecord) -> list[dict[str, Any]]:
             "latency": row.latency,
             "model": model.id,
             **row.metrics,
+            **_notes(record, [row]),
+            "overrides": record.overrides,
         }
         for model in record.finals
         for row in model.rows
@@ -76,14 +84,27 @@ def trial_rows(record: SweepRecord) -> list[dict[str, Any]]:
             "model": trial.id,
             "error": trial.error,
             **trial.valid,
+            **_notes(record, [row for row in trial.rows if row.split == "valid"]),
+            "overrides": record.overrides,
         }
         for trial in record.trials
     ]
 
 
+def _notes(record: SweepRecord, rows: Sequence[RowRecord]) -> dict[str, str]:
+    """How the rows were scored, by topic. A topic that is a table's title is just its caption."""
+    topics = dict.fromkeys(topic for row in rows for topic in row.notes if topic.isidentifier())
+    return {
+        f"{topic}_note" if topic in record.metrics or topic in _FIELDS else topic: "; ".join(
+            dict.fromkeys(row.notes[topic] for row in rows if topic in row.notes)
+        )
+        for topic in topics
+    }
+
+
 def stage_output(stage_id: str, home: Home = None) -> Path:
     """The checked result folder of a finished stage, such as a model."""
-    return _checked(_finished(Store(home), stage_id))
+    return _finished(Store(home), stage_id).result()
 
 
 def stage_input(stage_id: str, name: str, home: Home = None) -> Path | None:
@@ -91,7 +112,7 @@ def stage_input(stage_id: str, name: str, home: Home = None) -> Path | None:
     store = Store(home)
     about = _finished(store, stage_id).about
     assert about
-    return _checked(store.attempt(about.inputs[name])) if name in about.inputs else None
+    return store.attempt(about.inputs[name]).result() if name in about.inputs else None
 
 
 def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:
@@ -116,18 +137,21 @@ def scored_inputs(
     Where an earlier sweep meant other data by a split's name, its own is called SWEEP/SPLIT.
     """
     store = Store(home)
-    ref = _finished(store, model_id).ref
-    records = sorted(map(store.read_sweep, store.sweep_names()), key=lambda record: -record.updated)
+    whole_id = _finished(store, model_id).id
+    records = [record for folder in store.sweep_folders() for record in folder.records()]
     found: dict[tuple[str, int | float | None], dict[str, Path]] = {}
-    for record in records:
-        models = (m for m in (*record.finals, *record.trials) if m.attempt == ref)
+    contents: dict[tuple[str, int | float | None], dict[str, str | None]] = {}
+    for record in sorted(records, key=lambda record: -record.updated):
+        models = (m for m in (*record.finals, *record.trials) if m.id == whole_id)
         for row in (row for model in models for row in model.rows if row.attempts):
             about = store.attempt(row.attempts[0]).about
             assert about
-            inputs = {n: _checked(store.attempt(r)) for n, r in about.inputs.items() if "/" in r}
-            name = row.split
-            while found.setdefault((name, row.latency), inputs) != inputs:
+            inputs = {n: store.attempt(r) for n, r in about.inputs.items() if "/" in r}
+            name, content = row.split, {n: each.content for n, each in inputs.items()}
+            while contents.setdefault((name, row.latency), content) != content:
                 name = f"{record.name}/{name}"
+            if (name, row.latency) not in found:
+                found[name, row.latency] = {n: each.result() for n, each in inputs.items()}
     if not found:
         raise InputError(f"no sweep in {store.address} has evaluated {model_id}; run one first")
     return found
@@ -137,7 +161,11 @@ def scored_inputs(
 class Scoring:
     """A finished stage that scored a row."""
 
+    ref: str
+    version: int
     out: Path
+    metrics: frozenset[str]
+    """Those that it found a value for."""
     settings: dict[str, Any]
     inputs: dict[str, str]
     """By name, the key of a stage or the checksum of a file."""
@@ -146,10 +174,22 @@ class Scoring:
 def scorings(row: RowRecord, home: Home = None) -> list[Scoring]:
     store, found = Store(home), []
     for attempt in map(store.attempt, row.attempts):
-        out = _checked(attempt)
-        assert attempt.about
-        keys = {n: r.split("/")[1] if "/" in r else r for n, r in attempt.about.inputs.items()}
-        found.append(Scoring(out, attempt.about.settings, keys))
+        out, about = attempt.result(), attempt.about
+        assert about and attempt.manifest
+        keys = {n: r.split("/")[1] if "/" in r else r for n, r in about.inputs.items()}
+        metrics = frozenset(attempt.manifest.metrics)
+        found.append(Scoring(attempt.ref, about.version, out, metrics, about.settings, keys))
+    return found
+
+
+def stage_versions(ref: str, home: Home = None) -> set[tuple[str, tuple[str, ...], int]]:
+    """The kind, the names of the inputs and the version of a stage, and of all that it rests on."""
+    store, pending, seen, found = Store(home), [ref], {ref}, set()
+    while pending:
+        if about := store.attempt(pending.pop()).about:
+            found.add((about.kind, tuple(sorted(about.inputs)), about.version))
+            pending += (new := {r for r in about.inputs.values() if "/" in r} - seen)
+            seen |= new
     return found
 
 
@@ -176,24 +216,26 @@ def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
             if about := attempt.about:
                 pending += [ref for ref in about.inputs.values() if "/" in ref]
                 manifest, failure = attempt.manifest, attempt.failure
-                times = [manifest.finished] if manifest else [p.time for p in attempt.curve()]
-                cpus, gpus = (float(about.environment[name]) for name in ("cpus", "gpus"))
-                seconds = max([about.started, *times]) - about.started
-                message = failure.message if failure else None
+                cpus, message = (
+                    float(about.environment["cpus"]),
+                    failure.message if failure else None,
+                )
                 used = manifest.cpu_seconds if manifest else None
-                costs.append(Cost(kind, seconds, cpus, gpus, message, used))
+                costs.append(Cost(kind, attempt.seconds(), cpus, about.gpus, message, used))
         seen.add(key)
     return costs
 
 
-def attach(record: SweepRecord, folder: Path, home: Home = None) -> str | None:
-    """Keep a folder's files with a sweep, in place of earlier ones, and log them to its MLflow run.
+def attach(
+    record: SweepRecord, folder: Path, home: Home = None, others: Sequence[SweepRecord] = ()
+) -> str | None:
+    """Keep a report on a sweep, and on any `others` beside it, and log it to its MLflow run.
 
     Returns what went wrong with MLflow, if anything did.
     """
     from simtune.tracking import update
 
-    return update.attach(Store(home), record, folder)
+    return update.attach(Store(home), record, folder, others)
 
 
 def _finished(store: Store, stage_id: str) -> Attempt:
@@ -204,11 +246,3 @@ def _finished(store: Store, stage_id: str) -> Attempt:
             "`simtune results NAME --seeds` lists the ids"
         )
     return attempt
-
-
-def _checked(attempt: Attempt) -> Path:
-    if not attempt.intact():
-        kind = attempt.ref.split("/")[0]
-        place = attempt.storage.locate(attempt.out)
-        raise InputError(f"{place} is damaged; run its sweep again with --rerun {kind}")
-    return attempt.out

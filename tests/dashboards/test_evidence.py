@@ -9,6 +9,7 @@ from scipy import stats
 
 from simtune.evidence.inference import Estimate, holm, resamples, score_sums, wilson
 from simtune.evidence.latency import interpolate, mean_difference
+from simtune.evidence.pareto import pareto_front
 from simtune.recipe import ratio
 
 # The averages of KD-SiMT's Table 7 (Yu et al. 2025), as AL and BLEU.
@@ -48,6 +49,18 @@ def test_the_mean_difference_equals_a_fine_sum_over_the_shared_range(first, seco
 def test_points_of_one_latency_count_as_their_mean():
     found = interpolate(np.array([3.0, 1, 1]), np.array([30.0, 12, 8]), np.array([0.0, 1, 2, 9]))
     assert found.tolist() == [10, 10, 20, 30]
+
+
+def test_an_undefined_point_spoils_only_the_lines_that_touch_it():
+    values = np.array([[10, 20, np.nan], [np.nan, 20, 40]])
+    found = interpolate(np.array([[1.0, 2, 3]] * 2), values, np.array([1.5, 2, 2.5]))
+    np.testing.assert_array_equal(found, [[15, 20, np.nan], [np.nan, 20, 30]])
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 3), max_size=12))
+def test_the_pareto_front_is_what_no_other_point_beats(points):
+    beaten = [any(q != p and min(np.subtract(p, q)) >= 0 for q in points) for p in points]
+    assert pareto_front(points) == {index for index, lost in enumerate(beaten) if not lost}
 
 
 def test_holm_and_wilson():

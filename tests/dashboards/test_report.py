@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import csv
 import gzip
 import json
 import re
@@ -20,11 +19,13 @@ from playwright.sync_api import expect, sync_playwright
 from pytest import approx
 
 from lab import cli, run_here, sweep_of
+from papers import drawn, report, table
 from simtune.stored import read_sweep
 from simtune_dashboards.curves import curves_of
 from simtune_dashboards.report.explorer import explorer_data
 from simtune_dashboards.sentences import Sentences
 
+BUTTONS = ["Download", "Zoom", "Pan", "Zoom", "Zoom", "Reset"]
 SEARCH = {
     "trials": 8,
     "objectives": {"quality": "max", "cost": "min"},
@@ -40,18 +41,6 @@ def program(*names):
     return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]}")
 
 
-def report(home, folder, *arguments):
-    files = ["--output", folder / "report.html", "--paper", folder / "paper"]
-    outcome = cli("report", *arguments, "--home", home, *files)
-    assert (outcome.status, outcome.err) == (0, "")
-    return folder
-
-
-def table(folder, name):
-    with (folder / "paper" / "tables" / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
 @pytest.fixture(scope="module")
 def made(scored, tmp_path_factory):
     return report(scored.home, tmp_path_factory.mktemp("report"), "made-up", "--latency", 2)
@@ -65,7 +54,7 @@ def browser():
 
 @contextlib.contextmanager
 def opened(browser, folder):
-    """Fails if the page logs anything, or asks for anything but itself."""
+    """Fails if the page logs anything, asks for anything but itself, or has another button."""
     page, heard = browser.new_page(offline=True), []
     page.set_default_timeout(120_000)
     expect.set_options(timeout=60_000)
@@ -76,6 +65,9 @@ def opened(browser, folder):
     for plot in page.locator(".plot").all():
         plot.scroll_into_view_if_needed()
         expect(plot.locator(".main-svg").first).to_be_attached()
+        expect(plot.locator(".modebar-btn").first).to_be_attached()
+        titles = [each.get_attribute("data-title") for each in plot.locator(".modebar-btn").all()]
+        assert [title.split()[0] for title in titles] == BUTTONS
     yield page
     page.close()
     assert [each for each in heard if not str(each).startswith("blob:")] == [address]
@@ -216,9 +208,10 @@ def test_another_sweep_joins_as_a_row_unless_it_was_judged_otherwise(scored, tmp
     }
     assert found["theirs: mine", "HR"]["Difference"] == found["made-up: better", "HR"]["Difference"]
     assert found["theirs: mine", "BLEU"]["Verdict"] == "not comparable"
-    assert "Do not compare theirs: mine with made-up: baseline on BLEU:" in (
-        tmp_path / "report.html"
-    ).read_text("utf-8")
+    ours, *_, mine = table(tmp_path, "ablation")
+    assert (ours["BLEU (2)"], mine["BLEU (1)"]) == ("", "") and ours["HR"] and mine["HR"]
+    assert drawn(tmp_path, "bleu-2") == {"theirs: mine"} and "theirs: mine" in drawn(tmp_path, "hr")
+    assert "theirs: mine" not in drawn(tmp_path, "bleu")
 
 
 def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path):

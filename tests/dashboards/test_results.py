@@ -86,6 +86,7 @@ def test_json_has_a_flat_unrounded_row_for_each_model_split_and_latency(home):
             "thrift": 0.5,
             "cost": 2,
             "sentences": 7,
+            "overrides": [],
         },
     }
     assert rows[0]["thrift"] is None

@@ -4,11 +4,15 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simtune.cli.options import HomeOption
+from simtune.cli.options import HomeOption, LatestOption
+from simtune_dashboards.cli.reading import shown_sweep
+
+if TYPE_CHECKING:
+    from simtune.stored import SweepRecord
 
 
 def report(
@@ -29,26 +33,26 @@ def report(
         str | None, typer.Option(help="One test set, or valid. Default: the test sets' mean.")
     ] = None,
     no_mlflow: Annotated[bool, typer.Option("--no-mlflow", help="Log nothing to MLflow.")] = False,
+    latest: LatestOption = False,
     home: HomeOption = None,
 ) -> None:
     """Write one HTML file with verdicts, figures, tables and the sentences behind them."""
-    from simtune.recipe import InputError
-    from simtune.stored import attach, read_sweep
-    from simtune_dashboards.curves import check_latency, check_split
+    from simtune._shared import normal_name, updating_folder, writing_file
+    from simtune_dashboards.curves import check_latency
+    from simtune_dashboards.naming import stem_of
     from simtune_dashboards.report.content import gather
-    from simtune_dashboards.report.page import render_page
+    from simtune_dashboards.report.page import is_report, render_page
     from simtune_dashboards.report.paper import write_paper
+    from simtune_dashboards.report.unlisted import paper_files
 
     check_latency(latency)
-    records = [read_sweep(name, home) for name in dict.fromkeys(names)]
-    for record in records:
-        check_split(record, split)
-    stem = "+".join(record.name for record in records)[:200]
+    records = [shown_sweep(name, home, latest) for name in dict.fromkeys(map(normal_name, names))]
+    stem = stem_of(record.name for record in records)
     path = output or Path(f"{stem}.html")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--output {path}: name a file in a folder that exists")
-    content = gather(records, split, latency, home)
-    path.write_text(render_page(content), encoding="utf-8")
+    # Where a file system ignores case, another sweep's report can have the same default name.
+    with writing_file(path, is_report(None if output else records)) as draft:
+        content = gather(records, split, latency, home)
+        draft.write_text(page := render_page(content), encoding="utf-8")
     print(f"Wrote {path}")
     if no_mlflow and not paper:
         return
@@ -57,8 +61,21 @@ def report(
         folder = Path(scratch, stem if len(records) > 1 else "")
         write_paper(content, folder)
         if paper:
-            shutil.copytree(folder, paper, dirs_exist_ok=True)
+            with updating_folder(paper, paper_files) as draft:
+                shutil.copytree(folder, draft, dirs_exist_ok=True)
             print(f"Wrote {paper}")
-        shutil.copyfile(path, folder / "report.html")
-        if not no_mlflow and (problem := attach(records[0], Path(scratch), home)):
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        if not no_mlflow and (problem := _attach(records, Path(scratch), home)):
             print(f"warning: {problem}", file=sys.stderr)
+
+
+def _attach(records: "list[SweepRecord]", folder: Path, home: str | None) -> str | None:
+    """The report is written by now, so a store that takes no copy of it fails nothing."""
+    from simtune import StoreError
+    from simtune.stored import attach
+
+    try:
+        return attach(records[0], folder, home, records[1:])
+    except (OSError, StoreError) as error:
+        cause = getattr(error, "strerror", None) or error
+        return f"the store took no copy for MLflow ({cause}); --no-mlflow leaves that step out"

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, print_json
+from simtune.cli.options import HomeOption, JsonOption, LatestOption, print_json
+from simtune_dashboards.cli.reading import shown_sweep
 
 if TYPE_CHECKING:
     from simtune.stored import SweepRecord
@@ -37,21 +38,22 @@ def results(
     verdicts: Annotated[
         bool, typer.Option("--verdicts", help="List every comparison, with its interval.")
     ] = False,
+    latest: LatestOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Print a sweep's results, also while it runs."""
     from simtune.recipe import InputError
-    from simtune.stored import read_sweep, result_rows, trial_rows
+    from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
-    from simtune_dashboards.curves import check_split
+    from simtune_dashboards.curves import chosen_split
 
-    record, output = read_sweep(name, home), Format.json if as_json else output
+    record, output = shown_sweep(name, home, latest), Format.json if as_json else output
     if trials and verdicts:
         raise InputError("--verdicts are about the final models; leave --trials out")
     if trials:
         rows, shown = trial_rows(record), [tables.trials_table(record)]
     else:
-        check_split(record, split)
+        split = chosen_split(record, split)
         if verdicts:
             rows, shown = _comparisons(record, split, home)
         elif output == Format.table:
@@ -61,6 +63,7 @@ def results(
             rows = [row for row in result_rows(record) if split in (None, row["split"])]
             shown = [tables.results_table(record, split, seeds)]
             shown += tables.analysis_tables(record, split, seeds)
+    shown = [table.noting(tables.override_notes([record])) for table in shown]
     if output == Format.table:
         terminal.print_table(shown[0])
         if trials:
@@ -83,6 +86,7 @@ def _comparisons(
     from simtune_dashboards.curves import curves_of
     from simtune_dashboards.sentences import Sentences
     from simtune_dashboards.verdicts import comparison_rows, comparisons_table
+    from simtune_dashboards.yardsticks import Yardsticks
 
-    found = compare(curves_of([record], split), Sentences(home), by_setting=True)
+    found = compare(curves_of([record], split), Yardsticks(Sentences(home)), by_setting=True)
     return comparison_rows(found), [comparisons_table(found, f"{record.name}: comparisons")]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, command_line, print_json
+from simtune.cli.options import HomeOption, JsonOption, LatestOption, command_line, print_json
+from simtune_dashboards.cli.reading import shown_sweep
 
 
 def sample(
@@ -23,17 +24,20 @@ def sample(
         float | None, typer.Option(help="The AL to take each system nearest to.")
     ] = None,
     split: Annotated[str | None, typer.Option(help="Default: all test sets.")] = None,
+    latest: LatestOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Export a blinded sample for people to judge, or read their answers back."""
+    from simtune._shared import writing_file
     from simtune.recipe import InputError
-    from simtune.stored import read_sweep
     from simtune_dashboards import judgement, terminal
-    from simtune_dashboards.curves import check_latency, check_split, splits_of
+    from simtune_dashboards.curves import check_latency, chosen_split, splits_of
+    from simtune_dashboards.naming import stem_of
     from simtune_dashboards.sentences import Sentences
+    from simtune_dashboards.tables import override_notes
 
-    record, store = read_sweep(name, home), Sentences(home)
+    record, store = shown_sweep(name, home, latest), Sentences(home)
     if not splits_of(record):
         raise InputError(f"{name} has no results yet; run it to its end")
     if read:
@@ -41,25 +45,30 @@ def sample(
         if as_json:
             print_json(rows)
         else:
-            terminal.print_table(judgement.rates_table(name, rows))
+            table = judgement.rates_table(record.name, rows)
+            terminal.print_table(table.noting(override_notes([record])))
         return
-    path = output or Path(f"{name}-sample.csv")
-    if path.exists() or not path.parent.is_dir():
-        raise InputError(
-            f"{path} may hold answers, or lacks its folder; give a new file as --output"
-        )
-    check_split(record, split)
+    path, split = (
+        output or Path(f"{stem_of([record.name])}-sample.csv"),
+        chosen_split(record, split),
+    )
     check_latency(latency)
     design = judgement.Design(
         seed, sentences, splits_of(record).index(split) if split else None, latency
     )
-    systems = judgement.draw(record, design, store)
-    count = judgement.write_sample(path, systems)
+    # Not even an earlier sample is replaced, since it may hold answers.
+    with writing_file(path) as draft:
+        systems = judgement.draw(record, design, store)
+        count = judgement.write_sample(draft, systems)
     if as_json:
-        print_json({"file": str(path), "rows": count, "systems": list(systems)})
+        written = {"file": str(path), "rows": count, "systems": list(systems)}
+        print_json(written | {"overrides": record.overrides})
         return
     print(f"Wrote {count} outputs of {len(systems)} systems to {path}, in shuffled order.")
+    for note in override_notes([record]):
+        print(note)
     print(
         "Under `hallucinated`, write yes if a translation says what its source does not, else no:"
     )
-    print(f"  {command_line('sample', name, '--read', str(path), home=home)}")
+    options = ["--read", str(path), *["--latest"] * latest]
+    print(f"  {command_line('sample', record.name, *options, home=home)}")

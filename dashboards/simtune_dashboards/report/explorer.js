@@ -94,12 +94,14 @@
     const text = (system, index) => spaced(system.words[index], system.words[index], system.spaced).join("");
     const [low, high] = [controls.low, controls.high].map((input) => input.valueAsNumber);
     const wanted = controls.text.value.trim().normalize().toLowerCase();
-    const fall = (index) => (first.hr[index] ?? 0) - ((second ?? first).hr[index] ?? 0);
+    // An output without an HR, such as an empty one, has neither gained nor lost, and comes last.
+    const change = (from, to) => (index) =>
+      from.hr[index] === null || to.hr[index] === null ? 101 : to.hr[index] - from.hr[index];
     const rank = {
       worst: (index) => -(first.hr[index] ?? -1),
       best: (index) => first.hr[index] ?? 101,
-      gain: (index) => -fall(index),
-      loss: fall,
+      gain: change(first, second ?? first),
+      loss: change(second ?? first, first),
       line: (index) => index,
     }[controls.order.value];
     const found = [...set.lines.keys()].filter((index) => {

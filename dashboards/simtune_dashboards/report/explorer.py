@@ -12,6 +12,7 @@ import numpy as np
 
 from simtune.stored import RowRecord
 from simtune_dashboards.curves import Curve
+from simtune_dashboards.naming import distinct
 from simtune_dashboards.sentences import Sentences
 
 MOST_BYTES = 10_000_000
@@ -42,17 +43,21 @@ def explorer_data(
             for row in point.rows[curve.seeds[0]]:
                 if "output" in sentences.details(row, []):
                     sets.setdefault(sentences.text(row), []).append((curve.label(point), row))
-    return [_fit(systems, sentences, most_bytes // len(sets)) for systems in sets.values()]
+    names = distinct([systems[0][1].split for systems in sets.values()])
+    return [
+        _fit(name, systems, sentences, most_bytes // len(sets))
+        for name, systems in zip(names, sets.values(), strict=True)
+    ]
 
 
-def _fit(systems: Systems, sentences: Sentences, most_bytes: int) -> str:
+def _fit(name: str, systems: Systems, sentences: Sentences, most_bytes: int) -> str:
     rates = np.array([_rates(row, sentences) for _, row in systems])
     total = rates.shape[1]
     count = min(total, _TRIED)
-    each = len(_pack(systems, sentences, rates, *_choose(rates, count))) / count
+    each = len(_pack(name, systems, sentences, rates, *_choose(rates, count))) / count
     count = max(1, min(total, int(most_bytes / each)))
     while (
-        len(packed := _pack(systems, sentences, rates, *_choose(rates, count))) > most_bytes
+        len(packed := _pack(name, systems, sentences, rates, *_choose(rates, count))) > most_bytes
         and count > 1
     ):
         count = max(1, int(0.95 * count * most_bytes / len(packed)))
@@ -78,7 +83,12 @@ def _choose(rates: Any, count: int) -> tuple[list[int], list[int]]:
 
 
 def _pack(
-    systems: Systems, sentences: Sentences, rates: Any, worst: list[int], sampled: list[int]
+    split: str,
+    systems: Systems,
+    sentences: Sentences,
+    rates: Any,
+    worst: list[int],
+    sampled: list[int],
 ) -> str:
     chosen, total = sorted(worst + sampled), rates.shape[1]
     note = f"All {total:,} sentences, at each system's first seed."
@@ -89,7 +99,7 @@ def _pack(
             "first seed. All tables and figures use every sentence."
         )
     data: dict[str, Any] = {
-        "name": systems[0][1].split,
+        "name": split,
         "note": note,
         "lines": chosen,
         "systems": [],

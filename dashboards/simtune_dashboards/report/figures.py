@@ -2,12 +2,15 @@
 
 import collections
 import statistics
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from simtune.evidence.inference import Estimate
 from simtune_dashboards.curves import Curve, latency_axis, metrics_of
 from simtune_dashboards.sentences import Sentences
+from simtune_dashboards.verdicts import covered
+from simtune_dashboards.yardsticks import Yardsticks, scope
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
@@ -26,6 +29,11 @@ class Line:
     margins: list[float] | None
     colour: int
     dash: int
+
+    @property
+    def label(self) -> list[str]:
+        """Its name in rows that fit beside a figure, with nothing left out."""
+        return textwrap.wrap(self.name, 48, drop_whitespace=False)
 
 
 @dataclass(frozen=True)
@@ -49,72 +57,79 @@ def _styles(curves: Sequence[Curve]) -> dict[Curve, tuple[int, int]]:
     return {curve: divmod(index, len(COLOURS))[::-1] for index, curve in enumerate(curves)}
 
 
-def metric_figures(curves: Sequence[Curve], sentences: Sentences) -> Iterator[Figure]:
+def metric_figures(curves: Sequence[Curve], yardsticks: Yardsticks) -> Iterator[Figure]:
     """Each metric against latency, or system by system where they all wait alike."""
     metrics, axis, styles = metrics_of(curves), latency_axis(curves), _styles(curves)
+    sentences = yardsticks.sentences
     if not any(axis and curve.has(axis) and len(curve.points) > 1 for curve in curves):
         axis = None
-    covered = (
-        "sentences and seeds"
-        if not any(curve.fixed for curve in curves)
-        else "sentences, and seeds where there are several"
-    )
     for name, metric in metrics.items():
         if name == axis or metric.direction is None or name == "empty":
             continue
-        lines, unplaced = [], []
-        for curve in (curve for curve in curves if curve.has(name)):
-            draws = sentences.draws(curve, name, curve.seeds) * metric.scale
-            found = [Estimate.of(draws[..., index]) for index in range(len(curve.points))]
-            if axis is None:
-                lines += [
-                    Line(curve.label(point), [0], [each.value], [each.margin()], *styles[curve])
-                    for point, each in zip(curve.points, found, strict=True)
-                ]
-            elif curve.has(axis):
-                along = [curve.mean(point, axis) or 0 for point in curve.points]
-                x, y, margins = map(
-                    list,
-                    zip(
-                        *sorted(
-                            (a, e.value, e.margin()) for a, e in zip(along, found, strict=True)
-                        ),
-                        strict=True,
-                    ),
-                )
-                lines.append(Line(curve.name, x, y, margins, *styles[curve]))
-            else:
-                unplaced.append(curve.name)
-        caption = f"{metric.label}, with 95% intervals over {covered}."
-        caption += f" Left out for want of a latency: {', '.join(unplaced)}." if unplaced else ""
-        if lines:
-            yield Figure(name, metrics[axis].label if axis else None, metric.label, lines, caption)
+        measured = [curve for curve in curves if curve.has(name)]
+        for group in yardsticks.groups(measured, [name, *filter(None, [axis])]):
+            placed = dict.fromkeys(curve for curve in group if axis is None or curve.has(axis))
+            lines = [
+                line
+                for curve in placed
+                for line in _lines(curve, name, axis, sentences, styles[curve])
+            ]
+            noises = [(sentences.can_resample(curve, name), not curve.fixed) for curve in placed]
+            known = [noise for noise in noises if any(noise)]
+            caption = metric.label + scope(group, measured)
+            caption += f", with 95% intervals over {covered(known)}." if known else "."
+            if unplaced := [curve.name for curve in group if curve not in placed]:
+                caption += f" Left out for want of a latency: {', '.join(unplaced)}."
+            if lines:
+                yield Figure(name, axis and metrics[axis].label, metric.label, lines, caption)
+
+
+def _lines(
+    curve: Curve, metric: str, axis: str | None, sentences: Sentences, style: tuple[int, int]
+) -> Iterator[Line]:
+    draws = sentences.draws(curve, metric, curve.seeds) * curve.record.metrics[metric].scale
+    found = {point: Estimate.of(draws[..., index]) for index, point in enumerate(curve.points)}
+    noise_known = not curve.fixed or sentences.can_resample(curve, metric)
+
+    def line(name: str, x: list[float], estimates: Sequence[Estimate]) -> Line:
+        margins = [each.margin() for each in estimates] if noise_known else None
+        return Line(name, x, [each.value for each in estimates], margins, *style)
+
+    if axis is None:
+        yield from (line(curve.label(point), [0], [each]) for point, each in found.items())
+    else:
+        along = {point: curve.mean(point, axis) for point in curve.points}
+        order = sorted(along, key=lambda point: (along[point], found[point].value))
+        yield line(curve.name, [along[p] for p in order], [found[p] for p in order])
 
 
 def analysis_figures(
-    curves: Sequence[Curve], sentences: Sentences, at: float | None
+    curves: Sequence[Curve], yardsticks: Yardsticks, at: float | None
 ) -> Iterator[Figure]:
     """The curves that analyses drew, at each system's point nearest `at`, over all seeds."""
-    figures: dict[str, list[Line]] = collections.defaultdict(list)
+    axis, sentences = latency_axis(curves), yardsticks.sentences
+    figures: dict[str, dict[Curve, list[Line]]] = collections.defaultdict(dict)
+    metrics: dict[str, set[str]] = collections.defaultdict(set)
     for index, curve in enumerate(curves):
-        point = curve.nearest(latency_axis(curves), at)
+        point = curve.nearest(axis, at)
         values: dict[tuple[str, str], dict[float, list[float]]] = collections.defaultdict(dict)
-        for row in (row for seed in curve.seeds for row in point.rows[seed]):
-            for figure, lines in sentences.lines(row).items():
+        rows = (row for seed in curve.seeds for row in point.rows[seed])
+        for scoring in (scoring for row in rows for scoring in sentences.scorings(row)):
+            for figure, lines in sentences.lines(scoring).items():
+                metrics[figure] |= scoring.metrics
                 for name, line in lines.items():
                     for x, y in line:
                         values[figure, name].setdefault(x, []).append(y)
         for (figure, name), by_x in values.items():
-            # People judged one fixed translation, so that figure is the same for every system.
-            if figure != "unknown_people" or index == 0:
-                dash = [key for key in values if key[0] == figure].index((figure, name))
-                xs, colour = sorted(by_x), index % len(COLOURS)
-                means = [statistics.fmean(by_x[x]) for x in xs]
-                figures[figure].append(
-                    Line(f"{curve.label(point)}: {name}", xs, means, None, colour, dash)
-                )
+            own, xs = figures[figure].setdefault(curve, []), sorted(by_x)
+            means, label = [statistics.fmean(by_x[x]) for x in xs], f"{curve.label(point)}: {name}"
+            own.append(Line(label, xs, means, None, index % len(COLOURS), len(own)))
     for figure, drawn in figures.items():
         x_label, y_label = _ANALYSES.get(figure, ("", figure))
-        yield Figure(
-            figure, x_label, y_label, drawn, f"{y_label}, by {x_label[:1].lower()}{x_label[1:]}."
-        )
+        for group in yardsticks.groups(list(drawn), sorted(metrics[figure])):
+            caption = (
+                f"{y_label}, by {x_label[:1].lower()}{x_label[1:]}{scope(group, list(drawn))}."
+            )
+            # People judged one fixed translation, so that figure is the same for every system.
+            shown = group[:1] if figure == "unknown_people" else group
+            yield Figure(figure, x_label, y_label, [x for c in shown for x in drawn[c]], caption)

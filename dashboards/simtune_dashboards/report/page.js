@@ -1,9 +1,18 @@
+// The buttons are listed, since Plotly's own choice has one that uploads the chart to its cloud.
+const config = {
+  responsive: true,
+  displaylogo: false,
+  showSendToCloud: false,
+  plotlyServerURL: "",
+  modeBarButtons: [["toImage"], ["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetViews"]],
+  toImageButtonOptions: { format: "svg" },
+};
+
 // A figure is drawn when it first comes near the window, so that a large report opens at once.
 const nearby = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
     nearby.unobserve(target);
     const { data, layout } = JSON.parse(target.dataset.figure);
-    const config = { responsive: true, displaylogo: false, toImageButtonOptions: { format: "svg" } };
     target.style.height = `${layout.height}px`;
     Plotly.newPlot(target, data, layout, config);
   }

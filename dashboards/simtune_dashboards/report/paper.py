@@ -1,43 +1,40 @@
 """The report's figures, tables and studies as files for a paper."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager
 from matplotlib.figure import Figure as Canvas
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
+from simtune._shared import file_name
 from simtune_dashboards import formats
+from simtune_dashboards.naming import distinct_files
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.figures import COLOURS, Figure
+from simtune_dashboards.report.fonts import Fonts
 from simtune_dashboards.studies import optuna_studies
 
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^D"
-_CHINESE = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "PingFang SC",
-    "Microsoft YaHei",
-    "WenQuanYi Zen Hei",
-)
 
 
 def write_paper(content: Content, folder: Path) -> None:
     for part in ("figures", "tables"):
         (folder / part).mkdir(parents=True)
-    for name, table in content.tables().items():
-        for suffix, write in (
-            ("tex", formats.to_latex),
-            ("md", formats.to_markdown),
-            ("csv", formats.table_to_csv),
+    overrides, tables = "; ".join(content.overrides), content.tables()
+    for stem, (_, table) in zip(distinct_files([name for name, _ in tables]), tables, strict=True):
+        for suffix, text in (
+            ("tex", formats.to_latex(table.noting(content.overrides))),
+            ("md", formats.to_markdown(table.noting(content.overrides))),
+            ("csv", formats.table_to_csv(table, overrides)),
         ):
-            (folder / "tables" / f"{name}.{suffix}").write_text(write(table), encoding="utf-8")
-    installed = set(font_manager.get_font_names())
+            (folder / "tables" / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
+    figures = [*content.figures, *content.analysis_figures]
+    labels = (text for f in figures for text in (f.x_label or "", f.y_label))
+    fonts = Fonts([*labels, *(line.name for figure in figures for line in figure.lines)])
     style: dict[Any, Any] = {
-        "font.family": ["DejaVu Sans", *(name for name in _CHINESE if name in installed)],
+        "font.family": fonts.families,
         "font.size": 8,
         "text.parse_math": False,
         "pdf.fonttype": 42,  # publishers refuse Type 3
@@ -45,26 +42,26 @@ def write_paper(content: Content, folder: Path) -> None:
         "axes.spines.top": False,
         "axes.spines.right": False,
     }
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("once", "Glyph")
-        for figure in (*content.figures, *content.analysis_figures):
-            canvas, path = _draw(figure), folder / "figures" / figure.name
-            for suffix, undated in ((".pdf", {"CreationDate": None}), (".svg", {"Date": None})):
-                canvas.savefig(path.with_suffix(suffix), bbox_inches="tight", metadata=undated)
-            path.with_suffix(".csv").write_text(_numbers(figure), encoding="utf-8")
+    stems = distinct_files([file_name(figure.name) for figure in figures])
+    with matplotlib.rc_context(style):
+        for stem, figure in zip(stems, figures, strict=True):
+            canvas, title = _draw(figure, fonts), f"{figure.caption} {overrides}".strip()
+            for suffix, undated in (("pdf", {"CreationDate": None}), ("svg", {"Date": None})):
+                path = folder / "figures" / f"{stem}.{suffix}"
+                canvas.savefig(path, bbox_inches="tight", metadata={"Title": title, **undated})
+            path.with_suffix(".csv").write_text(_numbers(figure, overrides), encoding="utf-8")
     if any(record.trials for record in content.records):
         storage = JournalStorage(JournalFileBackend(str(folder / "optuna.log")))
         for record in content.records:
             optuna_studies(record, storage)
 
 
-def _draw(figure: Figure) -> Canvas:
+def _draw(figure: Figure, fonts: Fonts) -> Canvas:
     """As wide as one column of a two-column paper."""
-    canvas = Canvas(
-        figsize=(3.3, 2.5 if figure.x_label is not None else 0.5 + 0.25 * len(figure.lines))
-    )
+    names = ["\n".join(map(fonts.legible, line.label)) for line in figure.lines]
+    rows = len(names) * max(len(line.label) for line in figure.lines)
+    canvas = Canvas(figsize=(3.3, 2.5 if figure.x_label is not None else 0.5 + 0.25 * rows))
     axes, handles = canvas.subplots(), []
-    names = [line.name for line in figure.lines]
     for place, line in enumerate(figure.lines):
         colour, dash = COLOURS[line.colour], line.dash % len(_DASHES)
         look: dict[str, Any] = {
@@ -87,16 +84,16 @@ def _draw(figure: Figure) -> Canvas:
             axes.errorbar(line.x, line.y, yerr=line.margins, **look)
     if figure.x_label is None:
         axes.set_yticks(range(len(names)), names)
-        axes.set(xlabel=figure.y_label, ylim=(len(names) - 0.5, -0.5))
+        axes.set(xlabel=fonts.legible(figure.y_label), ylim=(len(names) - 0.5, -0.5))
     else:
-        axes.set(xlabel=figure.x_label, ylabel=figure.y_label)
+        axes.set(xlabel=fonts.legible(figure.x_label), ylabel=fonts.legible(figure.y_label))
         below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 2}
         axes.legend(handles, names, frameon=False, **below)
     axes.grid(alpha=0.25, linewidth=0.5)
     return canvas
 
 
-def _numbers(figure: Figure) -> str:
+def _numbers(figure: Figure, overrides: str) -> str:
     return formats.to_csv(
         [
             {
@@ -105,6 +102,7 @@ def _numbers(figure: Figure) -> str:
                 "y": y,
                 "margin": line.margins and line.margins[index],
             }
+            | ({"overrides": overrides} if overrides else {})
             for line in figure.lines
             for index, (x, y) in enumerate(zip(line.x, line.y, strict=True))
         ]

@@ -32,7 +32,7 @@ def _text(text: str) -> str:
 def plot(figure: Figure) -> dict[str, Any]:
     traces: list[dict[str, Any]] = []
     for line in figure.lines:
-        name, colour = _text(line.name), COLOURS[line.colour]
+        name, colour = "<br>".join(map(_text, line.label)), COLOURS[line.colour]
         trace: dict[str, Any] = {
             "name": name,
             "legendgroup": name,
@@ -53,7 +53,7 @@ def plot(figure: Figure) -> dict[str, Any]:
             trace |= {
                 "x": line.y,
                 "y": [name],
-                "error_x": {"array": line.margins},
+                "error_x": {"array": line.margins, "visible": bool(line.margins)},
                 "showlegend": False,
             }
         elif line.margins:
@@ -62,7 +62,9 @@ def plot(figure: Figure) -> dict[str, Any]:
     drawn = go.Figure([go.Scatter(trace) for trace in traces]).update_layout(_LAYOUT)
     if figure.x_label is None:
         drawn.update_layout(
-            xaxis_title=_text(figure.y_label), xaxis_zeroline=False, height=140 + 30 * len(traces)
+            xaxis_title=_text(figure.y_label),
+            xaxis_zeroline=False,
+            height=140 + 30 * sum(len(line.label) for line in figure.lines),
         )
         drawn.update_yaxes(type="category", autorange="reversed")
     else:

@@ -1,28 +1,26 @@
 """What each searched layer was worth."""
 
-import statistics
+import collections
 
 from simtune.stored import SweepRecord
 from simtune_dashboards.studies import space_of
-from simtune_dashboards.tables import UNDEFINED, Table, describe_value, number
+from simtune_dashboards.tables import Table, describe_value, number
 
 
 def layers_table(record: SweepRecord) -> Table | None:
     """For each item of a searched subset, the trials that had it beside those that did not."""
-    rows = []
-    for cell in dict.fromkeys(trial.cell for trial in record.trials):
-        done = [trial for trial in record.trials if trial.cell == cell and trial.state == "done"]
+    rows, cells = [], collections.defaultdict(list)
+    for trial in record.trials:
+        if trial.state == "done":
+            cells[trial.cell].append(trial)
+    for cell, done in cells.items():
         for key, written in space_of(record.sweep["search"]["space"]):
-            for item in written.get("subset") or () if done and key in done[0].params else ():
+            for item in written.get("subset") or () if key in done[0].params else ():
                 groups = [
                     [t for t in done if (item in t.params[key]) is has] for has in (True, False)
                 ]
                 means = [
-                    number(
-                        [statistics.fmean(t.valid[name] or 0 for t in group)], record.metrics[name]
-                    )
-                    if group
-                    else UNDEFINED
+                    number([t.valid[name] for t in group], record.metrics[name], spread=False)
                     for name in record.objectives
                     for group in groups
                 ]

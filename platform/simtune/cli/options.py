@@ -19,6 +19,9 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
 ]
+LatestOption = Annotated[
+    bool, typer.Option("--latest", help="The latest run, also if it had --set.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 
@@ -26,6 +29,9 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
 
 
-def command_line(*words: str, home: str | None) -> str:
-    """A command to suggest, ready to paste."""
-    return shlex.join(["simtune", *words, *(["--home", home] if home else [])])
+def command_line(command: str, name: str | None = None, *options: str, home: str | None) -> str:
+    """A command to suggest, ready to paste. `name` is its argument, such as a sweep's name."""
+    options += ("--home", home) if home else ()
+    if name and name.startswith("-"):
+        return shlex.join(["simtune", command, *options, "--", name])
+    return shlex.join(["simtune", command, *filter(None, [name]), *options])

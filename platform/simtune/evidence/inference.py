@@ -20,12 +20,16 @@ Array = NDArray[np.float64]
 ALPHA, RESAMPLES = 0.05, 1000
 
 
-@functools.lru_cache(maxsize=8)
-def resamples(sentences: int, test_set: str) -> Array:
-    """How often each sentence counts, [1 + resamples, sentences]: once, and then as drawn."""
+def resamples(sentences: int, test_set: str) -> NDArray[np.uint8]:
+    """How often each sentence counts, [1 + resamples, sentences]: once, and then as drawn.
+
+    A byte holds a count, so that those of every test set can stay in memory.
+    """
     rng = np.random.default_rng([sentences, zlib.crc32(test_set.encode())])
-    drawn = (rng.integers(sentences, size=sentences) for _ in range(RESAMPLES))
-    return np.array([np.ones(sentences), *(np.bincount(d, minlength=sentences) for d in drawn)])
+    counts = np.ones((1 + RESAMPLES, sentences), dtype=np.uint8)
+    for drawn in counts[1:]:
+        drawn[:] = np.bincount(rng.integers(sentences, size=sentences), minlength=sentences)
+    return counts
 
 
 def score_sums(sums: Array, score: Callable[[Sequence[float]], float | None]) -> Array:
@@ -70,7 +74,7 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         return self.value - self.margin(), self.value + self.margin()
 
-    @property
+    @functools.cached_property
     def p(self) -> float:
         """The level at which the interval just reaches 0. It is 1 for no difference at all."""
         if abs(self.value) < 1e-9:

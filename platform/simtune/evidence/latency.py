@@ -9,16 +9,28 @@ Array = NDArray[np.float64]
 def interpolate(latency: Array, values: Array, at: Array) -> Array:
     """Along straight lines between the points. Beyond a curve's ends, it is its nearest point.
 
-    Points of one latency count as their mean.
+    Points of one latency count as their mean. Only the points next to `at` have a say.
     """
-    same = latency[..., :, None] == latency[..., None, :]
-    values = (same * values[..., None, :]).sum(axis=-1) / np.maximum(same.sum(axis=-1), 1)
     order = latency.argsort(axis=-1)
     latency, values = (np.take_along_axis(each, order, axis=-1) for each in (latency, values))
-    widths = np.diff(latency)[..., None, :]
-    passed = (at[..., None] - latency[..., None, :-1]) / np.where(widths > 0, widths, np.inf)
-    rises = passed.clip(0, 1) * np.diff(values)[..., None, :]
-    return np.asarray(values[..., :1] + rises.sum(axis=-1))
+    distinct = np.diff(latency, prepend=-np.inf).ravel() > 0
+    ties = distinct.cumsum() - 1
+    values = (np.bincount(ties, values.ravel()) / np.bincount(ties))[ties].reshape(values.shape)
+    at = np.clip(at, latency[..., :1], latency[..., -1:])
+    below = _count_up_to(latency, at) - 1
+    (x0, y0), (x1, y1) = (
+        [np.take_along_axis(each, index, axis=-1) for each in (latency, values)]
+        for index in (below, np.minimum(below + 1, latency.shape[-1] - 1))
+    )
+    return np.where(at == x0, y0, y0 + (y1 - y0) * (at - x0) / np.where(x1 > x0, x1 - x0, 1))
+
+
+def _count_up_to(points: Array, at: Array) -> NDArray[np.intp]:
+    """NumPy's `searchsorted`, which takes only one curve at a time."""
+    order = np.concatenate([points, at], axis=-1).argsort(axis=-1, kind="stable")
+    counts = np.empty_like(order)
+    np.put_along_axis(counts, order, (order < points.shape[-1]).cumsum(axis=-1), axis=-1)
+    return counts[..., points.shape[-1] :]
 
 
 def shared_range(first: Array, second: Array) -> tuple[Array, Array]:

@@ -1,0 +1,63 @@
+"""Four sentences, whose BLEU is 10, 20, 30 and 40. Seed n fails the nth, with HR and CSD 100."""
+
+import json
+
+import numpy as np
+
+from simtune.recipe import Evaluate, Graph, Metric, Progress, Row, Settings, Stage, write_scores
+
+
+def mean_or_zero(summed):
+    """Like BLEU, it has a value even for no sentences."""
+    return summed[0] / max(summed[1], 1)
+
+
+METRICS = {
+    "bleu": Metric("BLEU", "max", mean_or_zero),
+    "al": Metric("AL", "min", latency=True),
+    "hr": Metric("HR", "min"),
+    "phs": Metric("PHS", "min"),
+    "csd": Metric("CSD", "min"),
+}
+
+
+class Config(Settings):
+    gain: float = 0
+    fails: bool = True
+    tests: tuple[str, ...] = ("test",)
+    unit: str = "word"
+    decoding_version: int = 1
+    scoring_version: int = 1
+
+
+class Four:
+    settings, evaluate, metrics, latency_keys = Config, Evaluate, METRICS, frozenset()
+
+    def graph(self, settings, seed, evaluate, final):
+        values = settings.model_dump(include={"gain", "fails", "unit"}) | {"seed": seed}
+        model = Stage("training", 1, f"{__name__}:keep", values, training=True)
+
+        def row(test, latency):
+            own = values | {"test": test, "latency": latency}
+            decoding = Stage("decoding", settings.decoding_version, model.build, own, {"in": model})
+            inputs = {"decoding": decoding}
+            scores = Stage("scoring", settings.scoring_version, f"{__name__}:score", {}, inputs)
+            return Row(test, latency, (scores,))
+
+        return Graph(model, tuple(row(test, k) for test in settings.tests for k in (1, 3)))
+
+
+def keep(settings, workspace):
+    (workspace.out / "kept.json").write_text(json.dumps(dict(settings)))
+    yield Progress()
+
+
+def score(settings, workspace):
+    own = json.loads((workspace.inputs["decoding"] / "kept.json").read_text())
+    quality = np.array([10.0, 20, 30, 40]) + own["gain"] * len(own["test"])
+    failed = 100.0 * own["fails"] * (np.arange(1, 5) == own["seed"])
+    values = {"bleu": quality, "csd": failed, "hr": failed, "phs": failed}
+    values["al"] = np.full(4, float(own["latency"]))
+    statistics = {name: np.column_stack([each, np.ones(4)]) for name, each in values.items()}
+    notes = {"latency_unit": own["unit"], "bleu_signature": f"on {own['test']}"}
+    yield Progress(metrics=write_scores(workspace.out, statistics, METRICS), notes=notes)
