@@ -10,6 +10,7 @@ a training's validation runs it, with links weighed by the model's own prior.
 
 import argparse
 import csv
+import itertools
 import re
 import statistics
 import tracemalloc
@@ -83,7 +84,7 @@ def lengths(data: Path) -> None:
     captions = pairs_of(data, "multi30k/test_2016_flickr", "de")
     groups = [joined(captions, count) for count in (1, 2, 4, 8)]
     by_length("HR of Multi30k's test references, joined (target: a spread of 3)", aligners, groups)
-    wrong = [[(s, t) for (s, _), (_, t) in zip(g, g[1:], strict=False)] for g in groups]
+    wrong = [[(s, t) for (s, _), (_, t) in itertools.pairwise(g)] for g in groups]
     by_length("The same against the wrong source", aligners, wrong)
     short, long = (peak_memory(aligners["ibm2"], joined(captions, n)[0]) for n in (100, 1000))
     print(f"\nMemory for 10 times the words: {long / short:.1f} times (target: 10 at most)")

@@ -81,7 +81,8 @@ def is_tuned_on(curve: Curve) -> bool:
 def compare(curves: Sequence[Curve], yardsticks: Yardsticks, by_setting: bool) -> list[Comparison]:
     """Primary comparisons are Holm-corrected within their sweep. Those across sweeps explore."""
     primaries = {id(record): primary_metric(record) for record in records_of(curves)}
-    found, families = [], collections.defaultdict[int, dict[int, float]](dict)
+    found: list[Comparison] = []
+    families = collections.defaultdict[int, dict[int, float]](dict)
     for curve, baseline in pairs(curves):
         primary = primaries[id(curve.record)]
         for each in _compare_pair(curve, baseline, primary, yardsticks, by_setting):
@@ -103,8 +104,8 @@ def _compare_pair(
     curve: Curve, baseline: Curve, primary: str | None, yardsticks: Yardsticks, by_setting: bool
 ) -> Iterator[Comparison]:
     if not baseline.points:
-        obstacle = "the latter has no result at this place on the grid"
-        yield from [Comparison(curve, baseline, primary, obstacle=obstacle)] if primary else []
+        absent = "the latter has no result at this place on the grid"
+        yield from [Comparison(curve, baseline, primary, obstacle=absent)] if primary else []
         return
     directed = [name for name, metric in metrics_of([curve]).items() if metric.direction]
     sentences, counts = (

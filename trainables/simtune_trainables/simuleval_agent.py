@@ -1,6 +1,7 @@
 """A SimulEval agent for an exported model. It needs the `simuleval` extra."""
 
 import argparse
+import functools
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.metrics.tokenizers import tokenizer_for
 from simtune_trainables.models.folder import locate_model
 from simtune_trainables.streaming import StreamingTranslator
+
+
+def _instead(copy: Path, given: str) -> str:
+    return str(copy)
 
 
 @entrypoint  # type: ignore[untyped-decorator, unused-ignore]
@@ -55,7 +60,7 @@ class Agent(TextToTextAgent):  # type: ignore[misc]
         for name, lines in copies.items():
             path = Path(self._scratch.name, name)
             write_lines(path, lines)
-            parser.add_argument(f"--{name}", type=lambda _, path=path: str(path))
+            parser.add_argument(f"--{name}", type=functools.partial(_instead, path))
 
     def _read(self, file: str, role: Role) -> list[Plain]:
         return to_plain(list(read_lines(Path(file), role)), marker=self._marker, keep_tokens=True)

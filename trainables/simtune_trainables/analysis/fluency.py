@@ -15,7 +15,8 @@ import torch
 from simtune.recipe import Progress, Workspace, write_scores
 from simtune_trainables.analysis.catalogue import FLUENCY
 from simtune_trainables.data.batches import Batch, BatchStream, by_length, pad
-from simtune_trainables.data.corpus import Corpus, write_pairs
+from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import write_pairs
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.text import spread

@@ -18,7 +18,8 @@ from simtune_trainables.analysis.catalogue import PROBE
 from simtune_trainables.analysis.common import open_inputs
 from simtune_trainables.data.batches import BatchStream, by_length, pad
 from simtune_trainables.data.coder import Coder
-from simtune_trainables.data.corpus import Corpus, write_pairs
+from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import write_pairs
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.vocabulary import EOS, PAD
 from simtune_trainables.decoding.greedy import greedy

@@ -12,7 +12,8 @@ from simtune_trainables.analysis.common import open_inputs
 from simtune_trainables.decoding.fit import length_problem
 from simtune_trainables.decoding.text import check_direction, translate
 from simtune_trainables.decoding.translation import read_translations
-from simtune_trainables.metrics.quality import bleu_statistics, tokenizer_of
+from simtune_trainables.metrics.quality import bleu_statistics
+from simtune_trainables.metrics.tokenizers import tokenizer_of
 from simtune_trainables.models.translator import TrainedModel
 
 
@@ -34,7 +35,7 @@ def build_round_trip(settings: Mapping[str, Any], workspace: Workspace) -> Itera
     # A runaway output that the model cannot read gives nothing back.
     readable = ["" if length_problem(reverse, output) else output for output in outputs]
     back = [t.text for t in translate(reverse, readable, latency)]
-    tokenize = tokenizer_of(settings, text.unit(0))
+    tokenize = tokenizer_of(settings, sources)
     rows, _ = bleu_statistics(back, [sources], settings["lowercase"], tokenize)
     write_details(workspace.out, {"round_trip": back})
     statistics = {"bleu_round_trip": np.array(rows, dtype=np.float64)}

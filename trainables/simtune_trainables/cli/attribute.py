@@ -73,7 +73,8 @@ def attribute(
         else [None] * len(lines)
     )
     faults, place = [], "sentence " if sentences else "standard input:"
-    with writing_page(page, model, steps) if page else contextlib.nullcontext([]) as maps:
+    with contextlib.ExitStack() as stack:
+        maps = stack.enter_context(writing_page(page, model, steps)) if page else []
         for number, (line, translation) in enumerate(zip(lines, given, strict=True), 1):
             try:
                 if line:

@@ -1,5 +1,6 @@
 """`simtune export`"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -29,26 +30,27 @@ def export(
         raise InputError("--evaluations are those of the final weights; leave --average out")
     with writing_folder(folder) as draft:
         if evaluations:
-            written = _export_evaluations(model, draft, home)
+            logs = _export_evaluations(model, draft, home)
         else:
             from simtune_trainables.models.export import export_model
 
             export_model(model, draft, average or 0, home)
-            written = [Path()]
-    for path in written:
-        print(f"Wrote {folder / path}")
+            logs = {}
+    print(f"Wrote {folder}" + (". SimulEval scores its logs with:" if logs else ""))
+    for name, options in logs.items():
+        print(shlex.join(["simuleval", "--score-only", "--output", str(folder / name), *options]))
 
 
-def _export_evaluations(model: str, folder: Path, home: str | None) -> list[Path]:
+def _export_evaluations(model: str, folder: Path, home: str | None) -> dict[str, list[str]]:
+    """Each log's folder, and the options that SimulEval needs for it."""
     from simtune._shared import file_name
     from simtune.stored import scored_inputs
     from simtune_trainables.metrics.instances import write_instances
     from simtune_trainables.metrics.stages import stored_system
 
-    logs = []
+    logs = {}
     # A model's rows all have a latency or all lack one, so the ending cannot be part of a name.
     for (split, latency), inputs in scored_inputs(model, home).items():
         name = file_name(split) + ("" if latency is None else f"-{latency}".removesuffix(".0"))
-        write_instances(folder / name, stored_system(inputs))
-        logs.append(Path(name, "instances.log"))
+        logs[name] = write_instances(folder / name, stored_system(inputs))
     return logs

@@ -1,9 +1,8 @@
 """The `corpus` stage: vocabularies, and the training pairs as memory-mapped arrays of pieces."""
 
-import array
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.data.coder import Coder
+from simtune_trainables.data.encoded import pair_lengths, write_pairs
 from simtune_trainables.data.noise import KINDS, Pair, add_noise
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread, thinned
@@ -107,22 +107,12 @@ def _fits(pair: Pair, limit: int) -> bool:
     return 0 < len(pair.source) <= limit and 0 < len(pair.target) <= limit
 
 
-def write_pairs(pairs: Iterable[tuple[Sequence[int], Sequence[int]]], out: Path) -> None:
-    lengths = array.array("i")
-    with (out / "source.bin").open("wb") as sources, (out / "target.bin").open("wb") as targets:
-        for pair in pairs:
-            for pieces, file in zip(pair, (sources, targets), strict=True):
-                file.write(np.array(pieces, dtype="<i4").tobytes())
-                lengths.append(len(pieces))
-    np.save(out / "lengths.npy", np.array(lengths, dtype="<i4").reshape(-1, 2))
-
-
 class Corpus:
     """The output of a `corpus` stage. Every sentence has its end mark."""
 
     def __init__(self, folder: Path) -> None:
         self.vocabulary_folder = folder / "vocabulary"
-        self.lengths: NDArray[np.int64] = np.load(folder / "lengths.npy").astype(np.int64)
+        self.lengths = pair_lengths(folder)
         """[pairs, side]"""
         self._starts = self.lengths.cumsum(axis=0) - self.lengths
         self._pieces = [np.memmap(folder / f"{side}.bin", "<i4", mode="r") for side in _SIDES]

@@ -25,11 +25,11 @@ def length_stages(model: Stage, data: Data) -> tuple[Stage, ...]:
 
 
 def build_lengths(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    from simtune_trainables.data.corpus import Corpus
+    from simtune_trainables.data.encoded import pair_lengths
 
     text = ParallelText.open(workspace.inputs["text"])
     pairs = sum(map(all, zip(text.lines(0), text.lines(1), strict=True)))
-    dropped = pairs - len(Corpus(workspace.inputs["corpus"]).lengths)
+    dropped = pairs - len(pair_lengths(workspace.inputs["corpus"]))
     if dropped > MOST_SHARE * pairs:
         raise InputError(
             f"data.max_length: {dropped:,} of {pairs:,} training pairs have over {MAX_LENGTH} "

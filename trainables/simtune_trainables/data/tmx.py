@@ -86,8 +86,9 @@ def tmx_rows(path: Path, languages: Sequence[str]) -> Iterator[list[str]]:
         if not (sources and targets and sources.isdisjoint(targets)):
             continue
         if len(sources) > 1 or len(targets) > 1:
+            rivals = sources if len(sources) > 1 else targets
             raise InputError(
-                f"{path} has {' and '.join(sorted(max(sources, targets, key=len)))} in one unit; "
+                f"{path} has {' and '.join(sorted(rivals))} in one unit; "
                 "name one of them as data.source or data.target"
             )
         paired = True

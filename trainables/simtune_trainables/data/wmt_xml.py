@@ -59,14 +59,14 @@ def xml_rows(
                 f"{path}: translator {chosen[sides.index(None)]} has segments that the source of "
                 f"document {name} lacks; check the file, or list the others under `translators`"
             )
-        for (number, text), *row in zip(sources, *filter(None, sides), strict=True):
-            if references := [reference for reference in row if reference is not None]:
-                yield [text, *references]
-                continue
-            raise InputError(
-                f"{path}: segment {number} of document {name} has no reference; add it, or list "
-                "under `translators` some who cover every document between them"
-            )
+        for index, (number, text) in enumerate(sources):
+            row = (side[index] for side in sides if side)
+            if not (targets := [target for target in row if target is not None]):
+                raise InputError(
+                    f"{path}: segment {number} of document {name} has no reference; add it, or "
+                    "list under `translators` some who cover every document between them"
+                )
+            yield [text, *targets]
 
 
 def _in_order(

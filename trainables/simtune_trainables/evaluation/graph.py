@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from simtune.recipe import Code, Metric, Row, Stage
@@ -47,7 +48,7 @@ def scored_rows(
 
 
 def _stage(
-    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Code
+    kind: str, version: int, build: str, settings: Mapping[str, Any], **inputs: Stage | Code | Path
 ) -> Stage:
     return Stage(kind, version, f"simtune_trainables.{build}", settings, inputs)
 

@@ -40,7 +40,7 @@ class Instance:
     reference: str
 
 
-def write_instances(folder: Path, system: SystemOutput) -> str:
+def write_instances(folder: Path, system: SystemOutput) -> list[str]:
     """As SimulEval would log a run of our agent. Returns the options that it needs to score that.
 
     `config.yaml` is for `simuleval --score-only`. Only one reference fits.
@@ -61,7 +61,7 @@ def write_instances(folder: Path, system: SystemOutput) -> str:
     )
     write_lines(folder / "instances.log", map(json.dumps, instances))
     write_lines(folder / "config.yaml", ["source_type: text", "target_type: text"])
-    return "" if system.target_unit == "word" else " --eval-latency-unit char"
+    return [] if system.target_unit == "word" else ["--eval-latency-unit", "char"]
 
 
 def is_log(lines: Sequence[str]) -> bool:

@@ -53,9 +53,9 @@ class Caps:
         return type(self)(max(self.ratio, math.ceil(ratio)), max(self.longest, longest))
 
     def fitting_corpus(self, folder: Path) -> Self:
-        from simtune_trainables.data.corpus import Corpus
+        from simtune_trainables.data.encoded import pair_lengths
 
-        return self.fitting(Corpus(folder).lengths)
+        return self.fitting(pair_lengths(folder))
 
     def save(self, folder: Path) -> None:
         if self != LEAST:

@@ -41,7 +41,9 @@ class Validation:
         self._lines = [spread(valid.lines(side), valid.length, sentences) for side in sides]
         self._text = [[join_pieces(line, valid.marker) for line in side] for side in self._lines]
         # Its own, and not an input, so that choosing another for the results retrains nothing.
-        self._aligner = train_aligner(*map(train.sentences, (0, 1)), train.length, math.inf)
+        self._aligner = train_aligner(
+            train.sentences(0), train.sentences(1), train.length, math.inf
+        )
 
     def __call__(self, model: AnyModel) -> dict[str, float]:
         """Every metric, at the policy's default latency."""
