@@ -176,16 +176,18 @@ def _find(name: str) -> importlib.machinery.ModuleSpec | None:
 
 
 def _is_own(top: str, importer: str) -> bool:
-    """All but Python, simtune and installed libraries. A plug-in's own package always counts."""
-    if top in PACKAGES:
-        return False
-    if top == importer.partition(".")[0]:
+    """All but Python, simtune and installed libraries. A plug-in's own package is no library."""
+    if top == "__main__":
         return True
-    if top in sys.stdlib_module_names or top.lower() in _requirements() or not (spec := _find(top)):
+    if top in PACKAGES or top in sys.stdlib_module_names or not (spec := _find(top)):
         return False
     places = spec.submodule_search_locations or ([spec.origin] if spec.origin else [])
     homes = [Path(place).parent for place in places]
-    return any(str(home) in _folders or not _holds_libraries(home) for home in homes)
+    if any(str(home) in _folders for home in homes):
+        return True
+    if top.lower() in _requirements():
+        return False
+    return top == importer.partition(".")[0] or not all(map(_holds_libraries, homes))
 
 
 @functools.cache

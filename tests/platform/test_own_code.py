@@ -1,6 +1,7 @@
 """The user's code that a stage runs is the code in its key."""
 
 import hashlib
+import importlib
 import os
 import py_compile
 import sys
@@ -158,3 +159,19 @@ def test_modules_that_are_imported_late_reach_a_cluster(tmp_path):
     path, helper = project(tmp_path, "in a function")
     sweep = start(path, tmp_path).campaign.sweep
     assert sweep.own_modules() == [str(helper), str(tmp_path / "mine.py")]
+
+
+@pytest.mark.parametrize("name", ["json:JSONDecoder", "numpy.linalg:norm"])
+def test_a_library_named_as_a_plugin_is_not_imported_a_second_time(name):
+    module = importlib.import_module(name.partition(":")[0])
+    assert load_object(name) is getattr(module, name.partition(":")[2])
+    assert sys.modules[module.__name__] is module and code_modules(name) == []
+
+
+def test_a_module_beside_the_sweep_counts_though_an_absent_extra_has_its_name(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(own_code, "_requirements", lambda: {"helper"})
+    project(tmp_path)
+    own_code.start_afresh([str(tmp_path)])
+    assert [module.name for module in code_modules("mine:Mine")] == ["helper", "mine"]

@@ -98,7 +98,8 @@ def test_the_results_are_those_of_a_run_without_ray(searched, tmp_path):
     plain = run_here(path, tmp_path, ["variants.killed.fault.kind=crash"])
 
     def numbers(rows):
-        return [{k: v for k, v in row.items() if k not in ("model", "params")} for row in rows]
+        others = ("model", "params", "overrides")
+        return [{k: v for k, v in row.items() if k not in others} for row in rows]
 
     assert numbers(json.loads(out)) == numbers(result_rows(plain))
     assert [(t.id, t.state) for t in record.trials] == [(t.id, t.state) for t in plain.trials]

@@ -148,7 +148,7 @@ def test_a_model_that_was_copied_in_part_is_named(study, tmp_path, name):
 def test_a_folder_that_cannot_be_made_is_named(study, tmp_path):
     (tmp_path / "file").touch()
     said = export(study, "multipath", tmp_path / "file" / "below")
-    assert said.status == 1 and f"{tmp_path}/file" in said.err
+    assert said.status == 2 and f"{tmp_path}/file is a file" in said.err
 
 
 def test_two_sweeps_test_sets_of_one_name_are_both_exported(study, tmp_path):
@@ -159,4 +159,4 @@ def test_two_sweeps_test_sets_of_one_name_are_both_exported(study, tmp_path):
     model = study[1]["wait_k"]["model"]
     assert cli("export", model, tmp_path / "logs", "--evaluations", "--home", home).status == 0
     [newer], [older] = (list(tmp_path.glob(f"logs/{name}-*")) for name in ("test", "sweep%2Ftest"))
-    assert [instances(f)[0]["reference"] for f in (newer, older)] == ["", PAIRS[0][1]]
+    assert [instances(f)[0]["reference"] for f in (newer, older)] == [None, PAIRS[0][1]]

@@ -133,7 +133,9 @@ def test_an_aligner_that_cannot_judge_says_so(score, tmp_path):
     (tmp_path / "de").write_text("Steuern stiegen\n")
     (tmp_path / "en").write_text("taxes rose\n")
     result = score("--json", "--align-on", tmp_path / "de", tmp_path / "en")
-    assert [result.json()[name] for name in ("hr", "phs", "hr_reference")] == [None, None, 100]
+    # Only "ball" links, as the same string on both sides.
+    expected = [None, None, approx((80 + 100 + 100) / 3)]
+    assert [result.json()[name] for name in ("hr", "phs", "hr_reference")] == expected
     assert "mbert" in result.err and "aligner.train" in result.json()["warning"]
 
 

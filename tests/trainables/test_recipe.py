@@ -37,7 +37,7 @@ def test_golden_keys():
         "a1a6b016",
         "14aa3551",
         "f38ee3bb",
-        "63c864ea",
+        "38028167",
     ]
 
 

@@ -57,7 +57,7 @@ def script_of(sentences: Iterable[str]) -> str | None:
     """The script without spaces that a text is in, whether or not someone has segmented it."""
     sample = _sample(sentences)
     own = "".join(_RUN.findall(sample))
-    if not own or len(own) <= len(_OTHER_WORD.findall(sample)):
+    if not own or len(own) < len(_OTHER_WORD.findall(sample)):
         return None
     times = collections.Counter(own)
     counts = {
