@@ -252,16 +252,16 @@ PLAIN = st.lists(st.sampled_from(["der", "hund", "the", "dog", "zorro"]), min_si
 def test_links_equal_the_rule_written_as_loops(source, target, times):
     aligner, source = toy_aligner(), source * times
     table = dict(zip(aligner.pairs.tolist(), aligner.translation, strict=True))
-    expected, width = set(), 2.2 * len(source) ** (1 / 8)
+    expected, shorter = set(), min(len(source), len(target))
     for j, t in enumerate(target):
         known = aligner.target_ids.get(t)
         for i, s in enumerate(source):
             p = 0.5 * (s == t)
             if known is not None and s in aligner.source_ids:
                 p = max(p, table.get(aligner.source_ids[s] * len(aligner.target_ids) + known, 0))
-            distance = abs((j + 0.5) * len(source) / len(target) - (i + 0.5))
+            distance = shorter * abs((j + 0.5) / len(target) - (i + 0.5) / len(source))
             chance = 1e-12 if known is None else aligner.unigram[known]
-            expected |= {j} if p * math.exp(-distance / width) > 1.2 * chance else set()
+            expected |= {j} if p * math.exp(-distance / shorter**0.25) > 1.2 * chance else set()
     assert {j for _, j in aligner.align(source, target)} == expected
 
 

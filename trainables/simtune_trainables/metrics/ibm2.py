@@ -20,7 +20,7 @@ from simtune_trainables.metrics.hallucination import Links, tokens_of
 PASSES = 5
 TENSION = 4.0
 NULL_IN_TRAINING = 0.08
-WIDTH, WIDENING, MARGIN = 2.2, 0.125, 1.2
+WIDENING, MARGIN = 0.25, 1.2
 IDENTICAL = 0.5
 """The least probability of a string given itself, which links unseen names and numbers."""
 MAX_CELLS = 30_000_000
@@ -52,8 +52,10 @@ def near_the_diagonal(
 
     The prior would not do: it shares a weight of 1 among all source tokens, so each gets less in a
     long sentence. The width grows a little, as long translations stray further from the diagonal.
+    It counts the shorter side's tokens, so that it is no narrower for a source in characters.
     """
-    width = WIDTH * source_length**WIDENING
+    shorter = min(source_length, target_length)
+    width = shorter**WIDENING * source_length / shorter
     diagonal = (np.array(rows) + 0.5) * source_length / target_length - 0.5
     reach = 1 - width * np.log(_UNSEEN)  # nothing can link from further away
     columns = range(max(0, int(diagonal[0] - reach)), min(source_length, int(diagonal[-1] + reach)))
