@@ -268,7 +268,7 @@ def test_links_equal_the_rule_written_as_loops(source, target, times):
 @pytest.mark.parametrize(("strange", "defined"), [(2, True), (3, False)])
 @pytest.mark.parametrize("with_references", [True, False])
 def test_hr_is_undefined_where_most_references_fail(strange, defined, with_references):
-    pairs = [("Steuern stiegen", "taxes rose")] * strange + toy_pairs("train")[: 4 - strange]
+    pairs = [("Steuern stiegen", "taxes rose")] * strange + [("hund", "dog")] * (4 - strange)
     sources, targets = zip(*pairs, strict=True)
     outputs = [Translation(text, seen=[9] * len(text.split())) for text in targets]
     found = judge(SystemOutput(sources, outputs, [targets] * with_references), toy_aligner())
