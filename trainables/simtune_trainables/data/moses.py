@@ -8,16 +8,25 @@ from typing import Any
 import regex
 
 from simtune_trainables.data.text import spread
-from simtune_trainables.data.units import script_of
+from simtune_trainables.data.units import script_of, unit_of
 
 _LINES = 2000
-_SPACED = re.compile(r"[^\s.] [.,](?: (?!\.)|$)|\w &apos;\w| @-@ ")
-_ATTACHED = regex.compile(r"(?<=[\p{L}\p{M}])(?:, |[?!]$)|(?<=[\p{L}\p{M}]{2})\.$")
+# The stops of other scripts. French puts a space before ASCII's ? ! : and ;, so those show nothing.
+_STOP = r"[^\P{Terminal_Punctuation}\p{ASCII}]"
+_SPACED = regex.compile(rf"[^\s.] (?:[.,]|{_STOP})(?: (?!\.)|$)|\w &apos;\w| @-@ ")
+_ATTACHED = regex.compile(
+    rf"(?<=[\p{{L}}\p{{M}}])(?:, |[?!]$|{_STOP}(?: |$))|(?<=[\p{{L}}\p{{M}}]{{2}})\.$"
+)
 _APOSTROPHE = re.compile(
     r"(?<=\w) ’ (?=(?:s|t|d|m|re|ve|ll)\b)|(?:(?<=\b[cdjlmnsto])|(?<=qu)) ’ (?=\w)", re.IGNORECASE
 )
 # Moses splits these too, but its detokeniser knows nothing of them.
-_WITHIN_A_WORD = re.compile(r"(?<=\d:) (?=\d)|(?<=\w) (?=[/_] \w)|(?<=\w [/_]) (?=\w)")
+_WITHIN_A_WORD = regex.compile(
+    r"(?<=\d:) (?=\d)|(?<=\w) (?=[/_] \w|n't\b)|(?<=\w [/_]) (?=\w)"
+    rf"| (?={_STOP}|\u200c )|(?<= \u200c) "
+)
+# What Moses writes, and what would stand there otherwise.
+_ESCAPED = {r"(?<!\S)&(?:quot;(?!\S)|apos;|#\d+;(?!\S))": r"[\"'\[\]|]", " @-@ ": r"\w-\w"}
 _CLOSING = {"“": "”", "„": "“”", "‘": "’", "‚": "‘’", "«": "»", "»": "«"}
 _QUOTES = re.compile("[“”„‘’‚«»]")
 _NO_SPACE = "\0"
@@ -31,6 +40,13 @@ def is_tokenized(lines: Sequence[str]) -> bool | None:
     if 10 * max(attached, spaced) <= len(sample) or script_of(sample):
         return None
     return spaced > attached
+
+
+def is_escaped(lines: Sequence[str]) -> bool:
+    """For text whose stops cannot show that it went through Moses, such as segmented Chinese."""
+    text = "\n".join(lines)
+    more = (len(re.findall(a, text)) > len(re.findall(b, text)) for a, b in _ESCAPED.items())
+    return any(more) and is_tokenized(lines) is None and unit_of(lines) == "word"
 
 
 def rules_for(lines: Sequence[str], language: str | None) -> str:

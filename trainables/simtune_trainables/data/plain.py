@@ -15,10 +15,12 @@ class Plain:
     text: str
     pieces: tuple[str, ...]
     """For each token of the line as it was given, what it adds to the text, without spaces."""
+    tokens: tuple[str, ...] | None = None
+    """The same once pieces are joined."""
 
     @staticmethod
     def of(line: str, form: Form) -> "Plain":
-        return Plain(form.plain(line), form.surfaces(line))
+        return Plain(form.plain(line), form.surfaces(line), form.tokens(line))
 
     def pieces_of(self, unit: Unit) -> list[range]:
         """For each unit of the text, the tokens that it is made of."""
@@ -62,10 +64,18 @@ def to_plain(
     language: str | None = None,
     marker: str | None = None,
     keep_tokens: bool = False,
+    keep_tags: bool = True,
+    contexts: Sequence[str] = (),
 ) -> list[Plain]:
-    """All the lines of one file, since only together they show its form."""
-    form = Form.of(lines, language, marker, keep_tokens)
-    return [Plain.of(line, form) for line in lines]
+    """All the lines of one file, since only together they show its form.
+
+    For a system's outputs, `contexts` holds each one's plain source and references.
+    """
+    form = Form.of(lines, language, marker, keep_tokens, keep_tags)
+    if not contexts:
+        return [Plain.of(line, form) for line in lines]
+    pairs = zip(lines, contexts, strict=True)
+    return [Plain.of(line, form.beside(line, context, keep_tokens)) for line, context in pairs]
 
 
 def alike(texts: Sequence[list[Plain]]) -> tuple[Unit, list[list[Plain]]]:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from simtune.recipe import InputError
-from simtune_trainables.data.forms import Form, is_tokenized
+from simtune_trainables.data.forms import Form
+from simtune_trainables.data.moses import is_escaped, is_tokenized
 from simtune_trainables.data.origin import Origin, survey
 from simtune_trainables.data.plain import Plain
 from simtune_trainables.data.units import Unit, is_unbroken, script_of, unit_of
@@ -26,7 +27,8 @@ class Wishes:
 
 def convert(line: str, form: Form, marker: str | None) -> str:
     """As a model reads it: plain, or with `marker` between the pieces that the user gave."""
-    return Plain.of(line, form).marked(marker) if marker else form.plain(line)
+    text = form.plain(line)
+    return Plain(text, form.surfaces(line)).marked(marker) if marker else text
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ def texts_of(origin: Origin, wishes: Wishes) -> list[Text]:
     found, texts = survey(origin), []
     for side, (head, sample) in enumerate(zip(found.head, found.sample, strict=True)):
         language = wishes.languages[min(side, 1)]
-        form = Form.of(sample, language, wishes.marker, wishes.tokenized == "keep")
+        form = Form.of(sample, language, wishes.marker, wishes.tokenized == "keep", side == 0)
         lines = list(map(form.unmarked, sample))
-        tokenized = bool(form.moses) or is_tokenized(lines)
+        tokenized = bool(form.moses or form.escapes) or is_escaped(lines) or is_tokenized(lines)
         given = sample if wishes.marker and side == 0 else []
-        split = _split_words(given, replace(form, moses=None))
+        split = _split_words(given, replace(form, moses=None, escapes=False))
         texts.append(Text(form, lines, tokenized, unit_of(map(form.unmarked, head)), split))
     return texts
 

@@ -1,7 +1,7 @@
 """What a user's delays and links count, and their conversion to the units of plain text.
 
-The numbers can count a file's own tokens, the units of its plain text, or its characters. Each way
-is a list of `Plain` whose pieces are the things counted.
+The numbers can count a file's own pieces, the tokens that those make, the units of its plain text,
+or its characters. Each way is a list of `Plain` whose pieces are the things counted.
 """
 
 import itertools
@@ -37,7 +37,8 @@ class Text:
 
     def ways(self) -> list[Way]:
         """The distinct ways to count, of which the first is the usual one for such a file."""
-        ways = [list(self.lines), self.in_units()]
+        tokens = [p if p.tokens is None else replace(p, pieces=p.tokens) for p in self.lines]
+        ways = [list(self.lines), tokens, self.in_units()]
         if unit_of(" ".join(p.pieces) for p in self.lines) != "word":
             ways.reverse()
         if self.unit != "word":
@@ -66,22 +67,21 @@ class Text:
         if not fitting:
             return max(ways, key=_size)
         best = min(fitting, key=_size)
-        if self.unit == "word" and len(fitting) == 1:
-            return best
-        telling = [
-            n >= len(best[index].pieces) - slack
-            for index, n in enumerate(highest)
-            if n and (self.unit != "word" or ways[0][index] != ways[1][index])
-        ]
-        needed = _FEWEST_TO_REACH * len(telling)
-        if best is not ways[0] and ways[0] in fitting and telling:
-            needed = max(needed, _FEWEST_TO_OVERRULE)
-        if sum(telling) < needed:
-            raise InputError(
-                f"{what} seldom reach the end of a sentence, so they may count other units than "
-                "its text shows; give that text with a space between the units that they count, "
-                "and no other spaces"
-            )
+        for other in ways:
+            telling = [
+                n >= len(own.pieces) - slack
+                for own, theirs, n in zip(best, other, highest, strict=True)
+                if n and (self.unit != "word" or own != theirs)
+            ]
+            needed = _FEWEST_TO_REACH * len(telling)
+            if other is ways[0] is not best and other in fitting and telling:
+                needed = max(needed, _FEWEST_TO_OVERRULE)
+            if sum(telling) < needed:
+                raise InputError(
+                    f"{what} seldom reach the end of a sentence, so they may count other units "
+                    "than its text shows; give that text with a space between the units that they "
+                    "count, and no other spaces"
+                )
         return best
 
 

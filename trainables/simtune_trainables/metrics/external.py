@@ -35,9 +35,15 @@ class Reader:
     marker: str | None = None
     keep_tokens: bool = False
 
-    def plain(self, lines: Sequence[str], side: int) -> list[Plain]:
-        language = self.target_language if side else self.source_language
-        return to_plain(lines, language=language, marker=self.marker, keep_tokens=self.keep_tokens)
+    def plain(self, lines: Sequence[str], side: int, contexts: Sequence[str] = ()) -> list[Plain]:
+        return to_plain(
+            lines,
+            language=self.target_language if side else self.source_language,
+            marker=self.marker,
+            keep_tokens=self.keep_tokens,
+            keep_tags=False,
+            contexts=contexts,
+        )
 
     def for_aligner(self, lines: Sequence[str], side: int) -> list[str]:
         """The plain text of as many lines as an aligner learns from."""
@@ -89,7 +95,10 @@ class Reader:
             raise InputError(f"{hypothesis} is a SimulEval log with delays; leave {delays} out")
         if log:
             source, lines = self._as_logged(source, log), [instance.output for instance in log]
-        unit, (outputs, *references) = alike([self.plain(lines, 1), *references])
+        sides = zip(source.lines, *references, strict=True)
+        contexts = [" ".join(line.text for line in row) for row in sides]
+        unit, (outputs, *references) = alike([self.plain(lines, 1, contexts), *references])
+        _check_joined(outputs, contexts, hypothesis)
         output, units = Text(outputs, unit), (source.unit, unit)
         texts = [[line.text for line in reference] for reference in references]
         _check_tokens([line.text for line in outputs], texts, hypothesis, self.keep_tokens)
@@ -118,7 +127,17 @@ class Reader:
                     f"set's is {ours.text[:40]!r}; give the log of a run on this test set"
                 )
         pairs = zip(source.lines, logged, strict=True)
-        return Text([replace(ours, pieces=theirs.pieces) for ours, theirs in pairs], source.unit)
+        return Text([replace(theirs, text=ours.text) for ours, theirs in pairs], source.unit)
+
+
+def _check_joined(outputs: Way, contexts: Sequence[str], path: Path) -> None:
+    """In a file that is not in pieces throughout, a space may or may not part two words."""
+    for number, (output, context) in enumerate(zip(outputs, contexts, strict=True), 1):
+        if "▁" in output.text and "▁" not in context:
+            raise InputError(
+                f"{path}: sentence {number} has SentencePiece's mark ▁, but most have none; give "
+                "all sentences in pieces, or all as plain text"
+            )
 
 
 def _check_tokens(
