@@ -1,13 +1,14 @@
 """A split whose sides are all in one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from simtune.recipe import InputError
 from simtune_trainables.data.files import content_suffix
 from simtune_trainables.data.records import json_rows, parquet_rows
-from simtune_trainables.data.tabular import rows_above, tsv_rows
+from simtune_trainables.data.tabular import Header, Quoted, check_tsv, rows_above, tsv_rows
 from simtune_trainables.data.tmx import tmx_rows
 from simtune_trainables.data.wmt_xml import xml_rows
 
@@ -26,6 +27,14 @@ def format_of(path: Path) -> str:
     return _FORMATS.get(content_suffix(path), "tsv")
 
 
+def unanswered(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """For a stage's key. These answers change no row, so they must retrain no model.
+
+    `false` cannot serve for them, since it is in the keys of the models that were trained with it.
+    """
+    return {key: None if value in ("absent", "never") else value for key, value in reading.items()}
+
+
 @dataclass(frozen=True)
 class Reading:
     """How to get a source and its references out of a file. With the file, it decides the text."""
@@ -34,8 +43,8 @@ class Reading:
     languages: tuple[str, ...]
     columns: tuple[str | int, ...] = ()
     """By default, the languages."""
-    header: bool | None = None
-    quoted: bool | None = None
+    header: Header = None
+    quoted: Quoted = None
     translators: tuple[str, ...] = ()
 
     def rows(self, path: Path) -> Iterator[list[str]]:
@@ -52,6 +61,11 @@ class Reading:
         if self.format == "tsv":
             return tsv_rows(path, columns, self.header, self.quoted, self.languages)
         return (json_rows if self.format == "jsonl" else parquet_rows)(path, columns)
+
+    def check(self, path: Path) -> None:
+        if self.format == "tsv":
+            columns = self.columns or self.languages
+            check_tsv(path, columns, self.header, self.quoted, self.languages)
 
     def has_title(self, path: Path) -> bool:
         """Whether more than a header stands above the pairs."""

@@ -20,6 +20,7 @@ from simtune_trainables.data.preparation import (
     Wishes,
     check_alike,
     check_training,
+    checked_survey,
     model_units,
     text_settings,
     texts_of,
@@ -75,7 +76,7 @@ def inspect(
     lengths = {split.key: split.length or 0 for split in splits}
     for split in read:
         with blaming(split.key):
-            lengths[split.key] = survey(split.origin).length
+            lengths[split.key] = checked_survey(split.origin).length
     known = training if training in read else None
     one_language = matching(wishes.languages[0], {wishes.languages[1]})
     for split in read if mixed and not one_language else ():

@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from simtune.recipe import InputError
+from simtune_trainables.data.combined import Reading, unanswered
 from simtune_trainables.data.forms import Form
 from simtune_trainables.data.moses import is_escaped, is_tokenized
-from simtune_trainables.data.origin import Origin, survey
+from simtune_trainables.data.origin import Origin, Survey, survey
 from simtune_trainables.data.plain import Plain
 from simtune_trainables.data.units import Unit, is_unbroken, script_of, unit_of
 
@@ -45,8 +46,16 @@ class Text:
 
 
 @functools.lru_cache(maxsize=64)
+def checked_survey(origin: Origin) -> Survey:
+    """Asks first about a file that can be read in two ways. A stage does not ask."""
+    if reading := origin.settings.get("reading"):
+        Reading(**reading).check(origin.path("file"))
+    return survey(origin)
+
+
+@functools.lru_cache(maxsize=64)
 def texts_of(origin: Origin, wishes: Wishes) -> list[Text]:
-    found, texts = survey(origin), []
+    found, texts = checked_survey(origin), []
     for side, (head, sample) in enumerate(zip(found.head, found.sample, strict=True)):
         language = wishes.languages[min(side, 1)]
         form = Form.of(sample, language, wishes.marker, wishes.tokenized == "keep", side == 0)
@@ -71,7 +80,7 @@ def text_settings(
 
     A side that is segmented into words loses that where `units` is a finer one.
     """
-    found, forms, counted = survey(origin), {}, {}
+    found, forms, counted = checked_survey(origin), {}, {}
     for side, text in enumerate(texts_of(origin, wishes)):
         form, unit = text.form, units[min(side, 1)]
         if text.unit == "word" and unit != "word" and script_of(text.lines):
@@ -80,7 +89,9 @@ def text_settings(
             forms[str(side)] = {name: value for name, value in asdict(form).items() if value}
         elif text.unit != "word" and not is_unbroken(map(form.unmarked, found.head[side])):
             counted[str(side)] = text.unit
-    more = {"forms": forms, "units": counted}
+    more: dict[str, Any] = {"forms": forms, "units": counted}
+    if (reading := origin.settings.get("reading")) and reading != unanswered(reading):
+        more["reading"] = unanswered(reading)
     return found.layout | {name: value for name, value in more.items() if value}
 
 
@@ -112,7 +123,10 @@ def check_alike(origin: Origin, training: Origin, wishes: Wishes, units: Sequenc
     for index, text in enumerate(texts):
         side = min(index, 1)
         name, model = _SIDES[side], learnt[side]
-        if wishes.tokenized == "keep" and {text.tokenized, model.tokenized} == {True, False}:
+        # Outputs are detokenised for references that are all plain.
+        plain = side and texts[1].tokenized is False and not any(t.tokenized for t in texts[1:])
+        unlike = {text.tokenized, model.tokenized} == {True, False}
+        if wishes.tokenized == "keep" and unlike and not plain:
             raise InputError(
                 f"its {name} is {'' if text.tokenized else 'not '}tokenised, unlike that of the "
                 "training text; tokenise all splits alike, or set data.tokenized to undo"

@@ -13,6 +13,7 @@ from simtune_trainables.data.files import content_suffix
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, mlqe_files, multi30k_file, tatoeba_file
 from simtune_trainables.data.origin import Origin, survey
+from simtune_trainables.data.tabular import Header, Quoted
 
 SplitName = Literal["train", "valid", "test"]
 _OPTIONS = {
@@ -38,8 +39,8 @@ class Split(Settings):
     """All sides in one: TSV, JSON Lines, Parquet, TMX or WMT's XML."""
     columns: tuple[int | str, ...] | None = None
     """The source's, and then each reference's. By default those named after the languages."""
-    header: bool | None = None
-    quoted: bool | None = None
+    header: Header = None
+    quoted: Quoted = None
     translators: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     corpus: str | None = None
     split: SplitName | None = None
@@ -95,7 +96,7 @@ class Split(Settings):
             raise SettingError("columns", "give all as names, or for TSV all as numbers from 1")
         if self.columns is not None and len(set(self.columns)) < max(1, len(self.columns)):
             raise SettingError("columns", "give the source's and each reference's, once each")
-        if self.header is False and not numbers:
+        if self.header in (False, "absent") and not numbers:
             raise SettingError("header", "without a header, give columns as numbers from 1")
 
     def origin(self, languages: tuple[str, str]) -> Origin:

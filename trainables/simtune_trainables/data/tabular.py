@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from simtune.recipe import InputError
 from simtune_trainables.data.files import raw_lines
@@ -11,6 +12,8 @@ from simtune_trainables.data.languages import language_code
 from simtune_trainables.data.text import normalise
 
 Columns = Sequence[str | int]
+Header = bool | Literal["absent"] | None
+Quoted = bool | Literal["never"] | None
 Line = tuple[int, str]
 _HEADINGS = {
     *("source", "target", "src", "tgt", "trg", "ref", "reference", "translation", "original"),
@@ -22,46 +25,62 @@ _ROWS_SEEN = 20
 
 
 def tsv_rows(
-    path: Path, columns: Columns, header: bool | None, quoted: bool | None, languages: Sequence[str]
+    path: Path, columns: Columns, header: Header, quoted: Quoted, languages: Sequence[str]
 ) -> Iterator[list[str]]:
-    """A blank row is no pair. Quotes are text, as in most corpora, unless `quoted`."""
+    """A blank row is no pair. Quotes are text, as in most corpora, unless `quoted` is true."""
+    return (row for _, row in _rows(path, columns, header, quoted is True, languages))
+
+
+def _rows(
+    path: Path, columns: Columns, header: Header, quoted: bool, languages: Sequence[str]
+) -> Iterator[tuple[int, list[str]]]:
     above = rows_above(path, columns, header, languages)
     lines: Iterator[Line] = itertools.islice(_filled_lines(path), max(above - 1, 0), None)
-    head = list(itertools.islice(lines, 1 + _ROWS_SEEN))
+    head = list(itertools.islice(lines, 2))
     if head and above and _is_title(_names(head[0][1])) and not _is_named(columns):
-        above, head, header = 0, head[1:], False
+        above, head = 0, head[1:]
     if not head:
         return
     start, names = head[0][0], _cells(path, *head[0], quoted)
-    if quoted is None and all(_QUOTED.fullmatch(name) for name in names):
-        raise _maybe_quoted(path, start)
     wanted = [_index(f"{path}:{start}", names, column) for column in columns]
-    if not above and header is None and _stands_out(head, wanted, languages):
-        raise InputError(
-            f"{path}:{start}: this looks like a header or a title; add header: true, or else "
-            "header: false"
-        )
-    lines = itertools.chain(head[bool(above) :], lines)
-    doubled_at, comma_at, bare, bare_comma = None, None, False, False
-    for number, line in lines:
+    for number, line in itertools.chain(head[bool(above) :], lines):
         cells = _cells(path, number, line, quoted)
         if len(cells) != len(names):
             raise InputError(
                 f"{path}:{number}: {len(cells)} columns, where line {start} has {len(names)}; "
                 "replace any tab or line break inside a sentence with a space"
             )
-        row = [cells[index] for index in wanted]
-        for cell in row if quoted is None and not bare else ():
+        yield number, [cells[index] for index in wanted]
+
+
+def check_tsv(
+    path: Path, columns: Columns, header: Header, quoted: Quoted, languages: Sequence[str]
+) -> None:
+    """Ask about a key that is unset, where the file suggests that it should be true."""
+    head = list(itertools.islice(_filled_lines(path), 1 + _ROWS_SEEN))
+    first = next((line for line in head if not _is_title(_names(line[1]))), None)
+    if quoted is None and first and all(map(_QUOTED.fullmatch, _cells(path, *first, False))):
+        raise _maybe_quoted(path, first[0])
+    if head and header is None and not _is_named(columns):
+        start, names = head[0][0], _names(head[0][1])
+        if _stands_out(head, [_index(f"{path}:{start}", names, c) for c in columns], languages):
+            raise InputError(
+                f"{path}:{start}: this looks like a header or a title; add header: true, or "
+                "header: absent if it is a pair, which keeps any model that was trained on it"
+            )
+    doubled_at, comma_at, bare_comma = None, None, False
+    for number, row in _rows(path, columns, header, False, languages) if quoted is None else ():
+        for cell in row:
             if '"' not in cell:
                 bare_comma = bare_comma or "," in cell
                 continue
-            bare = bare or not _QUOTED.fullmatch(cell)
+            if not _QUOTED.fullmatch(cell):
+                return
             comma_at = comma_at or (number if "," in cell else None)
             doubled_at = doubled_at or (number if '""' in cell[1:-1] else None)
-        yield row
     # A spreadsheet encloses every cell that holds a quote, and doubles those within. Some also
     # enclose every cell that holds a comma.
-    if not bare and (suspect := doubled_at or (None if bare_comma else comma_at)):
+    if suspect := doubled_at or (None if bare_comma else comma_at):
         raise _maybe_quoted(path, suspect)
 
 
@@ -90,9 +109,9 @@ def _is_heading(name: str, languages: Sequence[str]) -> bool:
     return name in labels or (len(words) <= 3 and all(known))
 
 
-def rows_above(path: Path, columns: Columns, header: bool | None, languages: Sequence[str]) -> int:
+def rows_above(path: Path, columns: Columns, header: Header, languages: Sequence[str]) -> int:
     """How many of the first rows are titles or the header."""
-    if not (header or _is_named(columns)):
+    if not (header is True or _is_named(columns)):
         return 0
     rows = [_names(line) for _, line in itertools.islice(_filled_lines(path), _ROWS_SEEN)]
     if _is_named(columns):
@@ -118,7 +137,7 @@ def _stands_out(head: Sequence[Line], wanted: Sequence[int], languages: Sequence
     return labels and len(others) >= 3 and sentences >= 0.9 * len(others)
 
 
-def _cells(path: Path, number: int, line: str, quoted: bool | None) -> list[str]:
+def _cells(path: Path, number: int, line: str, quoted: bool) -> list[str]:
     cells = list(map(normalise, line.split("\t")))
     for index, cell in enumerate(cells if quoted else ()):
         if _QUOTED.fullmatch(cell):
@@ -126,7 +145,7 @@ def _cells(path: Path, number: int, line: str, quoted: bool | None) -> list[str]
         elif cell.startswith('"'):
             raise InputError(
                 f"{path}:{number}: a quoted cell is not closed; remove any tab or line break from "
-                "it, or set quoted: false if quotes are part of the text"
+                "it, or set quoted: never if quotes are part of the text"
             )
     return cells
 
@@ -134,7 +153,7 @@ def _cells(path: Path, number: int, line: str, quoted: bool | None) -> list[str]
 def _maybe_quoted(path: Path, number: int) -> InputError:
     return InputError(
         f"{path}:{number}: these quotes look like a spreadsheet's; add quoted: true to remove "
-        "them, or quoted: false if they are part of the text"
+        "them, or quoted: never if they are text, which keeps any model that was trained on it"
     )
 
 

@@ -19,6 +19,7 @@ from simtune_trainables.metrics.alignment import (
 )
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.comet import Comet
+from simtune_trainables.metrics.detokenized import like_references
 from simtune_trainables.metrics.hallucination import unaligned
 from simtune_trainables.metrics.ibm2 import Aligner
 from simtune_trainables.metrics.sentences import SystemOutput, mean_of, output_statistics
@@ -40,7 +41,9 @@ def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
         [unsegmented(line, target_unit) for line in lines] if text.unit(side) == "word" else lines
         for side, lines in enumerate(references, 1)
     ]
-    return SystemOutput(sources, read_translations(decoding), references, source_unit, target_unit)
+    translations = read_translations(decoding)
+    system = SystemOutput(sources, translations, references, source_unit, target_unit)
+    return like_references(system)
 
 
 def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
