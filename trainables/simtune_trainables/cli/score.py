@@ -52,6 +52,9 @@ def score(
     keep_tokenized: Annotated[
         bool, typer.Option("--keep-tokenized", help="Score tokenised text as it is.")
     ] = False,
+    trust_sides: Annotated[
+        bool, typer.Option("--trust-sides", help="Accept an output in its source's language.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Score any system's output with all the metrics that the given files allow."""
@@ -65,7 +68,7 @@ def score(
     if tokenize is not None:
         check_tokenizer(tokenize, True, InputError)
     links_file = _links_file(aligner, align_on)
-    reader = Reader(target_language=language, keep_tokens=keep_tokenized)
+    reader = Reader(target_language=language, keep_tokens=keep_tokenized, trust_sides=trust_sides)
     if instances and not (source or hypothesis or references or delays):
         system, links = reader.from_log(instances, links_file)
     elif source and hypothesis and not instances:

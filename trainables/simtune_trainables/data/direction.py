@@ -78,20 +78,38 @@ def check_scripts(sides: Sequence[Text], languages: Sequence[str]) -> None:
 
 
 def check_like_training(sides: Sequence[Text], training: Sequence[Text]) -> None:
-    """Each word that is far commoner on one side of the training text speaks for that side."""
-    known = [_shares(tuple(side)) for side in training[:2]]
     for index, side in enumerate(sides):
         own = min(index, 1)
-        votes = [0, 0]
-        for word, count in _words(side).items():
-            for each in (0, 1):
-                if known[each].get(word, 0) > 4 * known[1 - each].get(word, 0):
-                    votes[each] += count
-        if votes[1 - own] >= 5 and votes[1 - own] > 4 * votes[own]:
+        if _is_rather(side, training[1 - own], training[own]):
             raise InputError(
                 f"its {_SIDES[own]} is in the language of the training text's {_SIDES[1 - own]}; "
                 "the sides are swapped, here or in data.train, so give both in one direction"
             )
+
+
+def check_output(source: Text, output: Text, reference: Text, names: Sequence[object]) -> None:
+    """An output is in its reference's language. `names` are those of the three, in this order."""
+    for odd, (text, like, unlike) in (
+        (2, (output, source, reference)),
+        (1, (source, reference, output)),
+    ):
+        # Texts of one language share most of their words, so most of those speak for neither.
+        if _words(unlike) and _is_rather(text, like, unlike, 0.4):
+            raise InputError(
+                f"{names[0]} is in the language of {names[3 - odd]}, and {names[odd]} is not; swap "
+                f"--source and --{'reference' if odd == 2 else 'hypothesis'}, or add --trust-sides "
+                "if the files are right, as for a system that copies its source"
+            )
+
+
+def _is_rather(text: Text, like: Text, unlike: Text, share: float = 0) -> bool:
+    """Each word that is far commoner in one of two texts speaks for it. Over `share` have to."""
+    known, words = [_shares(tuple(side)) for side in (like, unlike)], _words(text)
+    votes = [
+        sum(count for word, count in words.items() if own.get(word, 0) > 4 * other.get(word, 0))
+        for own, other in (known, known[::-1])
+    ]
+    return votes[0] >= 5 and votes[0] > max(4 * votes[1], share * words.total())
 
 
 def _words(text: Text) -> collections.Counter[str]:

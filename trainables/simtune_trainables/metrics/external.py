@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from simtune.recipe import InputError
-from simtune_trainables.data.direction import check_sides
+from simtune_trainables.data.direction import check_output, check_sides
 from simtune_trainables.data.forms import is_tokenized
 from simtune_trainables.data.plain import Plain, alike, to_plain
 from simtune_trainables.data.text import (
@@ -34,6 +34,7 @@ class Reader:
     target_language: str | None = None
     marker: str | None = None
     keep_tokens: bool = False
+    trust_sides: bool = False
 
     def plain(self, lines: Sequence[str], side: int, contexts: Sequence[str] = ()) -> list[Plain]:
         return to_plain(
@@ -61,7 +62,13 @@ class Reader:
         sources, outputs, *targets = read_sides(files + [(p, "reference") for p in references])
         check_sides(sources, targets, [source, *references])
         plain = [self.plain(target, 1) for target in targets]
-        return self.system(self._source(sources), hypothesis, outputs, plain, delays, links)
+        found = self.system(self._source(sources), hypothesis, outputs, plain, delays, links)
+        if not self.trust_sides:
+            written = [translation.text for translation in found[0].translations]
+            for path, target in zip(references, plain, strict=False):
+                texts = found[0].sources, written, [line.text for line in target]
+                check_output(*texts, (source, hypothesis, path))
+        return found
 
     def from_log(self, path: Path, links: Path | None) -> tuple[SystemOutput, list[Links] | None]:
         lines = list(read_lines(path))
