@@ -338,3 +338,85 @@ def test_no_entry_of_outputs_is_left_out_for_its_seed(tmp_path):
             run_here(sweep | {"seeds": seeds}, tmp_path / "home")
     rows = result_rows(run_here(sweep | {"seeds": [2, 1]}, tmp_path / "home"))
     assert sorted(row["seed"] for row in rows) == [1, 2]
+
+
+def lines(*sentences):
+    return "".join(f"{sentence}\n" for sentence in sentences)
+
+
+TOKENS = {
+    "source": lines(*["der hund , den ich sehe , schläft ."] * 3),
+    "hypothesis": lines(*["the dog , which sleeps ."] * 3),
+    "reference": lines(*["the dog, which sleeps."] * 3),
+    "delays": lines(*["2 3 4 5 7 9"] * 3),
+    "aligner": lines(*["0-0 1-1 3-3 8-5"] * 3),
+}
+PIECES = {
+    "source": TOKENS["source"].replace("hund", "h@@ u@@ nd"),
+    "hypothesis": TOKENS["hypothesis"].replace("dog", "d@@ o@@ g"),
+}
+# In words, the delays are 2 3 4 6 for a source of 6, and "sleeps." has no link.
+IN_WORDS = {"al": (2 + 1.5 + 1 + 1.5) / 4, "hr": 25, "bleu": 100}
+
+
+@pytest.mark.parametrize("sides", [[], ["source"], ["hypothesis"], ["source", "hypothesis"]])
+def test_numbers_may_count_the_tokens_of_a_text_in_pieces(score, sides):
+    found = score("--json", **TOKENS | {side: PIECES[side] for side in sides}).json()
+    assert {name: found[name] for name in IN_WORDS} == approx(IN_WORDS)
+
+
+def test_the_outputs_recipe_counts_the_tokens_of_a_text_in_pieces(tmp_path):
+    files = TOKENS | PIECES
+    entry = {"hypothesis": "hypothesis", "delays": "delays", "alignments": "aligner"}
+    for name in entry.values():
+        (tmp_path / name).write_text(files[name], "utf-8")
+    pairs = list(zip(files["source"].splitlines(), files["reference"].splitlines(), strict=True))
+    sweep = outputs_sweep(tmp_path, pairs, {k: str(tmp_path / name) for k, name in entry.items()})
+    [row] = run_here(sweep, tmp_path / "home").finals[0].rows
+    assert {name: row.metrics[name] for name in IN_WORDS} == approx(IN_WORDS)
+
+
+def test_delays_that_only_fit_into_the_pieces_must_reach_their_end(score):
+    source = lines(*["der h@@ u@@ n@@ d, den ich s@@ ehe, schläft."] * 3)
+    result = score(**TOKENS | {"source": source, "aligner": None})
+    assert result.status == 2 and "seldom reach the end" in result.err
+
+
+SENTENCE = "It's a well-known orange (hat)."
+STRAY = [
+    *(SENTENCE.replace("orange", each) for each in ("ora@@ nge", "ora @@nge", "ora ##nge")),
+    *(frame.format(SENTENCE) for frame in ("{} </s>", "<s> {}", "{}<eos>", "__en__ {}")),
+    SENTENCE.replace("'", "&apos;"),
+    SENTENCE.replace("-", " @-@ "),
+]
+
+
+@pytest.mark.parametrize("line", STRAY)
+def test_a_stray_mark_in_an_output_is_undone_unless_its_reference_has_it(score, line):
+    rest = [SENTENCE] * 9
+    files = {"source": lines(*["Ein Hut."] * 10), "hypothesis": lines(line, *rest), "delays": None}
+    for reference in (SENTENCE, line):
+        found = score("--json", **files, reference=lines(reference, *rest)).json()
+        assert (found["bleu"], found["chrf"], found["length_ratio"]) == approx((100, 100, 1))
+
+
+def test_a_stray_mark_that_cannot_be_undone_is_refused(score):
+    result = score(hypothesis=FILES["hypothesis"].replace("lamp", "▁la mp"), delays=None)
+    assert result.status == 2 and "sentence 1 has SentencePiece's mark" in result.err
+
+
+@pytest.mark.parametrize("other", ["reference", "hypothesis"])
+def test_a_file_that_is_swapped_with_the_source_is_refused(score, other):
+    result = score(source=FILES[other], delays=None, **{other: FILES["source"]})
+    assert result.status == 2 and f"swap --source and --{other}" in result.err
+
+
+def test_a_system_may_copy_its_source_or_keep_its_language(score):
+    copy = {"hypothesis": FILES["source"], "delays": None}
+    assert "--trust-sides" in score(**copy).err
+    expected = sacrebleu.corpus_chrf(
+        FILES["source"].splitlines(), [FILES["reference"].splitlines()]
+    )
+    assert score("--json", "--trust-sides", **copy).json()["chrf"] == approx(expected.score)
+    faulty = FILES["reference"].replace("paints", "paint").replace("sees", "see")
+    assert score(source=faulty, hypothesis=faulty, delays=None).status == 0

@@ -227,3 +227,48 @@ def test_what_is_no_unit_of_its_own():
     assert to_plain(["ខ្ញុំ\u200bទៅ\u200bផ្សារ"])[0].text == "ខ្ញុំទៅផ្សារ"
     # A vowel may still follow a Thai letter, so it cannot be given out yet.
     assert is_whole_character("我") and is_whole_character("བོད་") and not is_whole_character("ก")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "plain"),
+    [
+        ("वह आया । यह अच्छा है ॥", "वह आया। यह अच्छा है॥"),
+        ("هل تريد القهوة ، أم الشاي ؟", "هل تريد القهوة، أم الشاي؟"),
+        ("می \u200c خواهم ؛ وہ آیا ۔", "می\u200cخواهم؛ وہ آیا۔"),
+        ("ሰላም ነው ።", "ሰላም ነው።"),
+        ("Նա եկավ ։", "Նա եկավ։"),
+        ("Ça va ? Oui : très bien !", "Ça va ? Oui : très bien !"),
+        ("I do n't -LRB- know -RRB- .", "I don't (know)."),
+        ("他 说 &quot; 好 &quot; ， 用 Wi @-@ Fi 。", '他 说 " 好 " ， 用 Wi-Fi 。'),
+        ("他说 &quot; 好的我们明天再见", "他说 &quot; 好的我们明天再见"),
+        ("他 写 了 &amp; 这个 符号 。", "他 写 了 &amp; 这个 符号 。"),
+        ("Der ĠB Ã¤ r Ġsagt Ġæ Ī ĳ Ġhier.", "Der Bär sagt 我 hier."),
+        ("Mort San Ġiljan ma' Ġanni.", "Mort San Ġiljan ma' Ġanni."),
+    ],
+)
+def test_the_stops_escapes_and_bytes_of_any_script(tokens, plain):
+    assert to_plain([tokens])[0].text == plain == to_plain([plain])[0].text
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        *("<s> {}", "{} <eos>", "[CLS] {} [SEP]", "__en__ {}", "[en_XX] {}", "<2en> {}"),
+        *("</s> eng_Latn {}</s>", "{} </s> en_XX"),
+    ],
+)
+def test_marks_and_tags_around_a_sentence_are_removed(frame):
+    lines = ["A dog runs.", "It is late."]
+    found = to_plain(list(map(frame.format, lines)), keep_tags=False)
+    assert [plain.text for plain in found] == lines
+
+
+@pytest.mark.parametrize("copies", [1, 50])
+def test_hashtags_are_no_pieces(copies):
+    lines = ["love it ##fun", "great day ##sun", *["plain one."] * 8] * copies
+    assert [plain.text for plain in to_plain(lines)] == lines
+
+
+def test_two_lines_in_twenty_show_pieces():
+    found = to_plain(["An ora@@ nge hat."] * 2 + ["A hat."] * 18)
+    assert found[0].text == "An orange hat."

@@ -1,8 +1,12 @@
 """A sweep's splits, held against each other."""
 
+import base64
+import re
 import unicodedata
 
+import numpy as np
 import pytest
+import sacrebleu
 
 from simtune.recipe import InputError
 from simtune.sweep.load import Sweep
@@ -12,6 +16,8 @@ from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import ParallelText, text_stage
 from simtune_trainables.data.settings import Data, ScoredData
 from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.decoding.translation import Translation, read_translations, write_decoding
+from simtune_trainables.metrics.stages import stored_system
 from translation.stages import SMALL, TOY, Builder, graph, real_corpus
 
 PAIRS = toy_pairs("valid")
@@ -228,12 +234,18 @@ def mostly_latin(pairs):
     return [("Internationalization".join(s[:4]) + s[4:6], t) for s, t in chinese(pairs)]
 
 
+def raw_references(pairs):
+    return [(tokens[0], pair[1]) for tokens, pair in zip(tokenized(pairs), pairs, strict=True)]
+
+
+RAW_REFERENCES = everywhere(raw_references) | {"train": tokenized(TRAIN), "tokenized": "keep"}
 # The keys that the first release gave these trainings, and whether their text is still the same.
 KEYS = {
     "plain": ({}, "d499b726", True),
     "a test set in pieces": ({"test": in_pieces(TEST)}, "d499b726", True),
     "given": (everywhere(in_pieces) | {"subwords": "given"}, "e5dcb1d4", True),
     "kept": (everywhere(tokenized) | {"tokenized": "keep"}, "a8b4b5fa", True),
+    "kept, raw references": (RAW_REFERENCES, "ee01e4bd", True),
     "overlap": ({"valid": TRAIN, "overlap": "keep"}, "b3e0d51a", True),
     "chinese": (everywhere(chinese), "88cb97ac", True),
     "segmented": (everywhere(segmented), "67469045", True),
@@ -281,3 +293,90 @@ def test_the_summary_counts_pairs_sentences_and_references(tmp_path):
         "valid: 1 sentence",
         "test.two: 40 sentences, 2 references",
     ]
+
+
+def test_a_tag_stays_on_a_source_and_leaves_a_target(tmp_path):
+    data = section(tmp_path, [(f">>eng<< {s}", f"__en__ {t}") for s, t in TRAIN])
+    assert rows(tmp_path, data, "train") == [(f">>eng<< {s}", t) for s, t in TRAIN]
+
+
+def test_escapes_in_segmented_training_text_are_asked_about(tmp_path):
+    def quoting(mark):
+        return everywhere(lambda pairs: [(f"{mark} {s} {mark}", t) for s, t in segmented(pairs)])
+
+    with pytest.raises(InputError, match="the source is tokenised"):
+        model(section(tmp_path, **quoting("&quot;")))
+    for choice, mark in (("undo", '"'), ("keep", "&quot;")):
+        data = section(tmp_path, **quoting("&quot;"), tokenized=choice)
+        assert rows(tmp_path, data, "train") == quoting(mark)["train"]
+
+
+# Its first row could be a header, and its only comma stands in quotes.
+DOUBTFUL = [("Guten Morgen", "Good morning"), *changed(TRAIN, ",", ""), ('"Ja, gut."', "Yes.")]
+
+
+@pytest.mark.parametrize(
+    ("options", "earlier"),
+    [
+        ({"header": "absent", "quoted": "never"}, "bbc7ade9"),
+        ({"header": False, "quoted": "never"}, "6bd9b85b"),
+        ({"header": False, "quoted": False}, "46a35bba"),
+    ],
+)
+def test_an_answer_about_a_tsv_retrains_nothing(tmp_path, options, earlier):
+    """The keys are the first release's, with the words `absent` and `never` left out."""
+    (tmp_path / "a.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in DOUBTFUL), "utf-8")
+    split = {"file": str(tmp_path / "a.tsv"), "columns": [1, 2]} | options
+    for key, remedy in (("header", "header: absent"), ("quoted", "quoted: never")):
+        with pytest.raises(InputError, match=remedy):
+            model(section(tmp_path, split | {key: None}))
+    data = section(tmp_path, split)
+    assert rows(tmp_path, data, "train") == DOUBTFUL
+    assert graph({"data": data, "model.preset": "micro"}).model.key[:8] == earlier
+
+
+def test_kept_tokens_are_undone_for_plain_references(tmp_path):
+    def scored(reference):
+        test = [("der hund , ja .", reference)]
+        data = section(tmp_path, **everywhere(tokenized) | {"test": test}, tokenized="keep")
+        data = Data.model_validate(data)
+        text = Builder(tmp_path).build(text_stage(data.tests["test"], data))
+        return stored_system({"text": text, "decoding": tmp_path})
+
+    # Each output token attends to one source token alone.
+    picture = 255 * np.eye(5, dtype=np.uint8)[[0, 1, 1, 3, 3, 4]]
+    written = Translation(
+        "the dog &apos;s , yes .",
+        delays=[2, 2, 3, 4, 5, 5],
+        seen=[1, 2, 2, 3, 4, 4],
+        reference_log_prob=-9.0,
+        attention=base64.b64encode(picture.tobytes()).decode(),
+        capped=False,
+    )
+    write_decoding(tmp_path, [written], ("word", "word"))
+    assert scored(written.text).translations == [written]
+    system = scored("the dog's, yes.")
+    [found] = system.translations
+    assert (system.sources, found.text) == (["der hund, ja."], "the dog's, yes.")
+    assert (found.delays, found.seen, found.reference_log_prob) == ([2, 3, 3], [1, 2, 3], None)
+    assert list(base64.b64decode(found.attention)) == [255, 0, 0, 0, 255, 128, 0, 0, 255]
+
+
+def test_a_model_of_tokens_is_scored_on_plain_references(tmp_path):
+    data = section(tmp_path, **RAW_REFERENCES)
+    row, builder = graph({"data": data, **SMALL}).rows[-1], Builder(tmp_path)
+    found = builder.metrics(row)
+    outputs = read_translations(builder.build(row.scores[0].stage.inputs["decoding"]))
+    texts = [re.sub(" (?=[.,])", "", t.text) for t in outputs], [[t for _, t in TEST]]
+    assert found["chrf"] == pytest.approx(sacrebleu.corpus_chrf(*texts).score)
+    lengths = [sum(len(line.split()) for line in side) for side in (texts[0], texts[1][0])]
+    assert found["length_ratio"] == pytest.approx(lengths[0] / lengths[1])
+    assert "s_faith" not in found
+
+
+def test_kept_tokens_refuse_references_in_both_forms(tmp_path):
+    data = section(tmp_path, **RAW_REFERENCES)
+    other = files(tmp_path, "other", tokenized(TEST))["target"]
+    data["test"]["target"] = [data["test"]["target"], other]
+    with pytest.raises(InputError, match="target is not tokenised, unlike"):
+        model(data)
