@@ -23,11 +23,12 @@ from sklearn.metrics import roc_auc_score
 
 from simtune_trainables.data.text import normalise, read_lines
 from simtune_trainables.data.units import split_units, unit_of
-from simtune_trainables.evaluation.settings import MBERT
+from simtune_trainables.huggingface.hub import download
 from simtune_trainables.metrics.alignment import AnyAligner, train_aligner
 from simtune_trainables.metrics.hallucination import Links, hallucination_rate
 from simtune_trainables.metrics.ibm2 import Aligner
 from simtune_trainables.metrics.mbert import EmbeddingAligner
+from simtune_trainables.metrics.settings import MBERT
 from simtune_trainables.training.validation import by_prior
 
 KINDS = ("repetitions", "strong-unsupport", "full-unsupport")
@@ -151,7 +152,7 @@ def main() -> None:
         errors = error_rate(romanian[name], roen), error_rate(chinese[name], zhen, True)
         print(row.format(name, auroc(aligner, data), *errors), flush=True)
     if not options.no_mbert:
-        mbert = EmbeddingAligner.from_hub(MBERT, torch.device("cpu"))
+        mbert = EmbeddingAligner(download(MBERT, None), torch.device("cpu"))
         errors = error_rate(mbert, roen), error_rate(mbert, zhen)
         print(row.format("mbert", auroc(mbert, data), *errors))
     lengths(data)

@@ -63,12 +63,11 @@ class Builder:
         return self.built[repr(item)]
 
     def trainer(self, config: Mapping[str, Any], gpu: bool = False) -> Any:
-        from simtune_trainables.data.corpus import Corpus
-        from simtune_trainables.kd_simt.training import create_trainer
+        from simtune_trainables.kd_simt.training import KDTraining
 
         stage = graph_of(config).model
         workspace = self.workspace(stage, gpu)
-        return create_trainer(stage.settings, workspace, Corpus(workspace.inputs["corpus"]))
+        return KDTraining(**stage.settings).trainer(workspace)
 
 
 @dataclass(frozen=True)

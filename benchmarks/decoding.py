@@ -11,7 +11,7 @@ from simtune.stored import read_sweep, scored_inputs, stage_output
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.decoding.text import translate
 from simtune_trainables.device import prepare_device
-from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.models.model import open_model
 
 TARGET = 5
 
@@ -29,7 +29,7 @@ def main() -> None:
             models.setdefault(final.settings["policy"]["type"], final.id)
 
     for policy, model_id in models.items():
-        model = TrainedModel.open(stage_output(model_id, options.home), device)
+        model = open_model(stage_output(model_id, options.home), device)
         inputs = next(iter(scored_inputs(model_id, options.home).values()))
         lines = list(
             itertools.islice(ParallelText.open(inputs["text"]).lines(0), options.sentences)

@@ -21,8 +21,8 @@ from simtune.recipe import Workspace
 from simtune.stored import read_sweep, scored_inputs, stage_output
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import write_lines
-from simtune_trainables.decoding.text import build_decoding
-from simtune_trainables.metrics.stages import build_output_scores
+from simtune_trainables.decoding.stage import Decoding
+from simtune_trainables.metrics.stages import OutputScores
 
 TARGET, LATENCIES = 15, (1, 3, 5, 7, 9)
 BLEU = {"lowercase": False, "tokenize": None, "language": "en"}
@@ -30,8 +30,8 @@ BLEU = {"lowercase": False, "tokenize": None, "language": "en"}
 
 def ours(model: Path, text: Path, latency: int, folder: Path, scores: dict[str, float]) -> None:
     decoding, scoring = (Path(tempfile.mkdtemp(dir=folder)) for _ in range(2))
-    list(build_decoding({"latency": latency}, Workspace({"model": model, "text": text}, decoding)))
-    [found] = build_output_scores(BLEU, Workspace({"decoding": decoding, "text": text}, scoring))
+    list(Decoding.run({"latency": latency}, Workspace({"model": model, "text": text}, decoding)))
+    [found] = OutputScores.run(BLEU, Workspace({"decoding": decoding, "text": text}, scoring))
     scores |= found.metrics
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from common import Builder
 from simtune.recipe import Stage
 from simtune_trainables.data.batches import BatchStream
-from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.kd_simt.recipe import KDSiMT
 
 MOST_RATIO, MOST_GB = 12, 4

@@ -20,8 +20,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from common import Builder, graph_of, seconds_for
 from simtune_trainables.data.batches import BatchStream
-from simtune_trainables.data.corpus import Corpus
-from simtune_trainables.models.products import project
+from simtune_trainables.data.encoded import Corpus
+from simtune_trainables.networks.products import project
 from simtune_trainables.policies.base import Lesson
 
 TARGETS = {"tiny": 1.3, "paper": 1.0}
@@ -74,7 +74,8 @@ def compare(preset: str, builder: Builder, options: argparse.Namespace) -> None:
     batches = [next(stream) for _ in range(warm_up + updates)]
     job = builder.scratch / "job.pt"
     tensors = [(batch.source, batch.previous, batch.target) for batch in batches]
-    torch.save({**stage.settings, "pieces": student.sizes.target, "batches": tensors}, job)
+    pieces = student.network.tokenizer.size(1)
+    torch.save({**stage.settings, "pieces": pieces, "batches": tensors}, job)
     side = _SIDE * (8 if options.gpu else 1)
     square = torch.randn(side, side).to(student.device, torch.bfloat16 if options.gpu else None)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import operator
 import socket
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,10 +23,11 @@ def load_object(name: str) -> Any:
             f"cannot import {module_name} ({type(error).__name__}: {error}); it must run without "
             "errors and be installed, beside the sweep file, or listed in runtime_env.py_modules"
         ) from error
-    if not hasattr(module, attribute):
+    try:
+        return operator.attrgetter(attribute)(module)
+    except AttributeError:
         classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
-        raise InputError(f"{module_name} has no {attribute}; {suggest(attribute, classes)}")
-    return getattr(module, attribute)
+        raise InputError(f"{module_name} has no {attribute}; {suggest(attribute, classes)}") from None
 
 
 def code_modules(name: str) -> list[own_code.Module]:

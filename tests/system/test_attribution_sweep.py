@@ -16,12 +16,13 @@ from simtune.search.layout import Layout
 from simtune.stored import result_rows, stage_output
 from simtune.sweep.load import Sweep
 from simtune_trainables.attribution import training
+from simtune_trainables.data.tokenizer import UNK
 from simtune_trainables.data.toy import toy_pairs
-from simtune_trainables.data.vocabulary import UNK
 from simtune_trainables.decoding.text import output_pieces, translate
-from simtune_trainables.models.any import open_model
+from simtune_trainables.device import seed_torch
+from simtune_trainables.models.model import open_model
 from simtune_trainables.policies.base import Lesson
-from simtune_trainables.training.schedule import learning_rate, seed_torch
+from simtune_trainables.training.schedule import learning_rate
 from translation.stages import SMALL, TOY, Builder, graph, small_corpus
 
 SHAPE = {"preset": "micro", "encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1}
@@ -145,13 +146,15 @@ def test_bleu_on_subsets_and_by_round_trip_equals_sacrebleus(world):
 
 def test_robustness_is_bleu_against_the_unperturbed_output_at_every_word(world):
     model, outputs, references = model_of(world, "base"), [], []
-    coder, clean = model.vocabularies, [n for n in range(24) if LABELS[n] is False and n % 4]
+    tokenizer, clean = model.tokenizer, [n for n in range(24) if LABELS[n] is False and n % 4]
     for words in (PAIRS[n][0].split() for n in clean[::2]):
         parts = [(" ".join(words[:n]), " ".join(words[n:])) for n in range(len(words) + 1)]
-        sources = [[*coder.body(a, 0), UNK, *coder.body(b, 0)] for a, b in parts]
-        *found, plain = output_pieces(model, [*sources, coder.body(" ".join(words), 0)], None, 2)
-        outputs += [coder.text(pieces, 1) for pieces in found]
-        references += [coder.text(plain, 1)] * len(found)
+        sources = [[*tokenizer.body(a, 0), UNK, *tokenizer.body(b, 0)] for a, b in parts]
+        *found, plain = output_pieces(
+            model, [*sources, tokenizer.body(" ".join(words), 0)], None, 2
+        )
+        outputs += [tokenizer.text(pieces, 1) for pieces in found]
+        references += [tokenizer.text(plain, 1)] * len(found)
     assert world["rows"]["base"]["robustness"] == approx(
         sacrebleu.corpus_bleu(outputs, [references]).score
     )
@@ -244,7 +247,7 @@ def test_lambda_zero_is_plain_fine_tuning_and_measuring_changes_nothing(world, t
     ).model.stage
     workspace = builder.workspace(stage)
     network = (model := model_of(world, "base")).translator.train()
-    trainer = training.create_trainer(stage.settings, workspace, model)
+    trainer = training.FineTuningStage(**stage.settings).trainer(workspace, model)
     optimiser = torch.optim.AdamW(
         network.parameters(), betas=(0.9, 0.98), weight_decay=1e-4, fused=True
     )

@@ -14,12 +14,13 @@ from pydantic import BaseModel
 
 from simtune.cli.main import create_app
 from simtune.sweep.schema import SweepFile
+from simtune_trainables.analysis.catalogue import ALL_METRICS
 from simtune_trainables.attribution.recipe import Attribution
 from simtune_trainables.data.settings import GivenPieces, SentencePiece
 from simtune_trainables.kd_simt.recipe import KDSiMT
-from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.outputs import Outputs
 from simtune_trainables.policies.settings import POLICIES
+from simtune_trainables.rules.catalogue import RULES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "interface.md").read_text("utf-8")
 MODULES = [
@@ -30,11 +31,11 @@ MODULES = [
     "simtune_trainables.tune",
 ]
 HANDED = {
-    "Attention": "models.layers",
-    "Decoded": "models.transformer",
-    "Encoded": "models.transformer",
-    "Shape": "models.settings",
-    "Transformer": "models.transformer",
+    "Attention": "networks.layers",
+    "Decoded": "networks.base",
+    "Encoded": "networks.base",
+    "Network": "networks.base",
+    "Shape": "networks.settings",
 }
 
 
@@ -79,6 +80,8 @@ def sweep_keys():
         walk(f"subwords {kind().type}", kind)
     for name, (kind, _) in POLICIES.items():
         walk(f"policy {name}", kind)
+    for name, kind in RULES.items():
+        walk(f"test_policy {name}", kind)
     return lines
 
 
@@ -122,7 +125,7 @@ def test_sweep_keys():
 
 
 def test_metric_names():
-    assert " ".join(listed("Metrics")).split() == list(METRICS)
+    assert " ".join(listed("Metrics")).split() == list(ALL_METRICS)
 
 
 @pytest.mark.parametrize("name", MODULES)

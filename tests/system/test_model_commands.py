@@ -17,8 +17,8 @@ from simtune import InputError
 from simtune.stored import result_rows
 from simtune_trainables.analysis import integrated
 from simtune_trainables.decoding.text import check_direction
-from simtune_trainables.models.any import open_model
 from simtune_trainables.models.caps import LEAST, Caps
+from simtune_trainables.models.model import open_model
 from simtune_trainables.streaming import StreamingTranslator
 from simtune_trainables.training.validation import Validation
 
@@ -84,9 +84,9 @@ def test_outputs_grow_as_long_as_the_training_pairs_wherever_a_model_runs(wordy,
         assert (
             StreamingTranslator(name, home=home).start().push("wort1", True) == LONG_TARGET.split()
         )
-    (tmp_path / "caps.json").write_text("{}")
+    (tmp_path / "usage.json").write_text("{}")
     assert "not a whole model" in piped(["wort1"], "translate", tmp_path).err
-    (tmp_path / "caps.json").unlink()
+    (tmp_path / "usage.json").unlink()
     said = piped(["wort1"], "translate", tmp_path, "--json").json()
     assert (said["text"].split(), said["capped"]) == (LONG_TARGET.split()[: 2 * 2 + 10], True)
 

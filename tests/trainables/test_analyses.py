@@ -11,19 +11,21 @@ from pytest import approx
 
 from simtune import InputError
 from simtune._shared import read_details
+from simtune.recipe import Workspace, read_statistics
+from simtune_trainables.analysis.budget import Budget
 from simtune_trainables.analysis.detector import cross_validate
-from simtune_trainables.analysis.fluency import log_probabilities
+from simtune_trainables.analysis.fluency import Fluency
 from simtune_trainables.analysis.probe import Probe
-from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.labels import read_own_labels, stored_labels
 from simtune_trainables.data.mlqe import read_mlqe
 from simtune_trainables.data.named import mlqe_files
-from simtune_trainables.data.noise import Pair, add_noise
+from simtune_trainables.data.noise import Noise, Pair, add_noise
+from simtune_trainables.data.tokenizer import UNK
 from simtune_trainables.data.toy import toy_pairs
-from simtune_trainables.data.vocabulary import UNK
-from simtune_trainables.evaluation.settings import Budget
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.data.vocabulary import Vocabularies
+from simtune_trainables.decoding.translation import Translation, write_decoding
+from simtune_trainables.networks.base import Encoded
 from simtune_trainables.training.settings import Train
 from translation import models
 from translation.stages import SMALL, TOY, Builder, graph, real_corpus, small_corpus
@@ -43,9 +45,9 @@ def stage(found, kind):
 def test_each_kind_of_noise_does_what_it_says_to_its_share():
     clean = [Pair([n, n + 1, n + 2], [-n, -n - 1, -n - 2, -n - 3]) for n in range(10, 40_010, 10)]
     others = [pair.target for pair in clean]
-    noisy = list(add_noise(clean, SHARES | {"seed": 0}, others, UNK))
-    assert noisy == list(add_noise(clean, SHARES | {"seed": 0}, others, UNK))
-    assert noisy != list(add_noise(clean, SHARES | {"seed": 1}, others, UNK))
+    noisy = list(add_noise(clean, Noise(**SHARES, seed=0), others, UNK))
+    assert noisy == list(add_noise(clean, Noise(**SHARES, seed=0), others, UNK))
+    assert noisy != list(add_noise(clean, Noise(**SHARES, seed=1), others, UNK))
     counts = collections.Counter(pair.noise for pair in noisy)
     assert {kind: counts[kind] / 4000 for kind in SHARES} == approx(SHARES, abs=0.02)
     assert len({tuple(pair.target) for pair in noisy if pair.noise == "canned"}) == 3
@@ -71,10 +73,10 @@ def test_noise_reaches_the_training_pairs_and_no_judge(builder):
     )
     for kind in ("aligner", "language_model"):
         assert stage(clean, kind) == stage(noisy, kind)
-    corpora = [Corpus(builder.build(stage(each, "corpus"))) for each in (clean, noisy)]
-    unknown = [(corpus.padded(np.arange(6000), 0) == UNK).sum() for corpus in corpora]
+    corpora = [builder.build(stage(each, "corpus")) for each in (clean, noisy)]
+    unknown = [(Corpus(corpus).padded(np.arange(6000), 0) == UNK).sum() for corpus in corpora]
     assert unknown == [0, approx(1500, abs=100)]
-    assert len({(c.vocabulary_folder / "joint.pieces").read_bytes() for c in corpora}) == 1
+    assert len({(c / "vocabulary" / "joint.pieces").read_bytes() for c in corpora}) == 1
 
 
 def test_mlqe_pe_has_its_published_rows():
@@ -132,34 +134,41 @@ def test_the_detector_finds_a_real_signal_and_cannot_learn_sentences_by_heart():
 def test_bleu_ae_tells_an_encoder_that_keeps_its_input_from_a_constant_one(
     builder, keeps, low, high
 ):
-    coder = Corpus(builder.build(stage(graph({"data": TOY}), "corpus"))).vocabularies
-    studied = models.translator({"type": "offline"}, pieces=coder.size(0), width=48).float()
-    embed = studied.network.embeddings
-    studied.encoder_states = lambda source: embed(source, "source") * keeps + 1
+    tokenizer = Vocabularies.open(builder.build(stage(graph({"data": TOY}), "corpus")))
+    studied = models.translator({"type": "offline"}, tokenizer=tokenizer, width=48).network.float()
+
+    def encode(source):
+        return Encoded([], studied.embeddings(studied.word_vectors(source, 0)) * keeps + 1, source)
+
+    studied.encode = encode
     rng, words = (
         random.Random(0),
         sorted({w for s, _ in toy_pairs("valid") for w in s.split() if w.isalpha()})[:20],
     )
     lines = [" ".join(rng.choices(words, k=rng.randint(4, 6))) for _ in range(3100)]
-    budget = Budget(preset="micro", updates=300 if keeps else 60).effective(with_pieces=False)
-    probe = Probe.over(studied, coder, Shape(**budget["model"] | {"decoder_layers": 1}))
+    budget = Budget(preset="micro", updates=300 if keeps else 60).settings()
+    probe = Probe(studied, budget["model"].model_copy(update={"decoder_layers": 1}))
     before = {name: weights.clone() for name, weights in studied.state_dict().items()}
-    list(probe.learn(coder, lines[100:], Train(**budget["train"])))
-    assert (
-        low <= sacrebleu.corpus_bleu(probe.rebuild(coder, lines[:100]), [lines[:100]]).score <= high
-    )
+    list(probe.learn(lines[100:], Train(**budget["train"].effective())))
+    assert low <= sacrebleu.corpus_bleu(probe.rebuild(lines[:100]), [lines[:100]]).score <= high
     assert all(torch.equal(weights, before[name]) for name, weights in studied.state_dict().items())
 
 
-def test_s_fluency_ranks_real_sentences_above_shuffled_ones(builder):
+def test_s_fluency_ranks_real_sentences_above_shuffled_ones(builder, tmp_path):
     evaluate = {"metrics": ["s_fluency"], "language_model": {"preset": "micro", "updates": 60}}
     folder = builder.build(stage(graph({"data": TOY}, evaluate=evaluate), "language_model"))
-    model, rng = TrainedModel.open(folder, torch.device("cpu")), random.Random(0)
+    rng, inputs = random.Random(0), {"language_model": folder, "decoding": tmp_path}
+
+    def log_probabilities(sentences):
+        write_decoding(tmp_path, map(Translation, sentences), ["word", "word"])
+        list(Fluency().build(Workspace(inputs, tmp_path)))
+        return read_statistics(tmp_path)["s_fluency"][:, 0]
+
     real = [target for _, target in toy_pairs("test")[:100]]
     shuffled = [" ".join(rng.sample(words := text.split(), len(words))) for text in real]
-    scores = log_probabilities(model, real)
-    assert sum(a > b for a, b in zip(scores, log_probabilities(model, shuffled), strict=True)) >= 97
-    assert scores[7] == approx(log_probabilities(model, real[7:8])[0], abs=1e-4)
+    scores = log_probabilities(real)
+    assert sum(a > b for a, b in zip(scores, log_probabilities(shuffled), strict=True)) >= 97
+    assert scores[7] == approx(log_probabilities(real[7:8])[0], abs=1e-4)
 
 
 def test_a_plug_in_metric_scores_each_sentence(builder, tmp_path, monkeypatch):

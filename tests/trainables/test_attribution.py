@@ -9,11 +9,11 @@ import torch
 from captum.attr import IntegratedGradients
 from pytest import approx
 
-from simtune_trainables.analysis.features import piece_features
 from simtune_trainables.analysis.integrated import Explanation, integrated_gradients
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.data.vocabulary import BOS, PAD
+from simtune_trainables.data.tokenizer import BOS, PAD
 from simtune_trainables.losses.attribution import AttributedPass, entropy
+from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.policies.mma import _running_total
 from simtune_trainables.training.objective import Objective
@@ -29,7 +29,7 @@ POLICIES = {
     "hmt": {"type": "hmt", "first_wait": 1, "states": 3},
 }
 PAIRS = models.batch([6, 3, 8], [4, 5, 2])
-TERM = {"weight": 0.3, "steps": 1, "baseline": "auto"}
+TERM = AttributionTerm(weight=0.3, steps=1)
 LESSON = Lesson(50, 100, 10, 0.1)
 every_policy = pytest.mark.parametrize("policy", POLICIES)
 
@@ -51,7 +51,7 @@ def test_entropy_by_hand():
 def test_parameter_gradients_match_finite_differences(policy, dropout):
     student = models.translator(POLICIES[policy], dropout=dropout).train()
     # The objective reseeds each pass, and the decisions hold what is detached.
-    goal, lesson = Objective(student, TERM | {"steps": 2}), replace(LESSON, decisions={})
+    goal, lesson = Objective(student, AttributionTerm(steps=2)), replace(LESSON, decisions={})
 
     def loss():
         return models.terms(goal, PAIRS, lesson)["attribution"].value
@@ -79,7 +79,7 @@ def test_one_step_attributions_equal_a_finite_difference_towards_the_baseline():
             moved = torch.arange(vectors.shape[1])[:, None] == piece
             return vectors if side else vectors + step * moved * (vectors - padding)
 
-        with student.editing(nudge):
+        with student.network.editing(nudge):
             return student.train_pass(pair, LESSON).passes[0].log_probs[2, pair.target[0, 2]].item()
 
     expected = [(log_prob(m, 1e-6) - log_prob(m, -1e-6)) / 2e-6 for m in range(5)]
@@ -105,7 +105,7 @@ def test_sampled_steps_average_to_the_exact_loss(policy, monkeypatch):
 
 def test_the_term_is_the_mean_over_all_of_the_batchs_steps():
     student = models.translator(POLICIES["offline"])
-    term = models.terms(Objective(student, TERM | {"steps": "all"}), PAIRS)["attribution"]
+    term = models.terms(Objective(student, AttributionTerm(steps="all")), PAIRS)["attribution"]
     assert term.weight == 0.3
     assert term.value.item() == approx(measured(student).entropy_sums(None).sum().item() / 14)
 
@@ -175,7 +175,7 @@ def test_integrated_gradients_agree_with_captum(policy, baseline):
 
     def forward(*vectors):
         batch = Batch(*(side.expand(len(vectors[0]), -1) for side in (pair.source, pair.target)))
-        with student.editing(lambda side, _: vectors[side]):
+        with student.network.editing(lambda side, _: vectors[side]):
             [result] = student.train_pass(batch, Lesson()).passes
         return result.log_probs.gather(1, batch.target_pieces[:, None]).view(batch.target.shape)
 
@@ -212,7 +212,7 @@ def test_features_by_hand():
     source = torch.tensor([[2.0, -2], [0, 3], [1, 3], [1, 1]])
     prefix = torch.tensor([[0.0, 0, 0], [5, 0, 0], [1, -3, 0], [1, 2, 1]])
     quarter = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
-    found = piece_features(Explanation([], [], source, prefix, source[:, 0], source[:, 0]))
+    found = Explanation([], [], source, prefix, source[:, 0], source[:, 0]).features
     assert found.T.tolist() == [
         approx([math.log(2), 0, quarter, math.log(2)]),
         approx([0, 0, quarter, 1.5 * math.log(2)]),

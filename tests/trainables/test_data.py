@@ -9,31 +9,36 @@ from hypothesis import strategies as st
 
 from simtune.recipe import Download, InputError
 from simtune_trainables.data.batches import BatchStream, pack
-from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.named import multi30k_file
+from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.text import (
     decode_lines,
     normalise,
-    parallel_length,
+    parallel_sides,
     read_lines,
+    rows_of,
     spread,
 )
+from simtune_trainables.data.tokenizer import EOS, UNK
 from simtune_trainables.data.toy import SIZES, toy_pairs
 from simtune_trainables.data.units import join_units, split_units, unit_of
 from simtune_trainables.data.vocabulary import (
-    EOS,
-    UNK,
     GivenVocabulary,
     SentencePieceVocabulary,
     Vocabularies,
     learn_pieces,
 )
 from simtune_trainables.decoding.greedy import Hypothesis
-from simtune_trainables.decoding.text import in_words
+from simtune_trainables.decoding.text import _in_words
 from translation.stages import SMALL, TOY, Builder, graph, real_corpus, small_corpus
 
 CLEAN = "Ein Bär läuft.\nZwei Äpfel da\n"
-BPE = {"type": "sentencepiece", "algorithm": "bpe", "size": 90, "coverage": 1.0}
+BPE = SentencePiece(size=90)
+
+
+def parallel_length(paths):
+    return len(list(rows_of(parallel_sides(paths))))
 
 
 @pytest.mark.parametrize(
@@ -140,8 +145,10 @@ class Listed(SentencePieceVocabulary):
 
 def word_delays(target, delays):
     source = Listed(["▁a", "▁b", "b", "▁c", "▁", "d"])
-    hypothesis = Hypothesis([*range(4, 3 + len(delays)), EOS], delays, [], [])
-    found = in_words(hypothesis, "a bb c d", Vocabularies(source, target, False))
+    hypothesis = Hypothesis(
+        [*range(4, 3 + len(delays)), EOS], delays, [], np.zeros((len(delays) - 1, 6)), False
+    )
+    found = _in_words(hypothesis, "a bb c d", Vocabularies(source, target, None, False))
     return found.text, found.delays, found.seen
 
 
@@ -167,7 +174,7 @@ def test_word_delays_by_hand():
 
 @pytest.fixture(scope="module")
 def toy_pieces():
-    return learn_pieces([side for pair in toy_pairs("valid") for side in pair], BPE, False)
+    return learn_pieces([side for pair in toy_pairs("valid") for side in pair], BPE)
 
 
 @given(st.lists(st.text("aehmnd▁ß😀,", min_size=1), min_size=1))
@@ -179,14 +186,14 @@ def test_each_piece_is_charged_to_its_own_word(toy_pieces, words):
 
 def test_pieces_give_the_text_back_unchanged():
     line = "“Wait…” ½ ﬁne，ok"
-    vocabulary = SentencePieceVocabulary(learn_pieces([line], BPE, False), "word", False)
+    vocabulary = SentencePieceVocabulary(learn_pieces([line], BPE), "word", False)
     assert vocabulary.decode(vocabulary.encode(line)).text == line
     assert vocabulary.decode(vocabulary.encode("ok Z")).text == "ok ⁇"
 
 
 def test_an_unspaced_source_never_needs_a_character_that_has_not_arrived():
     lines = ["我爱你。", "你爱Tom Lee吗？", "我爱你们。"] * 20
-    vocabulary = SentencePieceVocabulary(learn_pieces(lines, BPE, True), "character", True)
+    vocabulary = SentencePieceVocabulary(learn_pieces(lines, BPE, "character"), "character", True)
     line = "我爱你 Tom Lee 们。"
     pieces, needed = vocabulary.encode(line), vocabulary.units_read(line)
     units = split_units(line, "character")
@@ -199,7 +206,7 @@ def test_an_unspaced_source_never_needs_a_character_that_has_not_arrived():
 def corpus_of(tmp_path, data):
     builder = Builder(tmp_path)
     out = builder.build(graph({"data": data, **SMALL}).model.stage.inputs["corpus"])
-    return Corpus(out), builder.progress[out][-1].notes
+    return Corpus(out), Vocabularies.open(out), builder.progress[out][-1].notes
 
 
 def texts(vocabulary, rows):
@@ -213,15 +220,15 @@ def texts(vocabulary, rows):
 def test_bad_pairs_are_dropped_whole_and_counted(tmp_path, subwords):
     pairs = [("eins zwei", "one two"), ("", "lost"), ("drei " * 40, "long"), ("vier", "four")]
     data = small_corpus(tmp_path, pairs) | {"max_length": 20, "subwords": subwords}
-    corpus, notes = corpus_of(tmp_path, data)
+    corpus, vocabularies, notes = corpus_of(tmp_path, data)
     both = np.arange(2)
-    assert texts(corpus.vocabularies.source, corpus.padded(both, 0)) == ["eins zwei", "vier"]
-    assert texts(corpus.vocabularies.target, corpus.padded(both, 1)) == ["one two", "four"]
+    assert texts(vocabularies.source, corpus.padded(both, 0)) == ["eins zwei", "vier"]
+    assert texts(vocabularies.target, corpus.padded(both, 1)) == ["one two", "four"]
     assert notes["dropped"].startswith("2 of 4 ")
     if "type" not in subwords:
-        assert f"from 1000 to {len(corpus.vocabularies.source)} pieces" in notes["vocabulary"]
+        assert f"from 1000 to {len(vocabularies.source)} pieces" in notes["vocabulary"]
     if "target_size" in subwords:
-        assert len(corpus.vocabularies.target) == 20
+        assert len(vocabularies.target) == 20
 
 
 @pytest.mark.parametrize("source", ["abcdefghijklmnop", "一二三四五六七八九十"])
@@ -246,8 +253,8 @@ def epoch(stream):
 
 
 def test_an_epoch_holds_each_pair_once_with_little_padding(tmp_path):
-    corpus, _ = corpus_of(tmp_path, TOY)
-    batches, vocabulary = epoch(BatchStream(corpus, 400, seed=1)), corpus.vocabularies.source
+    corpus, vocabularies, _ = corpus_of(tmp_path, TOY)
+    batches, vocabulary = epoch(BatchStream(corpus, 400, seed=1)), vocabularies.source
     sources, targets = (
         [text for batch in batches for text in texts(vocabulary, getattr(batch, side))]
         for side in ("source", "target")

@@ -7,9 +7,11 @@ from pytest import approx
 from simtune import InputError
 from simtune_trainables.extend import Loss
 from simtune_trainables.kd_simt.objective import DistillationObjective, strength
-from simtune_trainables.losses.cross_entropy import cross_entropy
+from simtune_trainables.kd_simt.settings import Terms
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
+from simtune_trainables.policies import base
 from simtune_trainables.policies.base import Lesson
+from simtune_trainables.policies.cross_entropy import cross_entropy
 from translation import models
 
 PAIRS = models.batch([2, 6, 4], [3, 5, 1])
@@ -139,7 +141,9 @@ def test_a_joint_teacher_shares_embeddings_but_not_the_clip():
 def test_a_frozen_teacher_neither_trains_nor_drops_out():
     student = models.translator(WAIT, dropout=0.3)
     teacher = models.translator({"type": "offline"}, seed=1, dropout=0.3)
-    goal = DistillationObjective(student, teacher, models.KD | {"teacher": "frozen"}).train()
+    goal = DistillationObjective(
+        student, teacher, Terms(**models.KD | {"teacher": "frozen"})
+    ).train()
     assert student.training and not teacher.training
     assert set(goal.optimised()) == set(student.parameters())
     assert "teacher_ce" not in models.terms(goal, PAIRS)
@@ -173,3 +177,30 @@ def test_a_users_term_is_per_piece_trains_its_own_weights_and_must_be_a_sum(poli
     assert learned.losses[0].scale in set(learned.optimised())
     with pytest.raises(InputError, match="one number"):
         models.terms(goal("NotSummed"), PAIRS)
+
+
+@pytest.mark.parametrize("policy", ["multipath", "mma", "itst"])
+@pytest.mark.parametrize("teacher_gradient", [False, True])
+def test_chunks_give_the_whole_losses_and_gradients_and_keep_no_log_probs(
+    monkeypatch, policy, teacher_gradient
+):
+    found, kept = [], []
+
+    def note(saved):
+        kept.append(saved.shape[-1:] == (models.PIECES,) and len(saved) > 1)
+        return saved
+
+    for most in (base.WHOLE_LOG_PROBS, 3 * 8 * models.PIECES):
+        monkeypatch.setattr(base, "WHOLE_LOG_PROBS", most)
+        kd = models.KD | {"teacher_gradient": teacher_gradient}
+        goal, pairs = (
+            models.objective(models.translator({"type": policy}), kd),
+            models.batch([4] * 3, [9] * 3),
+        )
+        kept.clear()
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda saved: saved):
+            terms = models.terms(goal, pairs)
+        assert any(kept) == (not found)
+        sum(term.weight * term.value for term in terms.values()).backward()
+        found.append([*(t.value for t in terms.values()), *(p.grad for p in goal.optimised())])
+    torch.testing.assert_close(*found)

@@ -9,19 +9,11 @@ from pytest import approx
 from torch.nn.functional import pad as widen
 
 from simtune_trainables.data.batches import Batch, pad
-from simtune_trainables.data.toy import toy_pairs
-from simtune_trainables.data.vocabulary import (
-    BOS,
-    EOS,
-    PAD,
-    SentencePieceVocabulary,
-    Vocabularies,
-    learn_pieces,
-)
+from simtune_trainables.data.tokenizer import BOS, EOS, PAD
 from simtune_trainables.decoding.greedy import forced, greedy
 from simtune_trainables.decoding.live import Sentence
 from simtune_trainables.decoding.text import translate
-from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.models.model import Model
 from simtune_trainables.policies.base import Lesson
 from translation import models
 from translation.reference import Reference
@@ -46,8 +38,8 @@ pytestmark = [
 
 
 @functools.cache
-def trained(case, kd, pieces=models.PIECES):
-    student = models.translator(CASES[case][0], pieces=pieces, norm="post" if kd else "pre")
+def trained(case, kd, tokenizer=None):
+    student = models.translator(CASES[case][0], tokenizer=tokenizer, norm="post" if kd else "pre")
     goal = models.objective(student, models.KD if kd else None).train()
     optimiser = torch.optim.Adam(goal.optimised(), lr=2e-3)
     for seed in range(3):
@@ -66,7 +58,9 @@ def test_cached_batch_equals_the_prefix_only_reference(case, kd):
         assert (got.pieces, got.delays) == (pieces, delays)
         assert got.log_probs == approx(log_probs, abs=1e-10)
         columns = itertools.zip_longest(*attention[:-1], [0] * len(source), fillvalue=0)
-        assert got.peak_attention == approx([max(c) for c in columns][:-1], abs=1e-10)
+        assert got.attention.max(axis=0).tolist() == approx(
+            [max(c) for c in columns][:-1], abs=1e-10
+        )
         assert not {PAD, BOS} & set(pieces) and pieces[0] != EOS
 
 
@@ -135,16 +129,8 @@ def test_every_weight_gets_a_finite_gradient_also_in_bf16(case, kd):
         assert weights.grad is not None and weights.grad.isfinite().all(), name
 
 
-@functools.cache
-def toy_vocabularies():
-    lines = [line for pair in toy_pairs("valid") for line in pair]
-    settings = {"type": "sentencepiece", "algorithm": "bpe", "size": 70, "coverage": 1.0}
-    pieces = learn_pieces(lines, settings, by_character=False)
-    return Vocabularies(*(SentencePieceVocabulary(pieces, "word", s) for s in (True, False)), True)
-
-
 def test_word_by_word_equals_the_batch(case, kd):
-    model = TrainedModel(trained(case, kd, pieces=70).student, toy_vocabularies())
+    model = Model.of(trained(case, kd, models.toy_tokenizer()).student)
     lines = ["hund", "der mann hat den ball gesehen.", "die frau malt, weil Ärger das boot zieht."]
     for line, expected in zip(lines, translate(model, lines, CASES[case][1]), strict=True):
         sentence, words, got = Sentence(model, CASES[case][1]), line.split(), []

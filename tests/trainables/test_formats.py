@@ -23,7 +23,8 @@ from simtune.sweep.load import Sweep
 from simtune_trainables.data.combined import Reading
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import ParallelText, text_stage
-from simtune_trainables.data.settings import Data, Split
+from simtune_trainables.data.settings import Data
+from simtune_trainables.data.splits import Split
 from simtune_trainables.data.text import decode_lines, normalise, read_lines, read_sides
 from translation.stages import TOY, Builder, real_corpus
 

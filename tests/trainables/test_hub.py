@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 from simtune import InputError
 from simtune.recipe import Workspace
 from simtune_trainables.huggingface import hub as downloads
-from simtune_trainables.huggingface.importing import build_import
-from simtune_trainables.models.folder import read_description
+from simtune_trainables.huggingface.importing import PretrainedImport
+from simtune_trainables.models.folder import Description
 
 T5 = Path(__file__).parents[1] / "data" / "format-1-wide" / "project" / "t5"
 COMMIT = "c0ffee" * 6 + "1234"
@@ -72,7 +72,7 @@ def hub(tmp_path, monkeypatch):
     def bring():
         (out := tmp_path / "out").mkdir()
         settings = {"name": "lab/t5", "source": "de", "target": "en", "prefix": ""}
-        [progress] = build_import(settings, Workspace({}, out))
+        [progress] = PretrainedImport.run(settings, Workspace({}, out))
         return progress.notes, out
 
     server.bring = bring
@@ -90,7 +90,7 @@ def test_a_passing_error_is_waited_out_and_the_revision_recorded(hub, faulty, st
     assert not hub.faults and hub.pauses
     assert notes["revision"] == f"lab/t5 at {COMMIT}"
     assert notes["transformers"] == transformers.__version__
-    assert read_description(out)["huggingface"]["revision"] == COMMIT
+    assert Description.open(out).section["revision"] == COMMIT
 
 
 def test_a_hub_that_stays_down_is_no_bad_input(hub):

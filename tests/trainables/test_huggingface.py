@@ -11,16 +11,17 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from simtune import InputError
-from simtune_trainables.analysis.entropy import entropy_statistics
 from simtune_trainables.analysis.integrated import integrated_gradients
-from simtune_trainables.attribution.training import create_trainer
+from simtune_trainables.attribution.training import FineTuningStage
 from simtune_trainables.data.batches import Batch, pad
+from simtune_trainables.decoding.greedy import forced
 from simtune_trainables.decoding.text import translate
-from simtune_trainables.huggingface.coder import SHIFT
+from simtune_trainables.huggingface.tokenizer import SHIFT
 from simtune_trainables.losses.attribution import AttributedPass
-from simtune_trainables.models.any import open_model
-from simtune_trainables.models.export import export_model
+from simtune_trainables.metrics.entropy import entropy_statistics
+from simtune_trainables.models.model import open_model
 from simtune_trainables.policies.base import Lesson
+from simtune_trainables.training.export import export_model
 from translation.pretrained import FAMILIES, NAMED, write_model
 from translation.stages import Builder, graph, small_corpus
 
@@ -49,7 +50,7 @@ def lab(tmp_path_factory):
 
 
 def own_batch(model, pairs=PAIRS):
-    return Batch(*(pad([model.vocabularies.encode(p[s], s) for p in pairs]) for s in (0, 1)))
+    return Batch(*(pad([model.tokenizer.encode(p[s], s) for p in pairs]) for s in (0, 1)))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -62,50 +63,70 @@ def test_the_loss_equals_that_of_transformers_on_its_own_tokens(lab, family):
     for source, target in PAIRS:
         text = NAMED.get(family, {}).get("prefix", "") + source
         inputs = tokenizer([text], text_target=[target], return_tensors="pt")
-        assert [p - SHIFT for p in model.vocabularies.encode(source, 0)] == inputs.input_ids[
+        assert [p - SHIFT for p in model.tokenizer.encode(source, 0)] == inputs.input_ids[
             0
         ].tolist()
         losses = -peer(**inputs).logits[0].log_softmax(-1).gather(1, inputs.labels.T)
         # The first mBART's labels end in the language, which no decoding ever writes.
         expected += losses[: -1 if family == "mbart" else None].sum().item()
-    outcome = model.translator.train_pass(own_batch(model), Lesson())
+    outcome = model.translator.train_pass(batch := own_batch(model), Lesson())
     assert outcome.losses["ce"].value.item() == approx(expected, rel=1e-5)
+    # A user's loss finds each piece under the batch's own id.
+    picked = outcome.passes[0].log_probs.gather(1, batch.target_pieces[:, None])
+    assert -picked.sum().item() == approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ALL)
+def test_the_smoothed_loss_and_its_gradients_equal_those_of_transformers(lab, family):
+    translator = (model := open_model(lab(family), CPU)).translator.double()
+    peer, batch = translator.network.model, own_batch(model, PAIRS[1:2])
+    source, target = batch.source - SHIFT, batch.target - SHIFT
+    start = torch.tensor([[peer.generation_config.decoder_start_token_id]])
+    logits = peer(source, decoder_input_ids=torch.cat([start, target[:, :-1]], dim=1)).logits
+    theirs = torch.nn.functional.cross_entropy(
+        logits[0], target[0], reduction="sum", label_smoothing=0.1
+    )
+    ours = translator.train_pass(batch, Lesson(label_smoothing=0.1)).losses["ce"].value
+    trained = [weights for weights in peer.parameters() if weights.requires_grad]
+    torch.testing.assert_close(
+        *([loss, *torch.autograd.grad(loss, trained)] for loss in (ours, theirs))
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_logits_through_embeddings_equal_logits_through_ids(lab, family):
-    network = (model := open_model(lab(family), CPU)).translator
+    translator = (model := open_model(lab(family), CPU)).translator
+    network = translator.network
     batch, vectors = own_batch(model), {}
     with network.editing(lambda side, given: vectors.setdefault(side, given)):
-        [expected] = network.train_pass(batch, Lesson()).passes
-    blank = Batch(
-        *(s.where(s == 0, model.vocabularies.unknown) for s in (batch.source, batch.target))
-    )
+        [expected] = translator.train_pass(batch, Lesson()).passes
+    blank = Batch(*(s.where(s == 0, model.tokenizer.unknown) for s in (batch.source, batch.target)))
     with network.editing(lambda side, given: vectors[side]):
-        [found] = network.train_pass(blank, Lesson()).passes
+        [found] = translator.train_pass(blank, Lesson()).passes
     assert torch.equal(found.log_probs, expected.log_probs)
     assert not torch.allclose(
-        network.train_pass(blank, Lesson()).passes[0].log_probs, found.log_probs
+        translator.train_pass(blank, Lesson()).passes[0].log_probs, found.log_probs
     )
     rows = torch.tensor([0, 7])
-    assert torch.allclose(found.at(rows)[:, SHIFT:], expected.log_probs[rows], atol=1e-5)
+    assert torch.allclose(found.at(rows), expected.log_probs[rows], atol=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_prefixes_and_language_tokens_take_no_part_in_attributions(lab, family):
-    network = (model := open_model(lab(family), CPU)).translator.double()
-    coder, batch = model.vocabularies, own_batch(model)
-    measured = AttributedPass.run(network, batch, Lesson(), "auto", trains=True)
+    translator = (model := open_model(lab(family), CPU)).translator.double()
+    network = translator.network
+    tokenizer, batch = model.tokenizer, own_batch(model)
+    measured = AttributedPass.run(translator, batch, Lesson(), "auto", trains=True)
     found = measured.attributions(torch.full((3,), 1))
     for row, (source, target) in enumerate(PAIRS):
         attributed = batch.source[row][found[row] != 0].tolist()
-        assert attributed == [*coder.body(source, 0), coder.tokenizer.eos_token_id + SHIFT]
-        assert network.counted_steps(batch)[row].sum() == len(coder.body(target, 1)) + 1
+        assert attributed == [*tokenizer.body(source, 0), tokenizer.wrapped.eos_token_id + SHIFT]
+        assert network.counted_steps(batch)[row].sum() == len(tokenizer.body(target, 1)) + 1
     measured.entropy_sums(1).sum().backward()
     gradients = torch.cat([p.grad.flatten() for p in network.parameters() if p.grad is not None])
     assert gradients.isfinite().all() and gradients.abs().max() > 0
-    pair = coder.encode("der hund.", 0), coder.encode("the dog.", 1)
-    explanation = integrated_gradients(network, *pair, None, "padding", 512)
+    pair = tokenizer.encode("der hund.", 0), tokenizer.encode("the dog.", 1)
+    explanation = integrated_gradients(translator, *pair, None, "padding", 512)
     assert explanation.gaps.median() < 0.02 * explanation.differences.abs().median()
 
 
@@ -121,10 +142,10 @@ def test_a_fine_tuned_export_translates_alike_in_transformers(lab, family, tmp_p
     model, lines = open_model(tmp_path, CPU), [source for source, _ in PAIRS]
     for line, ours in zip(lines, translate(model, [*lines, ""], None), strict=False):
         inputs = tokenizer([NAMED.get(family, {}).get("prefix", "") + line], return_tensors="pt")
-        cap = 2 * inputs.input_ids.shape[1] + 10 + model.translator.forced_steps
+        cap = 2 * inputs.input_ids.shape[1] + 10 + model.translator.network.forced_steps
         [written], given = (
             peer.generate(**inputs, max_new_tokens=cap),
-            1 + model.translator.forced_steps,
+            1 + model.translator.network.forced_steps,
         )
         if family in CODES:
             assert "en" in tokenizer.convert_ids_to_tokens(written[given - 1].item())
@@ -192,11 +213,11 @@ def test_the_stored_model_is_the_one_that_was_trained(lab, family):
     stage = lab.stages(family, 1, **train).model.stage
     workspace = lab.builder.workspace(stage)
     trained = open_model(workspace.inputs["base"], CPU)
-    create_trainer(stage.settings, workspace, trained).update()
+    FineTuningStage(**stage.settings).trainer(workspace, trained).update()
     trained.save(workspace.out)
     trained.translator.eval()
     stored, base = (open_model(f, CPU) for f in (workspace.out, workspace.inputs["base"]))
-    found = [model.forced(own_batch(model)) for model in (trained, stored, base)]
+    found = [forced(model.translator, own_batch(model), None) for model in (trained, stored, base)]
     assert torch.equal(found[0], found[1]) and not torch.allclose(found[0], found[2])
 
 
@@ -214,22 +235,22 @@ def test_only_fine_tunings_that_may_be_marians_have_a_new_version(lab):
 @pytest.mark.parametrize("family", ALL)
 def test_each_side_reads_back_as_written_and_an_unknown_piece_leaves_a_mark(lab, family):
     model = open_model(lab(family), CPU)
-    coder, line = model.vocabularies, "the woman, hier der hund."
+    tokenizer, line = model.tokenizer, "the woman, hier der hund."
     for side in (0, 1):
-        assert coder.text(coder.body(line, side), side) == line
-        assert "".join(coder.spell(coder.body(line, side), side)).strip() == line
-    pieces = coder.body("þe dog wiþ a hund", 1)
-    assert coder.text(pieces, 1) == "⁇e dog wi⁇ a hund"
-    assert model.unmarked().vocabularies.text(pieces, 1) == "e dog wi a hund"
+        assert tokenizer.text(tokenizer.body(line, side), side) == line
+        assert "".join(tokenizer.spell(tokenizer.body(line, side), side)).strip() == line
+    pieces = tokenizer.body("þe dog wiþ a hund", 1)
+    assert tokenizer.text(pieces, 1) == "⁇e dog wi⁇ a hund"
+    assert tokenizer.for_validation().text(pieces, 1) == "e dog wi a hund"
 
 
 def test_separate_vocabularies_have_ids_of_their_own(lab):
     model = open_model(lab("marian-separate"), CPU)
-    coder, folder = model.vocabularies, Path(lab.bases["marian-separate"]["huggingface"])
+    tokenizer, folder = model.tokenizer, Path(lab.bases["marian-separate"]["huggingface"])
     for side, file in enumerate(("vocab.json", "target_vocab.json")):
         ids = json.loads((folder / file).read_text())
         plain = {name: i + SHIFT for name, i in ids.items() if not name.startswith("<")}
-        texts = [coder.text([piece], side) for piece in plain.values()]
+        texts = [tokenizer.text([piece], side) for piece in plain.values()]
         assert texts == [name.replace("▁", "") for name in plain]
     for beam in (1, 2):
         assert all(t.text for t in translate(model, ["der hund."], None, ["the dog."], beam))

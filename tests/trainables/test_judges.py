@@ -1,18 +1,17 @@
 """The judges that need a downloaded model: mBERT, and COMET's loading code."""
 
-import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import torch
 from pytest import approx
 
-from simtune import InputError, results
-from simtune_trainables.evaluation.settings import MBERT
+from simtune import InputError
+from simtune_trainables.huggingface.hub import download
 from simtune_trainables.metrics.comet import Comet, CometSettings
 from simtune_trainables.metrics.mbert import EmbeddingAligner, itermax
+from simtune_trainables.metrics.settings import MBERT
 from translation.stages import Builder, graph, small_corpus
 
 # Saves a COMET model with random weights over a tiny encoder, and prints its own two scores.
@@ -43,7 +42,7 @@ def test_itermax_adds_a_second_piece_only_where_one_side_is_still_free():
 @pytest.fixture(scope="module")
 def mbert():
     try:
-        return EmbeddingAligner.from_hub(MBERT, torch.device("cpu"))
+        return EmbeddingAligner(download(MBERT, None), torch.device("cpu"))
     except (InputError, ConnectionError) as error:
         pytest.skip(f"needs {MBERT}: {error}")
 
@@ -97,24 +96,16 @@ def test_comet_loads_a_real_checkpoint_and_keeps_the_order(comet):
     assert found == approx(expected, abs=1e-3)
 
 
-def test_a_sweep_runs_on_ray_under_the_old_versions_of_the_comet_extra(comet, tmp_path):
+def test_a_sweep_scores_with_the_comet_of_another_environment(comet, tmp_path):
     settings, expected = comet
-    data = small_corpus(tmp_path, [("der hund", "the dog")] * 2)
     (tmp_path / "out").write_text("a cat\nthe dog dog\n")
-    sweep = {
-        "trainable": "outputs",
-        "config": {"data": data, "outputs": {"hypothesis": "out"}},
-        "evaluate": {"metrics": ["bleu", "comet"], "comet": {"model": settings.model}},
-    }
-    (tmp_path / "judged.yaml").write_text(json.dumps(sweep))
-    simtune = Path(settings.python).with_name("simtune")
-    done = subprocess.run(
-        [simtune, "run", "judged.yaml", "--home", "."], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert list(results("judged", home=tmp_path).comet) == approx([sum(expected) / 2], abs=1e-3)
+    data = small_corpus(tmp_path, [("der hund", "the dog")] * 2)
+    config = {"data": data, "outputs": {"hypothesis": str(tmp_path / "out")}}
+    evaluate = {"metrics": ["comet"], "comet": {"model": settings.model, "python": settings.python}}
+    [row] = graph(config, trainable="outputs", evaluate=evaluate).rows
+    assert Builder(tmp_path).metrics(row)["comet"] == approx(sum(expected) / 2, abs=1e-3)
 
 
 def test_a_missing_comet_is_explained(tmp_path):
-    with pytest.raises(InputError, match=r"COMET failed .*pip install '\.\[comet\]'"):
+    with pytest.raises(InputError, match=r"COMET failed .*evaluate\.comet\.python"):
         Comet(CometSettings(python=str(tmp_path / "python")), gpu=False).score(["a"], ["b"], [])

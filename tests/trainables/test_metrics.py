@@ -27,7 +27,8 @@ from simtune_trainables.metrics.hallucination import (
 )
 from simtune_trainables.metrics.ibm2 import Aligner
 from simtune_trainables.metrics.quality import bleu_statistics
-from simtune_trainables.metrics.sentences import SystemOutput, output_statistics, sentence_scores
+from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
+from simtune_trainables.metrics.system import SystemOutput
 from simtune_trainables.metrics.tokenizers import TOKENIZERS, tokenizer_for
 from simtune_trainables.training.validation import yardstick
 from translation.stages import real_corpus
@@ -312,6 +313,13 @@ def test_a_trainings_validation_keeps_its_yardstick(pairs, outputs, unit, expect
     names = ("bleu", "al", "hr", "hr_prefix", "hr_reference")
     assert [found[name] for name in names] == approx(expected, abs=1e-6)
     assert found["early_end"] == 100 and "capped" not in found
+
+
+def test_validation_counts_a_thai_character_as_written_with_its_own_piece():
+    """Results wait for the next piece, which could be its vowel sign. 0.1.0 did not."""
+    output = Translation("กขค", delays=[2, 3, 3], seen=[1, 2, 3])
+    system = SystemOutput(["a b c"], [output], [["กขค"]], "word", "character")
+    assert yardstick(system, train_aligner(["a b c"], ["กขค"], 1))["al"] == 1
 
 
 def test_hr_tells_true_sources_from_wrong_ones_on_multi30k_at_any_length():

@@ -10,12 +10,12 @@ import torch
 from safetensors import safe_open
 
 from simtune import InputError
-from simtune_trainables.models import formats
-from simtune_trainables.models.any import open_model
-from simtune_trainables.models.export import export_model
-from simtune_trainables.models.folder import marker_of
+from simtune_trainables import formats
+from simtune_trainables.models.folder import Description
+from simtune_trainables.models.model import open_model
 from simtune_trainables.models.reference import ModelReference
-from simtune_trainables.training.checkpoint import Checkpoint
+from simtune_trainables.training.checkpoint import Checkpoint, student_weights
+from simtune_trainables.training.export import export_model
 from translation import models
 
 KEPT = Path(__file__).parents[1] / "data" / "format-1-wide"
@@ -45,7 +45,7 @@ def contents(folder):
 
 
 def test_the_names_and_the_order_of_the_weights_are_those_of_the_current_format():
-    """If one of these changes, old files no longer fit: add an `Upgrade` to models/formats.py."""
+    """If one of these changes, old files no longer fit: add an `Upgrade` to formats.py."""
     found = {}
     for policy in LAYOUTS:
         objective = models.objective(models.translator({"type": policy}), models.KD)
@@ -113,7 +113,7 @@ def test_a_checkpoint_of_the_release_is_written_back_byte_for_byte(tmp_path):
 def test_exporting_a_stored_model_again_changes_no_input_of_its_import(name, tmp_path):
     then = KEPT / "models" / name
     export_model(json.loads((then / "model.json").read_text())["id"], tmp_path, 0, KEPT / "store")
-    (tmp_path / "caps.json").write_text('{"ratio": 9, "longest": 900}')
+    assert (tmp_path / "usage.json").is_file()
     inputs = (ModelReference(model=str(f)).stage("de", "en").inputs for f in (tmp_path, then))
     now, before = ({name: file.read_bytes() for name, file in each.items()} for each in inputs)
     assert now == before
@@ -124,7 +124,7 @@ def test_an_unreadable_vocabulary_record_is_not_a_model_without_a_marker(model, 
     file = model / "vocabulary" / "vocabulary.json"
     file.unlink() if content is None else file.write_text(content)
     with pytest.raises(InputError, match="not a whole model"):
-        marker_of(model)
+        _ = Description.open(model).marker
 
 
 def test_a_weight_that_a_stored_pretrained_model_lacks_is_not_drawn_at_random(tmp_path):
@@ -134,3 +134,13 @@ def test_a_weight_that_a_stored_pretrained_model_lacks_is_not_drawn_at_random(tm
     formats.write_tensors(file, weights)
     with pytest.raises(InputError, match="lacks the weights"):
         open_model(file.parent, CPU)
+
+
+def test_a_pretrained_models_checkpoint_of_the_release_fits_todays_names(tmp_path):
+    translator = open_model(KEPT / "models" / "t5", CPU).translator
+    own = translator.network.model.state_dict()
+    then = {f"student.model.{name}": weights + 1 for name, weights in own.items()}
+    expected = {f"network.model.{name}": weights + 1 for name, weights in own.items()}
+    formats.write_tensors(tmp_path / "weights.safetensors", then)
+    translator.load_state_dict(student_weights(tmp_path))
+    torch.testing.assert_close(translator.state_dict(), expected)

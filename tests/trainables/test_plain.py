@@ -13,6 +13,7 @@ from sacremoses import MosesTokenizer
 
 from simtune.recipe import InputError
 from simtune_trainables.data.plain import alike, to_plain
+from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.text import read_lines
 from simtune_trainables.data.units import is_whole_character, script_of, split_units, unit_of
 from simtune_trainables.data.vocabulary import learn_pieces
@@ -42,8 +43,7 @@ def joined_by(glue, start=""):
 
 @functools.cache
 def learnt():
-    options = {"type": "sentencepiece", "algorithm": "bpe", "size": 70, "coverage": 1.0}
-    model = learn_pieces([*WORDS, "Something ends."], options, False)
+    model = learn_pieces([*WORDS, "Something ends."], SentencePiece(size=70))
     return sentencepiece.SentencePieceProcessor(model_proto=model)
 
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from simtune_trainables.models import products
+from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.networks import products
 from simtune_trainables.training.objective import Objective
 from translation import models
 
@@ -56,7 +57,7 @@ def test_a_product_and_two_derivatives_equal_torchs_in_float64(layout, rows, inp
 @pytest.mark.parametrize("loss", ["kd", "attribution"])
 def test_an_update_has_the_plain_terms_and_gradients(monkeypatch, policy, loss):
     student = models.translator({"type": policy}, tie_embeddings=True)
-    attribution = {"weight": 1.0, "steps": "all", "baseline": "zero"}
+    attribution = AttributionTerm(weight=1.0, steps="all", baseline="zero")
     goal = models.objective(student, models.KD) if loss == "kd" else Objective(student, attribution)
     found = []
     for onednn in (True, False):

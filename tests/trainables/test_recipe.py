@@ -36,8 +36,8 @@ def test_golden_keys():
         "08be6b98",
         "a1a6b016",
         "14aa3551",
-        "f38ee3bb",
-        "38028167",
+        "e4fcc450",
+        "0c757aa1",
     ]
 
 

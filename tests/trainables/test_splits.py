@@ -10,12 +10,13 @@ import sacrebleu
 
 from simtune.recipe import InputError
 from simtune.sweep.load import Sweep
-from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.lengths import length_stages
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import ParallelText, text_stage
 from simtune_trainables.data.settings import Data, ScoredData
 from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.decoding.translation import Translation, read_translations, write_decoding
 from simtune_trainables.metrics.stages import stored_system
 from translation.stages import SMALL, TOY, Builder, graph, real_corpus
@@ -187,7 +188,7 @@ def test_only_a_sweep_that_sets_max_length_may_lose_many_pairs(tmp_path):
         pairs = [(f"{source} " * 60, target) for source, target in TRAIN[:long]] + TRAIN[long:]
         given = section(tmp_path, [*pairs, *[("", "no pair")] * 9], **more)
         task, builder = model(given), Builder(tmp_path)
-        for stage in length_stages(task.stage, Data.model_validate(given)):
+        for stage in length_stages(task.stage.inputs["corpus"], Data.model_validate(given)):
             builder.build(stage)
         return len(Corpus(builder.build(task.stage.inputs["corpus"])).lengths), task.key
 
@@ -218,9 +219,9 @@ def test_a_plain_reference_is_not_taken_for_a_models_own_pieces(tmp_path):
     plain_targets = changed(TEST, "er ", "e@@ r ", sides=[0])
     given = section(tmp_path, **everywhere(in_pieces) | {"test": plain_targets}, subwords="given")
     builder, data = Builder(tmp_path), Data.model_validate(given)
-    coder = Corpus(builder.build(model(given).stage.inputs["corpus"])).vocabularies
+    tokenizer = Vocabularies.open(builder.build(model(given).stage.inputs["corpus"]))
     texts = [ParallelText.open(builder.build(text_stage(s, data))) for s in data.splits.values()]
-    assert [text.in_pieces_of(coder) for text in texts] == [True, True, False]
+    assert [text.in_pieces_of(tokenizer) for text in texts] == [True, True, False]
 
 
 def test_one_segmented_file_counts_like_the_others(tmp_path):

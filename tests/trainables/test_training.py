@@ -5,15 +5,16 @@ from safetensors.torch import load_file
 
 from simtune.recipe import Diverged, InputError
 from simtune_trainables.data.batches import Batch, BatchStream
-from simtune_trainables.data.corpus import Corpus
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.decoding.text import translate
 from simtune_trainables.decoding.translation import read_translations
-from simtune_trainables.kd_simt.training import build_training, create_trainer
-from simtune_trainables.models.layers import Dropout
-from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.kd_simt.training import KDTraining
+from simtune_trainables.models.model import open_model
+from simtune_trainables.networks.layers import Dropout
 from simtune_trainables.policies.base import Lesson
-from simtune_trainables.training.objective import Share
+from simtune_trainables.training.objective import MicroBatch
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
 from simtune_trainables.training.trainer import Trainer
@@ -46,7 +47,7 @@ def training(tmp_path_factory):
 
 def trainer_of(builder, stage, **more):
     workspace = builder.workspace(stage, **more)
-    return create_trainer(stage.settings, workspace, Corpus(workspace.inputs["corpus"]))
+    return KDTraining(**stage.settings).trainer(workspace)
 
 
 @pytest.mark.parametrize(
@@ -62,13 +63,13 @@ def trainer_of(builder, stage, **more):
 def test_resumed_equals_uninterrupted_bit_for_bit(builder, training, tmp_path, changes):
     stage = training(**changes)
     whole = builder.build(stage)
-    for progress in build_training(stage.settings, builder.workspace(stage)):
+    for progress in KDTraining.run(stage.settings, builder.workspace(stage)):
         if progress.checkpoint:
             progress.checkpoint(tmp_path)
             break
     torch.manual_seed(99)
     workspace = builder.workspace(stage, resume=tmp_path)
-    rest = [(p.step, p.metrics) for p in build_training(stage.settings, workspace)]
+    rest = [(p.step, p.metrics) for p in KDTraining.run(stage.settings, workspace)]
     assert rest == [(p.step, p.metrics) for p in builder.progress[whole] if p.step > 3]
     assert [step for step, _ in rest] == [4, 5, 6]
     name = "weights.safetensors"
@@ -115,8 +116,8 @@ def test_accumulating_equals_one_large_batch():
 
 
 def test_early_stopping_keeps_the_best_weights(builder, training):
-    corpus = Corpus(builder.workspace(training()).inputs["corpus"])
-    student = models.translator({"type": "offline"}, pieces=len(corpus.vocabularies.target))
+    corpus = Corpus(folder := builder.workspace(training()).inputs["corpus"])
+    student = models.translator({"type": "offline"}, tokenizer=Vocabularies.open(folder))
     scores, seen = iter([10, 30, 20, 30, 99]), []
 
     def validate():
@@ -159,7 +160,7 @@ def test_an_update_never_asks_the_device_for_a_value(builder, training, policy, 
     trainer = trainer_of(builder, training(policy=policy, **more))
     objective, meta = trainer.objective.to("meta"), torch.device("meta")
     pairs = models.batch([3, 5], [4, 2]).to(meta)
-    terms = objective(pairs, Lesson(5, 6, 1, 0.1), Share(1, 0, 10, 8, 2))
+    terms = objective(pairs, Lesson(5, 6, 1, 0.1), MicroBatch(1, 0, 10, 8, 2))
     sum(term.value for term in terms.values()).backward()
     assert objective.finish_gradients(1.0)["gradient_norm"].is_meta
     with pytest.raises((RuntimeError, NotImplementedError)):
@@ -210,11 +211,11 @@ def test_cuda_trains_resumes_and_decodes(builder, training, tmp_path, policy):
     first = trainer_of(builder, stage, gpus=1)
     next(p for p in first.run() if p.checkpoint).checkpoint(tmp_path)
     workspace = builder.workspace(stage, resume=tmp_path, gpus=1)
-    losses = [p.metrics["train/loss"] for p in build_training(stage.settings, workspace)]
+    losses = [p.metrics["train/loss"] for p in KDTraining.run(stage.settings, workspace)]
     assert losses == approx([p.metrics["train/loss"] for p in first.run()], rel=0.02)
     lines, texts = [source for source, _ in toy_pairs("test")[:8]], []
     for device in ("cuda", "cpu"):
-        model = TrainedModel.open(workspace.out, torch.device(device))
+        model = open_model(workspace.out, torch.device(device))
         model.translator.double()
         texts.append([t.text for t in translate(model, lines, model.latency(None))])
     assert texts[0] == texts[1]
@@ -233,7 +234,11 @@ def test_a_users_own_pieces_are_joined_for_scoring_and_blank_lines_stay(builder,
     assert not any("@@" in output.text for output in outputs) and outputs[1].text == ""
     assert outputs[0].source_pieces == 7 and set(outputs[0].delays) <= {1, 2, 3}
     assert scores["length_ratio"] == sum(len(output.text.split()) for output in outputs) / 5
-    assert scores["empty"] == approx(100 / 3)
+    assert scores["empty"] == approx(100 / 3) and "s_faith" in scores
+    (plain := tmp_path / "plain").write_text("xy z\nlost\nz z\n")
+    data = small_corpus(tmp_path, pairs) | {"subwords": "given"}
+    data["test"] = data["test"] | {"target": str(plain)}
+    assert scores_of(builder, data)[0] == {k: v for k, v in scores.items() if k != "s_faith"}
 
 
 def test_chinese_counts_in_characters_unless_segmented_and_never_in_both(builder, tmp_path):

@@ -18,7 +18,7 @@ class Read(Exception):
 
 class Reference:
     def __init__(self, translator, source, latency):
-        self.w, self.shape = translator.state_dict(), translator.shape
+        self.w, self.shape = translator.state_dict(), translator.network.shape
         self.policy, self.latency = translator.policy.settings, latency
         self._source, self.prefix = source, source[:1]
         self.inputs, self.masks = [BOS], []

@@ -1,6 +1,7 @@
 """Set a process up for one stage's arithmetic."""
 
 import ctypes
+import hashlib
 import platform
 
 import torch
@@ -25,3 +26,13 @@ def prepare_device(cpus: float, gpus: float) -> torch.device:
             "install a CUDA build of torch, or set resources.gpu to 0"
         )
     return torch.device("cuda")
+
+
+def seed_torch(seed: int, *purpose: object) -> None:
+    """Start a random stream of its own for one purpose, such as the student's pass in update 7.
+
+    No draw then depends on an earlier one. A teacher cannot shift the student's dropout, so
+    variants stay paired, and the run's seed with the update number is the whole random state.
+    """
+    digest = hashlib.sha256(repr((seed, *purpose)).encode()).digest()
+    torch.manual_seed(int.from_bytes(digest[:8]))

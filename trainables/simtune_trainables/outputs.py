@@ -3,7 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -17,14 +17,22 @@ from simtune.recipe import (
     Row,
     SettingError,
     Settings,
-    Stage,
     Workspace,
 )
-from simtune_trainables.data.overlap import overlap_stages
-from simtune_trainables.data.settings import ScoredData, as_list
-from simtune_trainables.evaluation.graph import OutputScoring
-from simtune_trainables.evaluation.settings import EvaluateTranslation
-from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.analysis.catalogue import ALL_METRICS
+from simtune_trainables.analysis.subject import Subject
+from simtune_trainables.data.parallel import ParallelText, text_stage
+from simtune_trainables.data.plain import Plain
+from simtune_trainables.data.settings import ScoredData
+from simtune_trainables.data.splits import as_list
+from simtune_trainables.data.text import line_for_each
+from simtune_trainables.decoding.translation import write_decoding
+from simtune_trainables.evaluation.graph import score_stages
+from simtune_trainables.evaluation.settings import Evaluation, evaluate_section
+from simtune_trainables.metrics.alignment import store_links
+from simtune_trainables.metrics.counting import Text
+from simtune_trainables.metrics.external import Reader
+from simtune_trainables.stages import StageSpec
 
 
 class Output(Settings):
@@ -62,14 +70,33 @@ class OutputSettings(Settings):
         return [output for output in self.outputs if output.seed in (None, seed)]
 
 
-class EvaluateOutputs(EvaluateTranslation):
-    metrics: tuple[str, ...] = ("bleu", "al", "hr")
+class GivenOutputs(StageSpec):
+    kind, version, inputs = "decoding", 3, ("text", "hypothesis", "delays", "alignments")
+    reader: Reader
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        inputs, text = workspace.inputs, ParallelText.open(workspace.inputs["text"])
+        system, links = self.reader.system(
+            Text(list(text.given_source()), text.unit(0)),
+            inputs["hypothesis"],
+            line_for_each(inputs["hypothesis"], text.length),
+            [
+                [Plain(line, tuple(line.split())) for line in text.sentences(side)]
+                for side in range(1, text.references + 1)
+            ],
+            inputs.get("delays"),
+            inputs.get("alignments"),
+        )
+        write_decoding(workspace.out, system.translations, (system.source_unit, system.target_unit))
+        if links is not None:
+            store_links(workspace.out, links)
+        yield Progress()
 
 
 class Outputs:
     settings = OutputSettings
-    evaluate = EvaluateOutputs
-    metrics: Mapping[str, Metric] = METRICS
+    evaluate = evaluate_section("bleu", "al", "hr")
+    metrics: Mapping[str, Metric] = ALL_METRICS
     latency_keys: frozenset[str] = frozenset()
 
     def check_seeds(self, settings: OutputSettings, seeds: Sequence[int]) -> None:
@@ -81,48 +108,16 @@ class Outputs:
             )
 
     def graph(
-        self, settings: OutputSettings, seed: int, evaluate: EvaluateOutputs, final: bool
+        self, settings: OutputSettings, seed: int, evaluate: Evaluation, final: bool
     ) -> Graph:
         data, rows, decodings = settings.data, [], []
-        reading = {
-            "source_language": data.source,
-            "target_language": data.target,
-            "marker": data.marker,
-            "keep_tokens": data.keeps_tokens,
-        }
+        given = GivenOutputs(reader=Reader(*data.languages, data.marker, data.keeps_tokens))
         for output in settings.of(seed):
-            scoring = OutputScoring(data, data.tests[output.test], evaluate, test=True)
+            split = data.tests[output.test]
             files = {name: getattr(output, name) for name in ("hypothesis", "delays", "alignments")}
-            inputs = {"text": scoring.text} | {name: path for name, path in files.items() if path}
-            decodings.append(Stage("decoding", 3, f"{__name__}:build_decoding", reading, inputs))
-            stages = scoring.output_stages(decodings[-1], decodings[-1])
-            overlap = overlap_stages(output.test, data.tests[output.test], data)
-            rows.append(Row(output.test, output.latency, (*stages, *overlap)))
+            decodings.append(given.stage(text=text_stage(split, data), **files))
+            stages = score_stages(
+                output.test, Subject(data, split, evaluate, decodings[-1]), evaluate
+            )
+            rows.append(Row(output.test, output.latency, stages))
         return Graph(decodings[0], tuple(rows))
-
-
-def build_decoding(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    from simtune_trainables.data.parallel import ParallelText
-    from simtune_trainables.data.plain import Plain
-    from simtune_trainables.data.text import line_for_each
-    from simtune_trainables.decoding.translation import write_decoding
-    from simtune_trainables.metrics.alignment import store_links
-    from simtune_trainables.metrics.counting import Text
-    from simtune_trainables.metrics.external import Reader
-
-    inputs, text = workspace.inputs, ParallelText.open(workspace.inputs["text"])
-    system, links = Reader(**settings).system(
-        Text(list(text.given_source()), text.unit(0)),
-        inputs["hypothesis"],
-        line_for_each(inputs["hypothesis"], text.length),
-        [
-            [Plain(line, tuple(line.split())) for line in text.sentences(side)]
-            for side in range(1, text.references + 1)
-        ],
-        inputs.get("delays"),
-        inputs.get("alignments"),
-    )
-    write_decoding(workspace.out, system.translations, (system.source_unit, system.target_unit))
-    if links is not None:
-        store_links(workspace.out, links)
-    yield Progress()

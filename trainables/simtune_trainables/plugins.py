@@ -1,22 +1,31 @@
-"""Find the settings of a user's policy, loss or metric."""
+"""Code that may not be there: an extra, and a user's policy, rule, loss or metric."""
 
+import importlib.util
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import PlainValidator, ValidationInfo
 
-from simtune._shared import UnknownSetting, load_object
-from simtune.recipe import InputError, SettingError, Settings
+from simtune._shared import UnknownSetting, choose, load_object
+from simtune.recipe import Code, InputError, SettingError, Settings
 
 S = TypeVar("S", bound=Settings)
+_EXTRAS = {"huggingface": "transformers", "ja": "MeCab", "ko": "mecab_ko", "xgboost": "xgboost"}
 
 
-def plugin_settings(name: str, base: type[S]) -> type[S]:
-    """The `Settings` class of the plug-in `module:Class`, for use inside a validator."""
+def need_extra(extra: str, error: type[Exception] = ValueError) -> None:
+    """By default it raises what a validator must."""
+    if importlib.util.find_spec(module := _EXTRAS[extra]) is None:
+        raise error(f"this needs {module}; run `pip install '.[{extra}]'` in simtune's clone")
+
+
+def plugin_settings(name: str, base: type[S], attribute: str | None = "Settings") -> type[S]:
+    """The settings class of the plug-in `module:Class`, for use inside a validator."""
     try:
-        settings = getattr(load_object(name), "Settings", None)
+        found = load_object(name)
     except InputError as error:
         raise SettingError("type", str(error)) from None
+    settings = getattr(found, attribute, None) if attribute else found
     if not (isinstance(settings, type) and issubclass(settings, base)):
         kind = base.__name__.removesuffix("Settings")
         raise SettingError(
@@ -25,14 +34,25 @@ def plugin_settings(name: str, base: type[S]) -> type[S]:
     return settings
 
 
+def code_of(name: str) -> Code | None:
+    """A user's `module:Class` is an input of the stages that run it."""
+    return Code(name) if ":" in name else None
+
+
+def type_of(given: Any) -> str:
+    """Of `{type: NAME, ...}`, or of a bare name."""
+    name = given.get("type") if isinstance(given, Mapping) else getattr(given, "type", given)
+    if not isinstance(name, str):
+        # Unknown rather than wrong: a search over one variant's term then passes the others by.
+        raise UnknownSetting("type", "missing; write it as {type: module:Class}")
+    return name
+
+
 def any_plugin(base: type[S]) -> PlainValidator:
     """Validates `{type: module:Class, ...}`, or the bare name, as that class's settings."""
 
-    def choose(given: Any, info: ValidationInfo) -> S:
-        values = {"type": given} if isinstance(given, str) else given
-        if not isinstance(values, Mapping) or not isinstance(values.get("type"), str):
-            # Unknown rather than wrong: a search over one variant's term then passes the others by.
-            raise UnknownSetting("type", "missing; write it as {type: module:Class}")
-        return plugin_settings(values["type"], base).model_validate(values, context=info.context)
+    def validate(given: Any, info: ValidationInfo) -> Settings:
+        name = type_of(given)
+        return choose(given, {name: plugin_settings(name, base)}, name, info)
 
-    return PlainValidator(choose)
+    return PlainValidator(validate)

@@ -13,9 +13,7 @@ from simtune.recipe import InputError
 from simtune_trainables.data.plain import Plain, to_plain
 from simtune_trainables.data.text import Role, read_lines, write_lines
 from simtune_trainables.data.units import split_units, unit_of, unsegmented
-from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.metrics.tokenizers import tokenizer_for
-from simtune_trainables.models.folder import locate_model
 from simtune_trainables.streaming import StreamingTranslator
 
 
@@ -26,9 +24,14 @@ def _instead(copy: Path, given: str) -> str:
 @entrypoint  # type: ignore[untyped-decorator, unused-ignore]
 class Agent(TextToTextAgent):  # type: ignore[misc]
     def __init__(self, args: argparse.Namespace) -> None:
-        self._translator = StreamingTranslator(args.model, args.policy_latency, device=args.device)
-        vocabularies = Vocabularies.open(locate_model(args.model, None) / "vocabulary")
-        self._units, self._marker = vocabularies.units, vocabularies.source.marker
+        self._translator = StreamingTranslator(
+            args.model,
+            args.policy_latency,
+            device=args.device,
+            test_policy=getattr(args, "test_policy", None),
+        )
+        tokenizer = self._translator.model.tokenizer
+        self._units, self._marker = tokenizer.units, tokenizer.marker
         self._scratch = tempfile.TemporaryDirectory()
         if parser := getattr(args, "simuleval_parser", None):
             self._count_as_we_do(parser, args)
@@ -39,6 +42,7 @@ class Agent(TextToTextAgent):  # type: ignore[misc]
         parser.add_argument("--model", required=True, help="A folder from `simtune export`.")
         # SimulEval would take `--latency` for an abbreviation of its own `--latency-metrics`.
         parser.add_argument("--policy-latency", type=float, help="The test-time k or δ.")
+        parser.add_argument("--test-policy", help="A test-time rule, as for `simtune translate`.")
         parser.set_defaults(simuleval_parser=parser)
 
     def _count_as_we_do(self, parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
@@ -63,7 +67,8 @@ class Agent(TextToTextAgent):  # type: ignore[misc]
             parser.add_argument(f"--{name}", type=functools.partial(_instead, path))
 
     def _read(self, file: str, role: Role) -> list[Plain]:
-        return to_plain(list(read_lines(Path(file), role)), marker=self._marker, keep_tokens=True)
+        lines, keep = list(read_lines(Path(file), role)), self._translator.model.usage.keeps_tokens
+        return to_plain(lines, marker=self._marker, keep_tokens=keep)
 
     def _in_units(self, line: Plain) -> str:
         """A word that the user has split arrives whole, with the marks between its pieces."""

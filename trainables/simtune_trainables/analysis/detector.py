@@ -4,17 +4,19 @@ A piece inherits its sentence's label, so the folds split sentences and never pi
 scored by trees fitted on three others; the fifth stops the boosting and sets the threshold.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
-from xgboost import XGBClassifier
 
 from simtune._shared import read_details
-from simtune.recipe import Progress, Workspace, write_details
+from simtune.recipe import Metric, Progress, Stage, Workspace, write_details
+from simtune_trainables.analysis.base import Analysis
+from simtune_trainables.analysis.features import Features
+from simtune_trainables.analysis.subject import Subject
 
+_TABLE = "Detector, on the model before fine-tuning"
+_SCORES = {"f1": "F1", "auroc": "AUROC", "sentence_auroc": "sentence AUROC"}
 FOLDS = 5
 _PAPER = {
     "n_estimators": 15,
@@ -31,6 +33,9 @@ def cross_validate(
     features: NDArray[np.float64], owners: NDArray[np.int64], labels: NDArray[np.bool_]
 ) -> tuple[dict[str, float], NDArray[np.bool_]]:
     """Scores, and each piece's mark, from each piece's sentence and each sentence's label."""
+    from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
+    from xgboost import XGBClassifier
+
     folds, rng = np.zeros(len(labels), dtype=np.int64), np.random.default_rng(0)
     for members in (np.flatnonzero(labels), np.flatnonzero(~labels)):
         folds[rng.permutation(members)] = np.arange(len(members)) % FOLDS
@@ -58,38 +63,53 @@ def cross_validate(
     return scores, marks
 
 
-def build_detector(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    details = read_details(workspace.inputs["features"])
-    chosen = [index for index, rows in enumerate(details["features"]) if rows]
-    labels = np.array([details["features_label"][index] for index in chosen], dtype=np.bool_)
-    if min(labels.sum(), (~labels).sum()) < FOLDS:
-        warning = (
-            f"no detector: it needs the features of {FOLDS} hallucinated and {FOLDS} clean "
-            f"sentences, and has {labels.sum()} and {(~labels).sum()}; raise "
-            "evaluate.features.sentences"
+class Detector(Analysis):
+    analysis: str = "detector"
+    version, inputs, extra = 2, ("features",), "xgboost"
+    metrics = {
+        f"{name}_{score}": Metric(f"{prefix}{label}", None, digits=3, table=_TABLE)
+        for name, prefix in (("detector", ""), ("length_detector", "Length alone: "))
+        for score, label in _SCORES.items()
+    } | {"always_f1": Metric("Marking everything: F1", None, digits=3, table=_TABLE)}
+
+    @classmethod
+    def of(cls, subject: Subject) -> Stage | None:
+        """Of the base, since fine-tuning can invert its main feature."""
+        features = Features.of(subject.base)
+        return features and cls().stage(features=features)
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        details = read_details(workspace.inputs["features"])
+        chosen = [index for index, rows in enumerate(details["features"]) if rows]
+        labels = np.array([details["features_label"][index] for index in chosen], dtype=np.bool_)
+        if min(labels.sum(), (~labels).sum()) < FOLDS:
+            warning = (
+                f"no detector: it needs the features of {FOLDS} hallucinated and {FOLDS} clean "
+                f"sentences, and has {labels.sum()} and {(~labels).sum()}; raise "
+                "evaluate.features.sentences"
+            )
+            yield Progress(notes={"warning": warning})
+            return
+        counts = np.array([len(details["features"][index]) for index in chosen])
+        owners = np.repeat(np.arange(len(chosen)), counts)
+        lengths = np.column_stack([[details["source_length"][index] for index in chosen], counts])
+        features = np.concatenate([details["features"][index] for index in chosen])
+        own, marks = cross_validate(features, owners, labels)
+        by_length, _ = cross_validate(lengths[owners], owners, labels)
+        marked = dict(
+            zip(chosen, (m.tolist() for m in np.split(marks, counts.cumsum()[:-1])), strict=True)
         )
-        yield Progress(notes={"warning": warning})
-        return
-    counts = np.array([len(details["features"][index]) for index in chosen])
-    owners = np.repeat(np.arange(len(chosen)), counts)
-    lengths = np.column_stack([[details["source_length"][index] for index in chosen], counts])
-    features = np.concatenate([details["features"][index] for index in chosen])
-    own, marks = cross_validate(features, owners, labels)
-    by_length, _ = cross_validate(lengths[owners], owners, labels)
-    marked = dict(
-        zip(chosen, (m.tolist() for m in np.split(marks, counts.cumsum()[:-1])), strict=True)
-    )
-    write_details(
-        workspace.out,
-        {
-            "detector_pieces": details["pieces"],
-            "detector_marks": [marked.get(index) for index in range(len(details["pieces"]))],
-            "detector_label": details["features_label"],
-        },
-    )
-    share = float(labels[owners].mean())
-    yield Progress(
-        metrics={f"detector_{name}": score for name, score in own.items()}
-        | {f"length_detector_{name}": score for name, score in by_length.items()}
-        | {"always_f1": 2 * share / (1 + share)}
-    )
+        write_details(
+            workspace.out,
+            {
+                "detector_pieces": details["pieces"],
+                "detector_marks": [marked.get(index) for index in range(len(details["pieces"]))],
+                "detector_label": details["features_label"],
+            },
+        )
+        share = float(labels[owners].mean())
+        yield Progress(
+            metrics={f"detector_{name}": score for name, score in own.items()}
+            | {f"length_detector_{name}": score for name, score in by_length.items()}
+            | {"always_f1": 2 * share / (1 + share)}
+        )

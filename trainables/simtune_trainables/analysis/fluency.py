@@ -5,74 +5,88 @@ one judge serves systems with any vocabulary.
 """
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from simtune.recipe import Progress, Workspace, write_scores
-from simtune_trainables.analysis.catalogue import FLUENCY
-from simtune_trainables.data.batches import Batch, BatchStream, by_length, pad
-from simtune_trainables.data.corpus import Corpus
-from simtune_trainables.data.encoded import write_pairs
+from simtune.recipe import Metric, Progress, Stage, Workspace
+from simtune_trainables.analysis.base import Analysis
+from simtune_trainables.analysis.budget import (
+    BATCH_TOKENS,
+    MOST_PIECES,
+    MOST_SENTENCES,
+    SEED,
+    Budget,
+)
+from simtune_trainables.analysis.subject import Subject
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.text import spread
-from simtune_trainables.data.vocabulary import EOS, Vocabularies, learn_pieces
+from simtune_trainables.data.tokenizer import EOS
+from simtune_trainables.data.vocabulary import Vocabularies, learn_pieces
 from simtune_trainables.decoding.translation import read_translations
-from simtune_trainables.device import prepare_device
-from simtune_trainables.models.translator import TrainedModel, Translator
-from simtune_trainables.policies.base import Lesson
-from simtune_trainables.training.objective import Objective
-from simtune_trainables.training.schedule import seed_torch
-from simtune_trainables.training.settings import Train
-from simtune_trainables.training.trainer import Trainer
-
-_SEED, _MOST_SENTENCES, _MOST_PIECES, _BATCH_TOKENS = 1, 1_000_000, 200, 2048
+from simtune_trainables.networks.settings import PRESETS, Shape
+from simtune_trainables.policies.settings import OfflineSettings
+from simtune_trainables.training.settings import TrainingSpec
 
 
-def build_language_model(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    device = prepare_device(workspace.cpus, workspace.gpus)
-    text, train = ParallelText.open(workspace.inputs["text"]), Train(**settings["train"])
-    lines = spread(text.sentences(1), text.length, _MOST_SENTENCES)
-    subwords = SentencePiece(
-        size=settings["pieces"], coverage=0.9995 if text.unit(1) == "character" else 1
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "vocabulary")
-        pieces = learn_pieces(lines, subwords.model_dump(), by_character=False)
-        Vocabularies.write(folder, [pieces], ["word", text.unit(1)], None)
-        coder = Vocabularies.open(folder)
-        targets = (coder.encode(line, 1) for line in lines)
-        write_pairs((([EOS], t) for t in targets if 1 < len(t) <= _MOST_PIECES), folder.parent)
-        seed_torch(_SEED, "language model weights")
-        shape = settings["model"] | {"encoder_layers": 1}
-        model = Translator.create({"model": shape, "policy": {"type": "offline"}}, coder).to(device)
-        batches = BatchStream(Corpus(folder.parent), train.batch_tokens, _SEED)
-        yield from Trainer(Objective(model), batches, None, train, _SEED).run(workspace.resume)
-        TrainedModel(model, coder, folder).save(workspace.out)
+class LanguageModel(TrainingSpec):
+    kind, version, inputs = "language_model", 1, ("text",)
+    model: Shape
+    pieces: int
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        from simtune_trainables.device import prepare_device, seed_torch
+        from simtune_trainables.models.model import Model
+        from simtune_trainables.models.translator import Translator
+        from simtune_trainables.networks.transformer import Transformer
+        from simtune_trainables.training.trainer import fit
+
+        device = prepare_device(workspace.cpus, workspace.gpus)
+        text = ParallelText.open(workspace.inputs["text"])
+        lines, unit = spread(text.sentences(1), text.length, MOST_SENTENCES), text.unit(1)
+        subwords = SentencePiece(size=self.pieces, coverage=0.9995 if unit == "character" else 1)
+        with tempfile.TemporaryDirectory() as scratch:
+            pieces = [learn_pieces(lines, subwords)]
+            tokenizer = Vocabularies.write(Path(scratch), pieces, ["word", unit], None)
+            targets = (tokenizer.encode(line, 1) for line in lines)
+            pairs = (([EOS], target) for target in targets if 1 < len(target) <= MOST_PIECES)
+            seed_torch(SEED, "language model weights")
+            network = Transformer(self.model.model_copy(update={"encoder_layers": 1}), tokenizer)
+            translator = Translator(network, OfflineSettings()).to(device)
+            yield from fit(translator, pairs, self.train, SEED, workspace.resume)
+            Model.of(translator).save(workspace.out)
 
 
-@torch.no_grad()
-def log_probabilities(model: TrainedModel, sentences: Sequence[str]) -> list[float]:
-    """Of each whole sentence, its end included."""
-    targets = [model.vocabularies.encode(sentence, 1) for sentence in sentences]
-    lengths, totals = list(map(len, targets)), np.zeros(len(targets))
-    for group in by_length(lengths, _BATCH_TOKENS):
-        batch = Batch(pad([[EOS]] * len(group)), pad([targets[i] for i in group]))
-        batch = batch.to(model.translator.device)
-        [result] = model.translator.train_pass(batch, Lesson()).passes
-        pieces = result.log_probs.gather(1, batch.target_pieces[:, None])[:, 0]
-        totals[group] = [float(each.sum()) for each in pieces.split([lengths[i] for i in group])]
-    return list(totals)
+class Fluency(Analysis):
+    analysis: str = "fluency"
+    version, inputs = 2, ("language_model", "decoding")
+    metrics = {"s_fluency": Metric("S_fluency", "max", beside=("length_ratio",))}
 
+    @classmethod
+    def keys(cls) -> dict[str, tuple[Any, Any]]:
+        return {"language_model": (Budget, Budget())}
 
-def build_fluency(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    device = prepare_device(workspace.cpus, workspace.gpus)
-    model = TrainedModel.open(workspace.inputs["language_model"], device)
-    outputs = read_translations(workspace.inputs["decoding"])
-    totals = log_probabilities(model, [translation.text for translation in outputs])
-    statistics = {"s_fluency": np.column_stack([totals, np.ones(len(totals))])}
-    yield Progress(metrics=write_scores(workspace.out, statistics, FLUENCY))
+    @classmethod
+    def of(cls, subject: Subject) -> Stage | None:
+        budget = cls.given(subject.evaluate)
+        judge = LanguageModel(pieces=PRESETS[budget.preset]["pieces"], **budget.settings())
+        trained = judge.stage(text=subject.training_text)
+        return cls().stage(language_model=trained, decoding=subject.decoding)
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        from simtune_trainables.data.batches import Batch, by_length, pad
+        from simtune_trainables.decoding.greedy import forced
+        from simtune_trainables.models.model import open_input
+
+        model = open_input(workspace, "language_model")
+        outputs = read_translations(workspace.inputs["decoding"])
+        targets = [model.tokenizer.encode(output.text, 1) for output in outputs]
+        statistics = np.ones((len(targets), 2))
+        for group in by_length(list(map(len, targets)), BATCH_TOKENS):
+            batch = Batch(pad([[EOS]] * len(group)), pad([targets[i] for i in group]))
+            pieces = forced(model.translator, batch.to(model.translator.device), None)
+            statistics[group, 0] = pieces.sum(dim=1).tolist()
+        yield self.scored(workspace, {"s_fluency": statistics})

@@ -10,15 +10,14 @@ import jinja2
 
 from simtune._shared import marked, writing_file
 from simtune.recipe import InputError
-from simtune_trainables.analysis.catalogue import FEATURES
-from simtune_trainables.analysis.features import piece_features
+from simtune_trainables.analysis.features import FEATURES
 from simtune_trainables.analysis.integrated import integrated_gradients
 from simtune_trainables.decoding.fit import length_problem
 from simtune_trainables.decoding.text import output_pieces
 from simtune_trainables.limits import MOST_EXPLAINED_CHARACTERS
 from simtune_trainables.losses.attribution import shares
-from simtune_trainables.losses.settings import Baseline
-from simtune_trainables.models.any import AnyModel
+from simtune_trainables.models.model import Model
+from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.policies.settings import Latency
 
 _OUR_PAGE = r'\A<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Attributions of '
@@ -26,7 +25,7 @@ _OUR_DATA = r'\A\[\{"source": ".*", "output": ".*", "source_pieces": \['
 
 
 def describe(
-    model: AnyModel,
+    model: Model,
     line: str,
     translation: str | None,
     latency: Latency,
@@ -37,12 +36,12 @@ def describe(
     for side, text in enumerate((line, translation or "")):
         if problem := length_problem(model, text, side, MOST_EXPLAINED_CHARACTERS):
             raise InputError(problem)
-    coder, source = model.vocabularies, model.vocabularies.body(line, 0)
+    tokenizer, source = model.tokenizer, model.tokenizer.body(line, 0)
     if translation is None:
         [output] = output_pieces(model, [source], latency, beam)
     else:
-        output = coder.body(translation, 1)
-    framed = coder.framed(source, 0), coder.framed(output, 1)
+        output = tokenizer.body(translation, 1)
+    framed = tokenizer.framed(source, 0), tokenizer.framed(output, 1)
     found = integrated_gradients(model.translator, *framed, latency, baseline, steps)
     if not found.converged:
         raise InputError(
@@ -51,15 +50,15 @@ def describe(
         )
     return {
         "source": line,
-        "output": coder.text(output, 1),
-        "source_pieces": coder.spell(found.source_pieces, 0),
-        "output_pieces": coder.spell(found.output_pieces, 1),
+        "output": tokenizer.text(output, 1),
+        "source_pieces": tokenizer.spell(found.source_pieces, 0),
+        "output_pieces": tokenizer.spell(found.output_pieces, 1),
         "source_attributions": found.source.tolist(),
         "source_shares": shares(found.source).tolist(),
         "prefix_attributions": [row[:n] for n, row in enumerate(found.prefix.tolist())],
         "log_probs": found.log_probs.tolist(),
         "completeness_gaps": found.gaps.tolist(),
-        **dict(zip(FEATURES, piece_features(found).T.tolist(), strict=True)),
+        **dict(zip(FEATURES, found.features.T.tolist(), strict=True)),
     }
 
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.losses.attribution import step_log_probs
-from simtune_trainables.losses.settings import Baseline
-from simtune_trainables.models.network import Network
+from simtune_trainables.losses.attribution import entropy, shares, step_log_probs
+from simtune_trainables.models.translator import Translator
+from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.policies.settings import Latency
 
@@ -46,12 +46,24 @@ class Explanation:
         allowed = _TOLERANCE * self.differences.abs().mean() + _NEGLIGIBLE_GAP
         return bool(self.gaps.mean() <= allowed)
 
+    @property
+    def features(self) -> Tensor:
+        """[output pieces, 4], in the order of `FEATURES`. Those of an empty prefix are 0."""
+        source, prefix = self.source, self.prefix
+        # Pairs of neighbours within each piece's own prefix.
+        within = torch.arange(1, max(1, prefix.shape[1])) < torch.arange(len(prefix))[:, None]
+        variations = shares(source).diff().abs(), shares(prefix).diff().abs() * within
+        columns = [entropy(source), entropy(prefix), *(each.sum(dim=1) for each in variations)]
+        return torch.stack(columns, dim=1)
+
 
 class _Path:
     """A point on it is an α from 0, the baseline, to 1, the real input."""
 
-    def __init__(self, network: Network, pair: Batch, latency: Latency, baseline: Baseline) -> None:
-        self._network, self._pair = network, pair
+    def __init__(
+        self, translator: Translator, pair: Batch, latency: Latency, baseline: Baseline
+    ) -> None:
+        self._translator, self._pair, network = translator, pair, translator.network
         self.chosen = chosen = network.counted_steps(pair)[0]
         self.moving = network.counted_source(pair)[0], torch.cat([chosen.new_zeros(1), chosen[:-1]])
         self._lesson = Lesson(latency=latency, decisions={})
@@ -93,15 +105,15 @@ class _Path:
 
         pair, count = self._pair, len(alphas)
         batch = Batch(*(side.expand(count, -1) for side in (pair.source, pair.target)))
-        with self._network.editing(move):
-            outcome = self._network.train_pass(batch, self._lesson)
+        with self._translator.network.editing(move):
+            outcome = self._translator.train_pass(batch, self._lesson)
         positions = self.chosen.nonzero()[:, 0]
         values = [step_log_probs(outcome, batch, n.expand(count)) for n in positions]
         return values, [points[0], points[1]]
 
 
 def integrated_gradients(
-    network: Network,
+    translator: Translator,
     source: list[int],
     target: list[int],
     latency: Latency,
@@ -113,8 +125,8 @@ def integrated_gradients(
 
     Until it has converged, the steps that miss the change of F across them by most are cut finer.
     """
-    pair = Batch(torch.tensor([source]), torch.tensor([target])).to(network.device)
-    path = _Path(network, pair, latency, baseline)
+    pair = Batch(torch.tensor([source]), torch.tensor([target])).to(translator.device)
+    path = _Path(translator, pair, latency, baseline)
     pieces = pair.source[0, path.moving[0]].tolist(), pair.target[0, path.chosen].tolist()
 
     def areas(starts: Tensor, widths: Tensor) -> Tensor:
@@ -129,7 +141,7 @@ def integrated_gradients(
         sides = found.sum(dim=0).tensor_split([len(pieces[0])], dim=1)
         return Explanation(*pieces, sides[0], sides[1], real, real - empty)
 
-    with network.measuring():
+    with translator.measuring():
         # The real input goes first, since the policy's decisions there hold along the path.
         real, empty = (path.values(torch.tensor([end]))[0] for end in (1.0, 0.0))
         starts = torch.arange(steps, dtype=torch.float64) / steps

@@ -1,38 +1,42 @@
 """Sources with and without an unknown piece: the attribution paper's Figure 1."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from simtune.recipe import (
-    Progress,
-    Workspace,
-    read_statistics,
-    write_curves,
-    write_scores,
-)
-from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS
-from simtune_trainables.analysis.common import open_inputs
+from simtune.recipe import Metric, Progress, Workspace, read_statistics, write_curves
+from simtune_trainables.analysis.base import Analysis, count
 from simtune_trainables.data.labels import stored_labels
-from simtune_trainables.metrics.quality import chrf
+from simtune_trainables.decoding.stage import MODEL_INPUTS, open_inputs
+from simtune_trainables.metrics.quality import bleu, chrf
+
+_TABLE = "Sources with and without an unknown piece"
 
 
-def build_unknown(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    model, text = open_inputs(workspace)
-    coder, whole = model.vocabularies, read_statistics(workspace.inputs["scores"])
-    unknown = np.array([coder.unknown in coder.body(line, 0) for line in text.lines(0)])
-    statistics = {"unknown_sources": unknown[:, None].astype(np.float64)}
-    curves = {}
-    if "bleu" in whole:
-        statistics["bleu_unknown"] = whole["bleu"] * unknown[:, None]
-        statistics["bleu_known"] = whole["bleu"] * ~unknown[:, None]
-        curves["unknown_chrf"] = _histograms(list(map(chrf, whole["chrf"])), unknown.tolist())
-    scores = [label.score for label in stored_labels(workspace.inputs["text"]) or []]
-    if any(scores):
-        curves["unknown_people"] = _histograms(scores, unknown.tolist())
-    write_curves(workspace.out, curves)
-    yield Progress(metrics=write_scores(workspace.out, statistics, ANALYSIS_METRICS))
+class Unknown(Analysis):
+    analysis: str = "unknown"
+    version, inputs = 2, (*MODEL_INPUTS, "scores")
+    metrics = {
+        "unknown_sources": Metric("Sources with one", None, count, digits=0, table=_TABLE),
+        "bleu_unknown": Metric("BLEU with", "max", bleu, table=_TABLE),
+        "bleu_known": Metric("BLEU without", "max", bleu, table=_TABLE),
+    }
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        model, text = open_inputs(workspace)
+        tokenizer, whole = model.tokenizer, read_statistics(workspace.inputs["scores"])
+        unknown = np.array([tokenizer.unknown in tokenizer.body(line, 0) for line in text.lines(0)])
+        statistics = {"unknown_sources": unknown[:, None].astype(np.float64)}
+        curves = {}
+        if "bleu" in whole:
+            statistics["bleu_unknown"] = whole["bleu"] * unknown[:, None]
+            statistics["bleu_known"] = whole["bleu"] * ~unknown[:, None]
+            curves["unknown_chrf"] = _histograms(list(map(chrf, whole["chrf"])), unknown.tolist())
+        scores = [label.score for label in stored_labels(workspace.inputs["text"]) or []]
+        if any(scores):
+            curves["unknown_people"] = _histograms(scores, unknown.tolist())
+        write_curves(workspace.out, curves)
+        yield self.scored(workspace, statistics)
 
 
 def _histograms(

@@ -4,24 +4,27 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from simtune.recipe import Code, Graph, Metric, Stage
-from simtune_trainables.attribution.settings import AttributionSettings, EvaluateAttribution
-from simtune_trainables.data.parallel import corpus_settings, text_stage, validation_stage
-from simtune_trainables.evaluation.graph import System, scored_rows
-from simtune_trainables.kd_simt.recipe import KDSiMT, corpus_stage, training_stage
-from simtune_trainables.metrics.catalogue import METRICS
-from simtune_trainables.models.caps import caps_stage
-from simtune_trainables.policies.settings import POLICIES
-from simtune_trainables.training.settings import on_gpu
-
-_BUILD = "simtune_trainables.attribution.training"
+from simtune.recipe import Graph, Metric, Stage
+from simtune_trainables.analysis.catalogue import ALL_METRICS
+from simtune_trainables.attribution.settings import AttributionSettings
+from simtune_trainables.attribution.training import BasePairs, EpochCheck, FineTuningStage
+from simtune_trainables.data.corpus import corpus_stage
+from simtune_trainables.data.parallel import text_stage, validation_stage
+from simtune_trainables.evaluation.graph import System
+from simtune_trainables.evaluation.settings import Evaluation, evaluate_section
+from simtune_trainables.kd_simt.recipe import POLICY_LATENCIES, KDSiMT
+from simtune_trainables.kd_simt.training import training_stage
+from simtune_trainables.models.usage import FittedCaps
+from simtune_trainables.plugins import code_of
 
 
 class Attribution:
     settings = AttributionSettings
-    evaluate = EvaluateAttribution
-    metrics: Mapping[str, Metric] = METRICS
-    latency_keys = frozenset(f"base.kd_simt.{key}" for key in KDSiMT.latency_keys)
+    evaluate = evaluate_section("bleu", "al", "hr", "csd", "attribution_entropy")
+    metrics: Mapping[str, Metric] = ALL_METRICS
+    latency_keys = frozenset(
+        {"test_policy.latency", *(f"base.kd_simt.policy.{key}" for key in POLICY_LATENCIES)}
+    )
     switches: ClassVar[Mapping[str, str]] = {
         f"base.kd_simt.{key}": f"base.kd_simt.{switch}" for key, switch in KDSiMT.switches.items()
     }
@@ -33,7 +36,7 @@ class Attribution:
     }
 
     def graph(
-        self, settings: AttributionSettings, seed: int, evaluate: EvaluateAttribution, final: bool
+        self, settings: AttributionSettings, seed: int, evaluate: Evaluation, final: bool
     ) -> Graph:
         given, data = settings.base, settings.data
         if given.kd_simt:
@@ -43,47 +46,26 @@ class Attribution:
         corpus, train = _pairs(settings, base), settings.train
         model = _fine_tuning(settings, base, corpus, seed) if train.updates else base
         # The untouched base gets the same caps, or they would count as an effect of fine-tuning.
-        system = System(model, base, given.policy, caps_stage(corpus, given.caps))
-        rows = scored_rows(system, data, evaluate, final)
-        if train.updates and train.epochs and train.warmup:
-            # A stage of its own, since a fine-tuning that is in the store is not run again.
-            schedule = {"train": model.settings["train"]}
-            check = Stage("check", 1, f"{_BUILD}:check_epochs", schedule, {"corpus": corpus})
-            rows = tuple(replace(row, scores=(*row.scores, check)) for row in rows)
-        return Graph(model, rows, adaptive=given.policy.adaptive)
+        caps = FittedCaps(least=given.caps).stage(corpus=corpus)
+        by_epochs = train.updates and train.epochs and train.warmup
+        checks = (EpochCheck(train=train).stage(corpus=corpus),) if by_epochs else ()
+        system = System(data, model, given.policy, settings.test_policy, caps, base, checks)
+        return system.graph(evaluate, final)
 
 
 def _pairs(settings: AttributionSettings, base: Stage) -> Stage:
     data, inline = settings.data, settings.base.kd_simt
-    text, kept = text_stage(data.training, data), corpus_settings(data)
-    if inline and (base.inputs["train"], corpus_settings(inline.data)) == (text, kept):
+    text, pairs = text_stage(data.training, data), BasePairs.of(data)
+    if inline and (base.inputs["train"], BasePairs.of(inline.data)) == (text, pairs):
         return corpus_stage(inline.data)
-    return Stage("corpus", 1, f"{_BUILD}:build_pairs", kept, {"text": text, "model": base})
+    return pairs.stage(text=text, model=base)
 
 
 def _fine_tuning(settings: AttributionSettings, base: Stage, corpus: Stage, seed: int) -> Stage:
-    data, train = settings.data, settings.train
-    inputs: dict[str, Stage | Code] = {
-        "base": base,
-        "train": text_stage(data.training, data),
-        "valid": validation_stage(data),
-        "corpus": corpus,
-    }
-    if settings.base.policy.type not in POLICIES:
-        inputs["policy"] = Code(settings.base.policy.type)
-    # What follows from the number of updates must wait until an epoch's length is known.
-    schedule = (
-        train.model_dump(mode="json", exclude={"keep_last"}) if train.epochs else train.effective()
+    data, term = settings.data, settings.attribution if settings.attribution.weight else None
+    spec = FineTuningStage(
+        seed=seed, train=settings.train, dropout=settings.model.dropout, attribution=term
     )
-    effective = {"seed": seed, "train": schedule, "dropout": settings.model.dropout}
-    return Stage(
-        "finetuning",
-        # Version 1 trained Marian's position tables and lost them. Other families are as they were.
-        2 if settings.base.may_be_marian else 1,
-        f"{_BUILD}:build_fine_tuning",
-        effective | settings.attribution.effective(),
-        inputs,
-        training=True,
-        keep_checkpoints=train.kept_checkpoints,
-        on_gpu=on_gpu(effective),
-    )
+    texts = {"train": text_stage(data.training, data), "valid": validation_stage(data)}
+    stage = spec.stage(base=base, corpus=corpus, policy=code_of(settings.base.policy.type), **texts)
+    return replace(stage, version=settings.base.fine_tuning_version)

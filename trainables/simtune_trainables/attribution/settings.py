@@ -6,13 +6,13 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from simtune.recipe import SettingError, Settings
-from simtune_trainables.evaluation.settings import EvaluateTranslation
 from simtune_trainables.kd_simt.settings import KDSettings, ModelData, over
 from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.losses.settings import AttributionTerm
-from simtune_trainables.models.folder import marker_of
 from simtune_trainables.models.reference import ModelReference
-from simtune_trainables.policies.settings import PolicySettings
+from simtune_trainables.policies.settings import OfflineSettings, PolicySettings
+from simtune_trainables.rules.catalogue import AnyRule, check_driven
+from simtune_trainables.stages import optional
 from simtune_trainables.training.settings import Train
 
 _TRAIN = {"updates": 500, "batch_tokens": 1500, "schedule": "inverse_sqrt", "clip": 1.0}
@@ -32,11 +32,14 @@ class Base(ModelReference):
     def _check_seed(self) -> Self:
         if self.seed is not None and self.kd_simt is None:
             raise SettingError("seed", "only a kd_simt base is trained here; remove this")
+        if self.kd_simt and self.kd_simt.test_policy:
+            raise SettingError("kd_simt.test_policy", "this drives no base; put it beside `base`")
         return self
 
     @property
     def policy(self) -> PolicySettings:
-        return self.kd_simt.policy if self.kd_simt else super().policy
+        origin = self.kd_simt or self.described
+        return origin.policy if origin else OfflineSettings()
 
 
 class Changes(Settings):
@@ -51,6 +54,14 @@ class FineTuning(Train):
     epochs: int | None = Field(default=None, ge=1, le=MOST_UPDATES)
     """Stop after so many passes over the corpus, if that comes before `updates`."""
 
+    def effective(self) -> dict[str, Any]:
+        """What follows from the number of updates must wait until an epoch's length is known."""
+        return (
+            self.model_dump(mode="json", exclude={"keep_last"})
+            if self.epochs
+            else super().effective()
+        )
+
 
 class AttributionSettings(Settings):
     data: ModelData
@@ -58,6 +69,7 @@ class AttributionSettings(Settings):
     model: Changes = Changes()
     train: FineTuning
     attribution: AttributionTerm = AttributionTerm()
+    test_policy: AnyRule | None = optional()
 
     @model_validator(mode="before")
     @classmethod
@@ -84,8 +96,8 @@ class AttributionSettings(Settings):
                 base.kd_simt.data.marker,
                 [base.kd_simt.data.source, base.kd_simt.data.target],
             )
-        elif base.folder:
-            marker = marker_of(base.folder)
+        elif base.described:
+            marker = base.described.marker
         elif base.model:
             return self
         if languages and languages != [data.source, data.target]:
@@ -98,6 +110,9 @@ class AttributionSettings(Settings):
             raise SettingError("data.subwords", f"the base reads {reads}; {remedy}")
         return self
 
-
-class EvaluateAttribution(EvaluateTranslation):
-    metrics: tuple[str, ...] = ("bleu", "al", "hr", "csd", "attribution_entropy")
+    @model_validator(mode="after")
+    def _check_rule(self) -> Self:
+        if self.test_policy:
+            layers = self.base.kd_simt.model.decoder_layers if self.base.kd_simt else None
+            check_driven(self.test_policy, self.base.policy, layers)
+        return self

@@ -1,34 +1,39 @@
 """The stages that the `attribution` recipe adds."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-import torch
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.attribution.settings import FineTuning
-from simtune_trainables.data.batches import BatchStream, by_length
-from simtune_trainables.data.corpus import Corpus, encode_corpus
+from simtune_trainables.data.corpus import Pairs
+from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.parallel import ParallelText
-from simtune_trainables.decoding.fit import check_lengths, check_letters
-from simtune_trainables.device import prepare_device
-from simtune_trainables.models.any import AnyModel, open_model
-from simtune_trainables.models.translator import TrainedModel
-from simtune_trainables.training.objective import Objective
-from simtune_trainables.training.trainer import Trainer
-from simtune_trainables.training.validation import Validation
+from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.stages import StageSpec, optional
+from simtune_trainables.training.settings import AS_EFFECTIVE, Train, TrainingSpec
+
+if TYPE_CHECKING:
+    from simtune_trainables.models.model import Model
+    from simtune_trainables.training.trainer import Trainer
 
 
-def build_pairs(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
+class BasePairs(Pairs):
     """A `corpus` in the pieces of an existing model."""
-    coder = open_model(workspace.inputs["model"], torch.device("cpu")).vocabularies
-    text = ParallelText.open(workspace.inputs["text"])
-    yield Progress(notes=encode_corpus(text, coder, settings, workspace.out))
+
+    inputs = ("text", "model")
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        from simtune_trainables.models.model import open_input
+
+        tokenizer = open_input(workspace).tokenizer
+        text = ParallelText.open(workspace.inputs["text"])
+        yield Progress(notes=self.encode(text, tokenizer, workspace.out))
 
 
-def _schedule(settings: Mapping[str, Any], corpus: Corpus) -> FineTuning:
+def _schedule(train: FineTuning, corpus: Corpus) -> FineTuning:
     """With any `epochs` turned into updates."""
-    train = FineTuning(**settings["train"])
+    from simtune_trainables.data.batches import by_length
+
     if not train.epochs:
         return train
     epoch = len(by_length(corpus.lengths.max(axis=1).tolist(), train.batch_tokens))
@@ -38,41 +43,52 @@ def _schedule(settings: Mapping[str, Any], corpus: Corpus) -> FineTuning:
             f"train.epochs ends the training after {updates:,} updates, inside its warm-up of "
             f"{train.warmup:,}, so it would never reach train.lr; lower train.warmup"
         )
-    return FineTuning(**train.model_copy(update={"updates": updates}).effective())
+    return FineTuning(**Train.effective(train.model_copy(update={"updates": updates})))
 
 
-def check_epochs(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    _schedule(settings, Corpus(workspace.inputs["corpus"]))
-    yield Progress()
+class EpochCheck(StageSpec):
+    kind, version, inputs = "check", 1, ("corpus",)
+    train: Annotated[FineTuning, AS_EFFECTIVE]
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        _schedule(self.train, Corpus(workspace.inputs["corpus"]))
+        yield Progress()
 
 
-def _check_text(model: AnyModel, corpus: Corpus, workspace: Workspace) -> None:
-    valid, train = (ParallelText.open(workspace.inputs[name]) for name in ("valid", "train"))
-    if model.positions and (longest := corpus.lengths.max()) > model.positions:
-        marks = max(len(model.vocabularies.framed([], side)) for side in (0, 1))
-        raise InputError(
-            f"data.train has a sentence of {longest:,} pieces, and this model's limit is "
-            f"{model.positions:,}; set data.max_length to {model.positions - marks}"
+class FineTuningStage(TrainingSpec):
+    kind, version, inputs = "finetuning", 1, ("base", "train", "valid", "corpus", "policy")
+    seed: int
+    train: Annotated[FineTuning, AS_EFFECTIVE]
+    dropout: float | None
+    attribution: AttributionTerm | None = optional()
+
+    def trainer(self, workspace: Workspace, model: "Model") -> "Trainer":
+        from simtune_trainables.data.batches import BatchStream
+        from simtune_trainables.decoding.fit import check_lengths, check_letters, check_pairs
+        from simtune_trainables.training.objective import Objective
+        from simtune_trainables.training.trainer import Trainer
+        from simtune_trainables.training.validation import Validation
+
+        corpus = Corpus(workspace.inputs["corpus"])
+        train, objective = (
+            _schedule(self.train, corpus),
+            Objective(model.translator, self.attribution),
         )
-    check_lengths(model, valid.lines(0), "data.valid")
-    check_letters(model, train)
+        check_pairs(model, corpus)
+        check_lengths(model, ParallelText.open(workspace.inputs["valid"]).lines(0), "data.valid")
+        check_letters(model, ParallelText.open(workspace.inputs["train"]))
+        # Not the base's own order, whose first batches it would otherwise see again.
+        batches = BatchStream(corpus, train.batch_tokens, self.seed + 2**32)
+        validation = Validation(workspace, train.valid_sentences, entropy=True)
+        return Trainer(
+            objective, batches, lambda: validation(model), train, self.seed, settled=True
+        )
 
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        from simtune_trainables.device import prepare_device
+        from simtune_trainables.models.model import open_model
 
-def create_trainer(settings: Mapping[str, Any], workspace: Workspace, model: AnyModel) -> Trainer:
-    corpus = Corpus(workspace.inputs["corpus"])
-    seed, train = settings["seed"], _schedule(settings, corpus)
-    _check_text(model, corpus, workspace)
-    # Not the base's own order, whose first batches it would otherwise see again.
-    batches = BatchStream(corpus, train.batch_tokens, seed + 2**32)
-    validation = Validation(workspace, train.valid_sentences, entropy=True)
-    # The curves belong to the training's key, and they have no marks for unknown pieces.
-    validated = model if isinstance(model, TrainedModel) else model.unmarked()
-    objective = Objective(model.translator, settings.get("attribution"))
-    return Trainer(objective, batches, lambda: validation(validated), train, seed, settled=True)
-
-
-def build_fine_tuning(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    device = prepare_device(workspace.cpus, workspace.gpus)
-    model = open_model(workspace.inputs["base"], device, settings["dropout"])
-    yield from create_trainer(settings, workspace, model).run(workspace.resume)
-    model.save(workspace.out)
+        device = prepare_device(workspace.cpus, workspace.gpus)
+        model = open_model(workspace.inputs["base"], device, self.dropout)
+        yield from self.trainer(workspace, model).run(workspace.resume)
+        model.save(workspace.out)

@@ -3,13 +3,15 @@
 import contextlib
 import enum
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, print_json
-from simtune_trainables.limits import MOST_BEAM, MOST_STEPS
+from simtune_trainables.cli.options import BeamOption, LatencyOption, ModelArgument
+from simtune_trainables.limits import MOST_STEPS
 
 
 class Baseline(enum.StrEnum):
@@ -19,9 +21,7 @@ class Baseline(enum.StrEnum):
 
 
 def attribute(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model's id, or an exported folder.")
-    ],
+    model: ModelArgument,
     sentences: Annotated[
         list[str] | None,
         typer.Argument(metavar="[SENTENCE]...", help="Default: the lines of standard input."),
@@ -36,12 +36,8 @@ def attribute(
         Path | None,
         typer.Option(help="The page; its JSON goes beside it. Default: attribution.html."),
     ] = None,
-    latency: Annotated[
-        float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
-    ] = None,
-    beam: Annotated[
-        int, typer.Option(min=1, max=MOST_BEAM, help="The beam's width, for an offline model.")
-    ] = 1,
+    latency: LatencyOption = None,
+    beam: BeamOption = 1,
     steps: Annotated[
         int, typer.Option(min=1, max=MOST_STEPS, help="Points on the path, to start with.")
     ] = 64,
@@ -54,12 +50,14 @@ def attribute(
     from simtune_trainables.analysis.heat_map import describe, writing_page
     from simtune_trainables.data.text import decode_lines, line_for_each, normalise
     from simtune_trainables.decoding.fit import as_trained
-    from simtune_trainables.models.any import open_named
+    from simtune_trainables.models.model import open_named
 
     page = output or (None if as_json else Path("attribution.html"))
     if page and (page.suffix.lower() == ".json" or page.is_dir() or not page.parent.is_dir()):
         raise InputError(f"--output {page}: name an .html file in a folder that exists")
     trained = open_named(model, home)
+    # Attributions are those of the pass that it was trained with.
+    trained = replace(trained, usage=replace(trained.usage, rule=None))
     setting = trained.latency(latency)
     lines = list(map(normalise, sentences or decode_lines(sys.stdin.buffer, "standard input")))
     while lines and not lines[-1]:

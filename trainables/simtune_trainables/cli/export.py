@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from simtune.cli.options import HomeOption
+from simtune_trainables.cli.options import TestPolicyOption
 
 
 def export(
@@ -20,21 +21,22 @@ def export(
         bool,
         typer.Option("--evaluations", help="Write its evaluations instead, as SimulEval logs."),
     ] = False,
+    test_policy: TestPolicyOption = None,
     home: HomeOption = None,
 ) -> None:
     """Write a model as a self-contained folder, without its teacher."""
     from simtune._shared import writing_folder
     from simtune.recipe import InputError
 
-    if evaluations and average:
-        raise InputError("--evaluations are those of the final weights; leave --average out")
+    if evaluations and (average or test_policy):
+        raise InputError("--evaluations are those that sweeps have made; leave the others out")
     with writing_folder(folder) as draft:
         if evaluations:
             logs = _export_evaluations(model, draft, home)
         else:
-            from simtune_trainables.models.export import export_model
+            from simtune_trainables.training.export import export_model
 
-            export_model(model, draft, average or 0, home)
+            export_model(model, draft, average or 0, home, test_policy)
             logs = {}
     print(f"Wrote {folder}" + (". SimulEval scores its logs with:" if logs else ""))
     for name, options in logs.items():

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from simtune_trainables.metrics.alignment import Judgement
     from simtune_trainables.metrics.external import Reader
     from simtune_trainables.metrics.hallucination import Links
-    from simtune_trainables.metrics.sentences import SystemOutput
+    from simtune_trainables.metrics.system import SystemOutput
 
 _TOKENIZERS = (
     "For BLEU: 13a, intl, zh, char, none, moses, spm, flores101, flores200, spBLEU-1K, ja-mecab "
@@ -63,7 +63,7 @@ def score(
     from simtune_trainables.metrics.catalogue import METRICS
     from simtune_trainables.metrics.external import Reader
     from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
-    from simtune_trainables.metrics.tokenizers import check_tokenizer, tokenizer_of
+    from simtune_trainables.metrics.tokenizers import BleuIn, check_tokenizer
 
     if tokenize is not None:
         check_tokenizer(tokenize, True, InputError)
@@ -75,9 +75,9 @@ def score(
         system, links = reader.from_files(source, hypothesis, references or [], delays, links_file)
     else:
         raise InputError("give either --source and --hypothesis, or --instances alone")
-    bleu = {"tokenize": tokenize, "language": language}
-    tokenizer = tokenizer_of(bleu, system.references[0] if system.references else ())
-    statistics, notes = output_statistics(system, lowercase, tokenizer)
+    bleu = BleuIn(lowercase=lowercase, tokenize=tokenize, language=language)
+    options = bleu.bleu_options(system.references[0] if system.references else ())
+    statistics, notes = output_statistics(system, *options)
     if found := _judgement(system, reader, links, aligner, align_on):
         statistics, notes = statistics | found.statistics, notes | found.notes
     defined = corpus_scores(statistics, METRICS)
@@ -97,14 +97,14 @@ def score(
 
 def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path | None:
     from simtune.recipe import InputError
-    from simtune_trainables.models.reference import need_extra
+    from simtune_trainables.plugins import need_extra
 
     if align_on and aligner not in (None, "ibm2"):
         raise InputError("--align-on trains ibm2; leave it out, or use --aligner ibm2")
     if aligner == "ibm2" and not align_on:
         raise InputError("--aligner ibm2 needs parallel text to learn from; add --align-on SRC TGT")
     if aligner == "mbert":
-        need_extra("transformers", "huggingface", InputError)
+        need_extra("huggingface", InputError)
     if aligner in (None, "ibm2", "mbert"):
         return None
     if not (path := Path(str(aligner))).exists():
@@ -140,9 +140,10 @@ def _judgement(
     if aligner == "mbert":
         import torch
 
-        from simtune_trainables.evaluation.settings import MBERT
+        from simtune_trainables.huggingface.hub import download
         from simtune_trainables.metrics.mbert import EmbeddingAligner
+        from simtune_trainables.metrics.settings import MBERT
 
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        return judge(system, EmbeddingAligner.from_hub(MBERT, device), MBERT)
+        return judge(system, EmbeddingAligner(download(MBERT, None), device), MBERT)
     return None if links is None else Judgement.of(system, links)

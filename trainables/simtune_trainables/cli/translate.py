@@ -9,19 +9,19 @@ from typing import Annotated
 import typer
 
 from simtune.cli.options import HomeOption
-from simtune_trainables.limits import MOST_BEAM
+from simtune_trainables.cli.options import (
+    BeamOption,
+    LatencyOption,
+    ModelArgument,
+    TestPolicyOption,
+)
 
 
 def translate(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model's id, or an exported folder.")
-    ],
-    latency: Annotated[
-        float | None, typer.Option(help="The test-time setting, k or δ. Default: the policy's.")
-    ] = None,
-    beam: Annotated[
-        int, typer.Option(min=1, max=MOST_BEAM, help="The beam's width, for an offline model.")
-    ] = 1,
+    model: ModelArgument,
+    latency: LatencyOption = None,
+    beam: BeamOption = 1,
+    test_policy: TestPolicyOption = None,
     home: HomeOption = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON Lines with `text`, `delays` and `capped`.")
@@ -32,9 +32,9 @@ def translate(
     from simtune_trainables.data.text import decode_lines
     from simtune_trainables.decoding.fit import as_trained, length_problem
     from simtune_trainables.decoding.text import translate as translate_lines
-    from simtune_trainables.models.any import open_named
+    from simtune_trainables.models.model import open_named
 
-    trained = open_named(model, home)
+    trained = open_named(model, home, test_policy)
     setting, faults = trained.latency(latency), []
 
     def lines() -> Iterator[str]:

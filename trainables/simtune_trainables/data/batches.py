@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from simtune_trainables.data.corpus import Corpus
-from simtune_trainables.data.vocabulary import BOS, PAD
+from simtune_trainables.data.encoded import Corpus
+from simtune_trainables.data.tokenizer import BOS, PAD
 
 
 @dataclass(frozen=True)

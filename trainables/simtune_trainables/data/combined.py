@@ -1,7 +1,7 @@
 """A split whose sides are all in one file."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +25,6 @@ _FORMATS = {
 def format_of(path: Path) -> str:
     """Corpora with tabs go by many names, so any other is taken for TSV."""
     return _FORMATS.get(content_suffix(path), "tsv")
-
-
-def unanswered(reading: Mapping[str, Any]) -> dict[str, Any]:
-    """For a stage's key. These answers change no row, so they must retrain no model.
-
-    `false` cannot serve for them, since it is in the keys of the models that were trained with it.
-    """
-    return {key: None if value in ("absent", "never") else value for key, value in reading.items()}
 
 
 @dataclass(frozen=True)
@@ -61,6 +53,13 @@ class Reading:
         if self.format == "tsv":
             return tsv_rows(path, columns, self.header, self.quoted, self.languages)
         return (json_rows if self.format == "jsonl" else parquet_rows)(path, columns)
+
+    def for_key(self) -> dict[str, Any]:
+        """The answers `absent` and `never` change no row, so they must retrain no model.
+
+        `false` cannot serve for them, since it is in the keys of the models trained with it.
+        """
+        return {k: None if v in ("absent", "never") else v for k, v in asdict(self).items()}
 
     def check(self, path: Path) -> None:
         if self.format == "tsv":

@@ -1,27 +1,74 @@
-"""The `corpus` stage: vocabularies, and the training pairs as memory-mapped arrays of pieces."""
+"""The `corpus` stage: vocabularies, and the training pairs in their pieces."""
 
 import collections
-import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
+from pydantic import PlainSerializer
 
-from simtune.recipe import InputError, Progress, Workspace
-from simtune_trainables.data.coder import Coder
-from simtune_trainables.data.encoded import pair_lengths, write_pairs
-from simtune_trainables.data.noise import KINDS, Pair, add_noise
-from simtune_trainables.data.parallel import ParallelText
+from simtune.recipe import InputError, Progress, Stage, Workspace
+from simtune_trainables.data.encoded import write_pairs
+from simtune_trainables.data.inspection import MAX_LENGTH
+from simtune_trainables.data.noise import Noise, Pair, add_noise
+from simtune_trainables.data.parallel import ParallelText, text_stage
+from simtune_trainables.data.settings import Data, GivenPieces, SentencePiece
 from simtune_trainables.data.text import spread, thinned
+from simtune_trainables.data.tokenizer import Tokenizer
 from simtune_trainables.data.vocabulary import Vocabularies, learn_pieces
+from simtune_trainables.stages import StageSpec, optional
 
-_SIDES = ("source", "target")
 _LINES_FOR_SENTENCEPIECE = 1_000_000
 _UNRELATED = 100_000
 """How many targets noise draws from."""
+
+
+class Pairs(StageSpec):
+    """What decides, beside the text and the vocabulary, which pairs a training sees."""
+
+    kind, version = "corpus", 1
+    max_length: int
+    noise: Annotated[Noise, PlainSerializer(Noise.effective)] | None = optional()
+
+    @classmethod
+    def of(cls, data: Data, **more: Any) -> Self:
+        noise = data.noise if data.noise.shares else None
+        return cls(max_length=data.max_length or MAX_LENGTH, noise=noise, **more)
+
+    def encode(self, text: ParallelText, tokenizer: Tokenizer, out: Path) -> dict[str, str]:
+        """Write the pairs that fit `max_length`, with any noise. Returns notes for the results."""
+        limit, notes, body = self.max_length, {}, tokenizer.body
+        given = zip(text.lines(0), text.lines(1), strict=True)
+        encoded = (Pair(body(source, 0), body(target, 1)) for source, target in given)
+        pairs: Iterable[Pair] = (
+            p for p in encoded if 0 < len(p.source) <= limit and 0 < len(p.target) <= limit
+        )
+        if self.noise:
+            others = (body(line, 1) for line in spread(text.lines(1), text.length, _UNRELATED))
+            pool = [other for other in others if 0 < len(other) <= limit]
+            pairs = add_noise(pairs, self.noise, pool, tokenizer.unknown) if pool else ()
+        kinds: collections.Counter[str | None] = collections.Counter()
+
+        def framed(pair: Pair) -> tuple[list[int], list[int]]:
+            kinds[pair.noise] += 1
+            return tokenizer.framed(pair.source, 0), tokenizer.framed(pair.target, 1)
+
+        write_pairs(map(framed, pairs), out)
+        if not kinds:
+            raise InputError(
+                f"data.train: every pair has a side that is empty or over {limit} pieces; "
+                "check the files, or raise data.max_length"
+            )
+        if dropped := text.length - kinds.total():
+            notes["dropped"] = (
+                f"{dropped} of {text.length} training pairs had a side that was empty or "
+                f"longer than {limit} pieces"
+            )
+        if self.noise:
+            counts = ", ".join(f"{kinds[kind]} {kind}" for kind in self.noise.shares)
+            notes["noise"] = f"of {kinds.total()} training pairs, {counts}"
+        return notes
 
 
 @dataclass(frozen=True)
@@ -30,102 +77,47 @@ class _Sample:
 
     text: ParallelText
     sides: tuple[int, ...]
-    at_most: int
 
     def __iter__(self) -> Iterator[str]:
+        text = self.text
+        at_most = text.length if text.marker else _LINES_FOR_SENTENCEPIECE
         for side in self.sides:
-            yield from thinned(self.text.lines(side), self.text.length, self.at_most)
+            yield from thinned(text.lines(side), text.length, at_most)
 
 
-def build_corpus(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    text = ParallelText.open(workspace.inputs["text"])
-    subwords = settings["subwords"]
-    at_most = text.length if text.marker else _LINES_FOR_SENTENCEPIECE
-    groups = [_Sample(text, s, at_most) for s in ([(0, 1)] if subwords["joint"] else [(0,), (1,)])]
-    units = [text.unit(0), text.unit(1)]
-    sides = [subwords, {**subwords, "size": subwords.get("target_size", subwords.get("size"))}]
-    pieces = [
-        learn_pieces(lines, sides[side], side == 0 and units[0] != "word", units[0])
-        for side, lines in enumerate(groups)
+class NewCorpus(Pairs):
+    inputs = ("text",)
+    subwords: Annotated[
+        SentencePiece | GivenPieces, PlainSerializer(lambda s: s.model_dump(exclude_none=True))
     ]
-    Vocabularies.write(workspace.out / "vocabulary", pieces, units, text.marker)
-    vocabularies = Vocabularies.open(workspace.out / "vocabulary")
 
-    notes = encode_corpus(text, vocabularies, settings, workspace.out)
-    sizes = zip(sides, (len(vocabularies.source), len(vocabularies.target)), strict=True)
-    lowered = [f"from {s['size']} to {size}" for s, size in sizes if size < (s.get("size") or 0)]
-    if lowered:
-        notes["vocabulary"] = (
-            f"lowered {' and '.join(dict.fromkeys(lowered))} pieces, "
-            "which is all that the corpus supports"
-        )
-    if unspaced := {side: unit for side, unit in zip(_SIDES, units, strict=True) if unit != "word"}:
-        notes["units"] = "; ".join(
-            f"the {side} has no spaces, so it counts in {unit}s" for side, unit in unspaced.items()
-        )
-    yield Progress(notes=notes)
-
-
-def encode_corpus(
-    text: ParallelText, coder: Coder, settings: Mapping[str, Any], out: Path
-) -> dict[str, str]:
-    """Write the pairs that fit `max_length`, with any `noise`. Returns notes for the results."""
-    limit, notes = settings["max_length"], {}
-    pairs: Iterable[Pair] = (
-        pair
-        for source, target in zip(text.lines(0), text.lines(1), strict=True)
-        if _fits(pair := Pair(coder.body(source, 0), coder.body(target, 1)), limit)
-    )
-    if noise := settings.get("noise"):
-        others = (coder.body(line, 1) for line in spread(text.lines(1), text.length, _UNRELATED))
-        pool = [other for other in others if 0 < len(other) <= limit]
-        pairs = add_noise(pairs, noise, pool, coder.unknown) if pool else ()
-    kinds: collections.Counter[str | None] = collections.Counter()
-
-    def framed(pair: Pair) -> tuple[list[int], list[int]]:
-        kinds[pair.noise] += 1
-        return coder.framed(pair.source, 0), coder.framed(pair.target, 1)
-
-    write_pairs(map(framed, pairs), out)
-    if not kinds:
-        raise InputError(
-            f"data.train: every pair has a side that is empty or over {limit} pieces; "
-            "check the files, or raise data.max_length"
-        )
-    if dropped := text.length - kinds.total():
-        notes["dropped"] = (
-            f"{dropped} of {text.length} training pairs had a side that was empty or "
-            f"longer than {limit} pieces"
-        )
-    if noise:
-        counts = ", ".join(f"{kinds[kind]} {kind}" for kind in KINDS if kind in noise)
-        notes["noise"] = f"of {kinds.total()} training pairs, {counts}"
-    return notes
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        text, sides = ParallelText.open(workspace.inputs["text"]), [self.subwords] * 2
+        if isinstance(self.subwords, SentencePiece) and self.subwords.target_size:
+            sides[1] = self.subwords.model_copy(update={"size": self.subwords.target_size})
+        units, joint = [text.unit(0), text.unit(1)], self.subwords.joint
+        pieces = [learn_pieces(_Sample(text, (0, 1) if joint else (0,)), sides[0], units[0])]
+        pieces += [] if joint else [learn_pieces(_Sample(text, (1,)), sides[1])]
+        vocabularies = Vocabularies.write(workspace.out, pieces, units, text.marker)
+        notes = self.encode(text, vocabularies, workspace.out)
+        lowered = [
+            f"from {asked.size} to {size}"
+            for asked, size in zip(sides, map(vocabularies.size, (0, 1)), strict=True)
+            if isinstance(asked, SentencePiece) and size < asked.size
+        ]
+        if lowered:
+            notes["vocabulary"] = (
+                f"lowered {' and '.join(dict.fromkeys(lowered))} pieces, "
+                "which is all that the corpus supports"
+            )
+        if unspaced := [
+            f"the {side} has no spaces, so it counts in {unit}s"
+            for side, unit in zip(("source", "target"), units, strict=True)
+            if unit != "word"
+        ]:
+            notes["units"] = "; ".join(unspaced)
+        yield Progress(notes=notes)
 
 
-def _fits(pair: Pair, limit: int) -> bool:
-    return 0 < len(pair.source) <= limit and 0 < len(pair.target) <= limit
-
-
-class Corpus:
-    """The output of a `corpus` stage. Every sentence has its end mark."""
-
-    def __init__(self, folder: Path) -> None:
-        self.vocabulary_folder = folder / "vocabulary"
-        self.lengths = pair_lengths(folder)
-        """[pairs, side]"""
-        self._starts = self.lengths.cumsum(axis=0) - self.lengths
-        self._pieces = [np.memmap(folder / f"{side}.bin", "<i4", mode="r") for side in _SIDES]
-
-    @functools.cached_property
-    def vocabularies(self) -> Vocabularies:
-        """Pairs that were encoded for an existing model come without any."""
-        return Vocabularies.open(self.vocabulary_folder)
-
-    def padded(self, pairs: NDArray[np.int64], side: int) -> NDArray[np.int64]:
-        """One side of some pairs as [pairs, longest], padded on the right with 0."""
-        lengths = self.lengths[pairs, side, None]
-        positions = np.arange(lengths.max())
-        real = positions < lengths
-        pieces = self._pieces[side][(self._starts[pairs, side, None] + positions) * real]
-        return np.asarray(pieces * real, dtype=np.int64)
+def corpus_stage(data: Data) -> Stage:
+    return NewCorpus.of(data, subwords=data.subwords).stage(text=text_stage(data.training, data))

@@ -3,10 +3,41 @@
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-KINDS = ("unknown", "misaligned", "canned", "looping")
+from pydantic import Field, model_validator
+
+from simtune.recipe import Settings
+
 _CANNED_TARGETS = 3
+
+
+class Noise(Settings):
+    """The share of the training pairs that gets each kind of noise."""
+
+    unknown: float = Field(default=0, ge=0)
+    """An unknown piece somewhere in the source, and an unrelated target."""
+    misaligned: float = Field(default=0, ge=0)
+    """An unrelated target."""
+    canned: float = Field(default=0, ge=0)
+    """One of three fixed targets."""
+    looping: float = Field(default=0, ge=0)
+    """The start of the target, and then a few of its pieces over and over."""
+    seed: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(self.shares.values()) > 1 + 1e-9:
+            raise ValueError("the shares add up to more than 1; write 15% as 0.15")
+        return self
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of the kinds that are on."""
+        return {kind: share for kind, share in self if share and kind != "seed"}
+
+    def effective(self) -> object:
+        return self.shares | {"seed": self.seed}
 
 
 @dataclass(frozen=True)
@@ -19,10 +50,10 @@ class Pair:
 
 
 def add_noise(
-    pairs: Iterable[Pair], settings: Mapping[str, Any], others: Sequence[list[int]], unknown: int
+    pairs: Iterable[Pair], settings: Noise, others: Sequence[list[int]], unknown: int
 ) -> Iterator[Pair]:
     """Each pair gets at most one kind. `others` are targets to draw unrelated ones from."""
-    rng = random.Random(settings["seed"])
+    rng, shares = random.Random(settings.seed), settings.shares
 
     def below(count: int) -> int:
         # Python promises the same stream across versions for random() alone.
@@ -30,7 +61,7 @@ def add_noise(
 
     canned = [others[below(len(others))] for _ in range(_CANNED_TARGETS)]
     for pair in pairs:
-        source, target, kind = pair.source, pair.target, _kind(rng.random(), settings)
+        source, target, kind = pair.source, pair.target, _kind(rng.random(), shares)
         if kind in ("unknown", "misaligned"):
             target = others[below(len(others))]
         if kind == "unknown":
@@ -44,9 +75,9 @@ def add_noise(
         yield Pair(source, target, kind)
 
 
-def _kind(draw: float, shares: Mapping[str, Any]) -> str | None:
-    for kind in KINDS:
-        draw -= shares.get(kind, 0)
+def _kind(draw: float, shares: Mapping[str, float]) -> str | None:
+    for kind, share in shares.items():
+        draw -= share
         if draw < 0:
             return kind
     return None

@@ -5,7 +5,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer
 
 from simtune.recipe import Download, InputError
 from simtune.stored import checksum
@@ -16,6 +18,7 @@ from simtune_trainables.data.tatoeba import tatoeba_pairs
 from simtune_trainables.data.text import is_sgm, parallel_sides, read_lines, rows_of
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.data.units import UNIT_SAMPLE
+from simtune_trainables.stages import Fields, optional
 
 Row = Sequence[str]
 """A source and its references, of which some rows may have more than others."""
@@ -25,24 +28,43 @@ def side_name(index: int) -> str:
     return f"target{index}" if index else "source"
 
 
+class Part(Fields):
+    """Of a named corpus."""
+
+    split: str = optional("")
+    source: str
+
+
+class Format(Fields):
+    """How to read a split's files. Without any of these, they hold a sentence a line."""
+
+    sgm: tuple[int, ...] = optional(())
+    """The files in that form: a key knows a file by its content, and its name decides this."""
+    reading: Annotated[Reading, PlainSerializer(Reading.for_key, when_used="json")] | None = (
+        optional()
+    )
+    toy: Part | None = optional()
+    tatoeba: Part | None = optional()
+    mlqe: Part | None = optional(alias="mlqe-pe")
+
+
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """The settings and inputs that say how to read a split. Two are equal if their content is."""
+    """Two are equal if their content is."""
 
-    settings: Mapping[str, Any]
+    format: Format
     inputs: Mapping[str, Path | Download]
 
     @staticmethod
     def of_files(files: Sequence[Path | Download]) -> "Origin":
-        # A key knows a file by its content, and here its name decides how it is read.
         sgm = [index for index, file in enumerate(files) if isinstance(file, Path) and is_sgm(file)]
         inputs = {side_name(index): file for index, file in enumerate(files)}
-        return Origin({"sgm": sgm} if sgm else {}, inputs)
+        return Origin(Format(sgm=tuple(sgm)), inputs)
 
     @functools.cached_property
     def _content(self) -> str:
         files = {name: _checksum(file) for name, file in self.inputs.items()}
-        return json.dumps([self.settings, files])
+        return json.dumps([self.format.model_dump(), files])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Origin) and self._content == other._content
@@ -70,17 +92,16 @@ class Origin:
         return read_mlqe(self.path("assessments"), self.path("post_edits"))
 
     def rows(self) -> Iterable[Row]:
-        settings = self.settings
-        if toy := settings.get("toy"):
-            return (p if toy["source"] == "de" else p[::-1] for p in toy_pairs(toy["split"]))
-        if tatoeba := settings.get("tatoeba"):
-            pairs = tatoeba_pairs(self.path("file"), tatoeba["split"])
-            return (pair if tatoeba["source"] == "en" else pair[::-1] for pair in pairs)
-        if mlqe := settings.get("mlqe-pe"):
+        if toy := self.format.toy:
+            return (p if toy.source == "de" else p[::-1] for p in toy_pairs(toy.split))
+        if tatoeba := self.format.tatoeba:
+            pairs = tatoeba_pairs(self.path("file"), tatoeba.split)
+            return (pair if tatoeba.source == "en" else pair[::-1] for pair in pairs)
+        if mlqe := self.format.mlqe:
             edited = ((row.source, row.post_edit) for row in self.assessed)
-            return (pair if mlqe["source"] == "ro" else pair[::-1] for pair in edited)
-        if reading := settings.get("reading"):
-            return Reading(**reading).rows(self.path("file"))
+            return (pair if mlqe.source == "ro" else pair[::-1] for pair in edited)
+        if reading := self.format.reading:
+            return reading.rows(self.path("file"))
         return rows_of(parallel_sides(self.side_paths))
 
     def sources(self) -> Iterator[str]:
@@ -136,8 +157,8 @@ def survey(origin: Origin) -> Survey:
         layout["references"] = max(widths) - 1
     if numbered := [index for index, side in enumerate(sides) if side.from_fairseq]:
         layout["fairseq"] = numbered
-    reading = origin.settings.get("reading")
-    if reading and Reading(**reading).has_title(origin.path("file")):
+    reading = origin.format.reading
+    if reading and reading.has_title(origin.path("file")):
         layout["title"] = True
     stated = [side.sgm.language if side.sgm else None for side in sides]
     width = max(widths)

@@ -4,26 +4,86 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Annotated, Any, TextIO
+
+from pydantic import PlainSerializer
 
 from simtune.recipe import InputError, Progress, Stage, Workspace
-from simtune_trainables.data.coder import Coder
-from simtune_trainables.data.forms import Form
+from simtune_trainables.data.forms import SAMPLE, Form
 from simtune_trainables.data.held_out import essence
-from simtune_trainables.data.inspection import MAX_LENGTH
 from simtune_trainables.data.labels import read_own_labels, write_labels
+from simtune_trainables.data.moses import is_tokenized
 from simtune_trainables.data.named import DOWNLOADED
-from simtune_trainables.data.noise import KINDS
-from simtune_trainables.data.origin import Origin, Row, side_name
+from simtune_trainables.data.origin import Format, Origin, Row, side_name
 from simtune_trainables.data.plain import Plain
 from simtune_trainables.data.preparation import convert
-from simtune_trainables.data.settings import Data, Split
+from simtune_trainables.data.settings import Data
+from simtune_trainables.data.splits import Split
 from simtune_trainables.data.text import filled_first, write_lines
+from simtune_trainables.data.tokenizer import Tokenizer
 from simtune_trainables.data.units import Unit, unit_of
+from simtune_trainables.stages import StageSpec, optional
 
 _GIVEN_SOURCE, _GIVEN_FORM = "source.given.txt", "source.form.json"
+
+
+def _set_fields(form: Form) -> dict[str, Any]:
+    return {name: value for name, value in asdict(form).items() if value}
+
+
+class Text(StageSpec, Format):
+    kind, version = "text", 1
+    inputs = ("source", "target*", "file", "assessments", "post_edits", "labels", "translation")
+    marker: str | None = optional()
+    forms: dict[int, Annotated[Form, PlainSerializer(_set_fields)]] = optional({})
+    """By side, where that is not plain text."""
+    references: int = optional(0)
+    """How many each row gets, if some have fewer."""
+    units: dict[int, Unit] = optional({})
+    fairseq: tuple[int, ...] = optional(())
+    title: bool = optional(False)
+    """These three only tell its key from that of a text which was read without regard to them."""
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        inputs, out = workspace.inputs, workspace.out
+        origin = Origin(self, inputs)
+        rows = map(self._converted, origin.rows()) if self.forms else origin.rows()
+        if count := self.references:
+            rows = ([row[0], *filled_first([*row[1:], *[""] * count])[:count]] for row in rows)
+        length = _write_text(rows, self.marker, out)
+        if 0 in self.forms:
+            write_lines(out / _GIVEN_SOURCE, origin.sources())
+            (out / _GIVEN_FORM).write_text(json.dumps(_set_fields(self.forms[0])))
+        if "labels" in inputs:
+            write_labels(out, read_own_labels(inputs["labels"], inputs.get("translation"), length))
+        elif self.mlqe and self.mlqe.source == "ro":
+            write_labels(out, (row.label for row in origin.assessed))
+        synthetic = "toy is synthetic, so its scores say nothing about real translation"
+        yield Progress(notes={"corpus": synthetic} if self.toy else {})
+
+    def _converted(self, row: Row) -> Row:
+        return [
+            convert(line, self.forms[side], self.marker) if side in self.forms else line
+            for side, line in enumerate(row)
+        ]
+
+
+class UnseenText(StageSpec):
+    """The training text, without the pairs whose source is scored."""
+
+    kind, version, inputs = "text", 1, ("text", "scored*")
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        texts = {name: ParallelText.open(folder) for name, folder in workspace.inputs.items()}
+        text = texts.pop("text")
+        scored = {essence(s) for each in texts.values() for s in each.sentences(0) if s}
+        pairs = zip(text.lines(0), text.lines(1), strict=True)
+        unseen = (p for p in pairs if essence(join_pieces(p[0], text.marker)) not in scored)
+        dropped = text.length - _write_text(unseen, text.marker, workspace.out)
+        note = f"{dropped} of {text.length} training pairs were dropped, as their source is scored"
+        yield Progress(notes={"unseen": note} if dropped else {})
 
 
 def text_stage(split: Split, data: Data) -> Stage:
@@ -36,10 +96,8 @@ def text_stage(split: Split, data: Data) -> Stage:
         for scored in (data.validation, *data.tests.values())
         if data.facts(scored).in_training or {scored.corpus, split.corpus} & {*DOWNLOADED}
     ]
-    inputs = {"text": whole} | {f"scored{index}": text for index, text in enumerate(seen)}
-    return (
-        Stage("text", 1, f"{__name__}:build_unseen", {"overlap": "drop"}, inputs) if seen else whole
-    )
+    inputs = {f"scored{index}": text for index, text in enumerate(seen)}
+    return UnseenText().stage(text=whole, **inputs) if seen else whole
 
 
 def validation_stage(data: Data) -> Stage:
@@ -55,56 +113,8 @@ def validation_stage(data: Data) -> Stage:
 
 def _whole_text(split: Split, data: Data, more: Mapping[str, Any]) -> Stage:
     origin = split.origin(data.languages)
-    settings = ({"marker": data.marker} if data.marker else {}) | {**origin.settings, **more}
-    labels = {name: path for name in ("labels", "translation") if (path := getattr(split, name))}
-    return Stage("text", 1, f"{__name__}:build_text", settings, {**origin.inputs, **labels})
-
-
-def corpus_settings(data: Data) -> dict[str, Any]:
-    """What decides, beside the text and the vocabulary, which pairs a training sees."""
-    shares = {kind: share for kind in KINDS if (share := getattr(data.noise, kind))}
-    noise = {"noise": shares | {"seed": data.noise.seed}} if shares else {}
-    return {"max_length": data.max_length or MAX_LENGTH} | noise
-
-
-def build_text(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    inputs, out, marker = workspace.inputs, workspace.out, settings.get("marker")
-    origin, forms = Origin(settings, inputs), settings.get("forms", {})
-    rows = origin.rows()
-    if forms:
-        rows = _converted(rows, {int(side): Form(**form) for side, form in forms.items()}, marker)
-    if count := settings.get("references"):
-        rows = ([row[0], *filled_first([*row[1:], *[""] * count])[:count]] for row in rows)
-    length = _write_text(rows, marker, out)
-    if "0" in forms:
-        write_lines(out / _GIVEN_SOURCE, origin.sources())
-        (out / _GIVEN_FORM).write_text(json.dumps(forms["0"]))
-    if "labels" in inputs:
-        write_labels(out, read_own_labels(inputs["labels"], inputs.get("translation"), length))
-    elif settings.get("mlqe-pe") == {"source": "ro"}:
-        write_labels(out, (row.label for row in origin.assessed))
-    synthetic = "toy is synthetic, so its scores say nothing about real translation"
-    yield Progress(notes={"corpus": synthetic} if "toy" in settings else {})
-
-
-def _converted(rows: Iterable[Row], forms: Mapping[int, Form], marker: str | None) -> Iterator[Row]:
-    for row in rows:
-        yield [
-            convert(line, forms[side], marker) if side in forms else line
-            for side, line in enumerate(row)
-        ]
-
-
-def build_unseen(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    """The training text, without the pairs whose source is scored."""
-    texts = {name: ParallelText.open(folder) for name, folder in workspace.inputs.items()}
-    text = texts.pop("text")
-    scored = {essence(source) for each in texts.values() for source in each.sentences(0) if source}
-    pairs = zip(text.lines(0), text.lines(1), strict=True)
-    unseen = (pair for pair in pairs if essence(join_pieces(pair[0], text.marker)) not in scored)
-    dropped = text.length - _write_text(unseen, text.marker, workspace.out)
-    note = f"{dropped} of {text.length} training pairs were dropped, since their source is scored"
-    yield Progress(notes={"unseen": note} if dropped else {})
+    text = Text(marker=data.marker, **origin.format.model_dump(), **more)
+    return text.stage(**origin.inputs, labels=split.labels, translation=split.translation)
 
 
 def _write_text(rows: Iterable[Row], marker: str | None, out: Path) -> int:
@@ -166,12 +176,21 @@ class ParallelText:
             form, lines = Form(**json.loads(described.read_text())), self._read(_GIVEN_SOURCE)
         return (Plain.of(line, form) for line in itertools.islice(lines, self.length))
 
-    def in_pieces_of(self, coder: Coder) -> bool:
-        """False for a reference of whole words that a model knows only in the user's own pieces."""
+    def in_pieces_of(self, tokenizer: Tokenizer) -> bool:
+        """Whether it has a reference that a model could write, in its own tokens and pieces."""
+        if not self.references:
+            return False
+        forms = (is_tokenized(list(itertools.islice(self.sentences(n), SAMPLE))) for n in (0, 1))
+        if list(forms) == [True, False]:
+            return False
         if not self.marker or any(f"{self.marker} " in line for line in self.lines(1)):
             return True
-        whole_words = all(piece.endswith(" ") for piece in coder.spell(range(coder.size(1)), 1))
-        return whole_words or not any(coder.unknown in coder.body(s, 1) for s in self.lines(1))
+        whole_words = all(
+            piece.endswith(" ") for piece in tokenizer.spell(range(tokenizer.size(1)), 1)
+        )
+        return whole_words or not any(
+            tokenizer.unknown in tokenizer.body(s, 1) for s in self.lines(1)
+        )
 
     def unit(self, side: int) -> Unit:
         return unit_of(self.sentences(side))

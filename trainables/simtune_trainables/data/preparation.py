@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from simtune.recipe import InputError
-from simtune_trainables.data.combined import Reading, unanswered
 from simtune_trainables.data.forms import Form
 from simtune_trainables.data.moses import is_escaped, is_tokenized
 from simtune_trainables.data.origin import Origin, Survey, survey
@@ -48,8 +47,8 @@ class Text:
 @functools.lru_cache(maxsize=64)
 def checked_survey(origin: Origin) -> Survey:
     """Asks first about a file that can be read in two ways. A stage does not ask."""
-    if reading := origin.settings.get("reading"):
-        Reading(**reading).check(origin.path("file"))
+    if reading := origin.format.reading:
+        reading.check(origin.path("file"))
     return survey(origin)
 
 
@@ -89,9 +88,7 @@ def text_settings(
             forms[str(side)] = {name: value for name, value in asdict(form).items() if value}
         elif text.unit != "word" and not is_unbroken(map(form.unmarked, found.head[side])):
             counted[str(side)] = text.unit
-    more: dict[str, Any] = {"forms": forms, "units": counted}
-    if (reading := origin.settings.get("reading")) and reading != unanswered(reading):
-        more["reading"] = unanswered(reading)
+    more = {"forms": forms, "units": counted}
     return found.layout | {name: value for name, value in more.items() if value}
 
 

@@ -17,10 +17,11 @@ from simtune.recipe import InputError, SettingError, Settings
 from simtune_trainables.data.inspection import Facts, Given, blaming, inspect
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, SIZES, tatoeba_file
+from simtune_trainables.data.noise import Noise
 from simtune_trainables.data.preparation import Wishes, text_settings
 from simtune_trainables.data.splits import Split, SplitName, as_list, check_corpus
 
-__all__ = ["Data", "GivenPieces", "Noise", "ScoredData", "SentencePiece", "Split", "as_list"]
+__all__ = ["Data", "GivenPieces", "ScoredData", "SentencePiece", "Split", "as_list"]
 
 
 class SentencePiece(Settings):
@@ -47,26 +48,6 @@ class GivenPieces(Settings):
     joint: bool = True
 
 
-class Noise(Settings):
-    """The share of the training pairs that gets each kind of noise."""
-
-    unknown: float = Field(default=0, ge=0)
-    """An unknown piece somewhere in the source, and an unrelated target."""
-    misaligned: float = Field(default=0, ge=0)
-    """An unrelated target."""
-    canned: float = Field(default=0, ge=0)
-    """One of three fixed targets."""
-    looping: float = Field(default=0, ge=0)
-    """The start of the target, and then a few of its pieces over and over."""
-    seed: int = Field(default=0, ge=0)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.unknown + self.misaligned + self.canned + self.looping > 1 + 1e-9:
-            raise ValueError("the shares add up to more than 1; write 15% as 0.15")
-        return self
-
-
 class Data(Settings):
     source: str
     target: str
@@ -74,7 +55,7 @@ class Data(Settings):
     train: Split | None = None
     valid: Split | None = None
     test: dict[str, Split] | None = None
-    subwords: SerializeAsAny[Settings] = SentencePiece()
+    subwords: SerializeAsAny[SentencePiece | GivenPieces] = SentencePiece()
     max_length: int | None = Field(default=None, ge=2, le=5000)
     """Training pairs with more pieces on either side are dropped. Unset, only a few may be."""
     noise: Noise = Noise()

@@ -1,6 +1,5 @@
 """One split of a corpus, as a config gives it."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +11,7 @@ from simtune_trainables.data.combined import Reading, format_of
 from simtune_trainables.data.files import content_suffix
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, mlqe_files, multi30k_file, tatoeba_file
-from simtune_trainables.data.origin import Origin, survey
+from simtune_trainables.data.origin import Format, Origin, survey
 from simtune_trainables.data.tabular import Header, Quoted
 
 SplitName = Literal["train", "valid", "test"]
@@ -104,7 +103,7 @@ class Split(Settings):
         if self.file:
             options = self.columns or (), self.header, self.quoted, self.translators
             reading = Reading(format_of(self.file), languages, *options)
-            return Origin({"reading": asdict(reading)}, {"file": self.file})
+            return Origin(Format(reading=reading), {"file": self.file})
         if self.source:
             return Origin.of_files([self.source, *self.target])
         assert self.split
@@ -112,9 +111,10 @@ class Split(Settings):
             return Origin.of_files([multi30k_file(self.split, side) for side in languages])
         if self.corpus == "mlqe-pe":
             archives = zip(("assessments", "post_edits"), mlqe_files(self.split), strict=True)
-            return Origin({"mlqe-pe": {"source": source}}, dict(archives))
+            return Origin(Format.model_validate({"mlqe-pe": {"source": source}}), dict(archives))
         files = {"file": tatoeba_file()} if self.corpus == "tatoeba" else {}
-        return Origin({str(self.corpus): {"split": self.split, "source": source}}, files)
+        part = {"split": self.split, "source": source}
+        return Origin(Format.model_validate({self.corpus: part}), files)
 
     @property
     def names(self) -> tuple[str, ...] | None:

@@ -135,10 +135,6 @@ def parallel_sides(paths: Sequence[Path]) -> list[Side]:
     ]
 
 
-def parallel_length(paths: Sequence[Path]) -> int:
-    return sum(1 for _ in rows_of(parallel_sides(paths)))
-
-
 def filled_first(references: Sequence[str]) -> list[str]:
     """One sentence's references, with those that are missing last."""
     return sorted(references, key=lambda reference: not reference)

@@ -4,17 +4,17 @@ import bisect
 import collections
 import io
 import itertools
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import sentencepiece
 
 from simtune.recipe import InputError
-from simtune_trainables.data.coder import Coder
 from simtune_trainables.data.parallel import join_pieces
+from simtune_trainables.data.settings import GivenPieces, SentencePiece
+from simtune_trainables.data.tokenizer import BOS, EOS, PAD, UNK, UNKNOWN_TEXT, Output, Tokenizer
 from simtune_trainables.data.units import (
     Unit,
     characters_in,
@@ -23,22 +23,11 @@ from simtune_trainables.data.units import (
     unit_spans,
     unsegmented,
 )
-from simtune_trainables.models.formats import read_record, write_record
+from simtune_trainables.formats import read_record, write_record
 
-PAD, UNK, BOS, EOS = range(4)
+FOLDER = "vocabulary"
 _SPECIALS = ["<pad>", "<unk>", "<s>", "</s>"]
-_UNKNOWN_TEXT = "⁇"
 _WORD_START = "▁"
-
-
-@dataclass(frozen=True)
-class Output:
-    """A model's pieces as text. For each unit, two indices into those pieces, EOS included."""
-
-    text: str
-    last_piece: list[int]
-    known_at: list[int]
-    """The piece that shows the unit to be complete: for a word, the one after its last."""
 
 
 class Vocabulary(ABC):
@@ -65,7 +54,6 @@ class Vocabulary(ABC):
         """What a piece adds to an output, with the space that goes before or after it."""
 
     def units_read(self, line: str) -> list[int]:
-        """For each piece and then EOS, how many units must have arrived before it can be read."""
         units = split_units(join_pieces(line, self.marker), self.unit)
         unit_ends = list(itertools.accumulate(map(len, units)))
         needed, characters = [], 0
@@ -77,7 +65,7 @@ class Vocabulary(ABC):
         return [*needed, len(units)]
 
     def spell(self, piece: int) -> str:
-        return _UNKNOWN_TEXT + self._after if piece == UNK else self._text(piece)
+        return UNKNOWN_TEXT + self._after if piece == UNK else self._text(piece)
 
     def decode(self, pieces: Sequence[int]) -> Output:
         """Turn pieces, without their final EOS, into text."""
@@ -149,26 +137,26 @@ def _escape(line: str) -> str:
 
 
 def learn_pieces(
-    lines: Iterable[str], settings: Mapping[str, Any], by_character: bool, unit: Unit = "character"
+    lines: Iterable[str], settings: SentencePiece | GivenPieces, source_unit: Unit = "word"
 ) -> bytes:
     """The content of a vocabulary file. `lines` may be gone through twice.
 
-    With `by_character`, no piece holds two characters of a script without spaces. Otherwise the
+    For a source without spaces, no piece holds two characters of its script. Otherwise the
     pieces read so far would depend on characters that have not arrived.
     """
-    if settings["type"] == "given":
+    if isinstance(settings, GivenPieces):
         counts = collections.Counter(piece for line in lines for piece in line.split())
         return "\n".join(piece for piece, _ in counts.most_common()).encode()
     model = io.BytesIO()
-    characters = _common_characters(lines, settings["coverage"], unit) if by_character else []
+    characters = _common_characters(lines, settings.coverage, source_unit)
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(_escape, lines),
             model_writer=model,
-            model_type=settings["algorithm"],
-            vocab_size=settings["size"],
+            model_type=settings.algorithm,
+            vocab_size=settings.size,
             hard_vocab_limit=False,
-            character_coverage=settings["coverage"],
+            character_coverage=settings.coverage,
             # Its default rewrites characters, so outputs could never match their references.
             normalization_rule_name="identity",
             user_defined_symbols=characters,
@@ -183,32 +171,25 @@ def learn_pieces(
         if "smaller than required_chars" not in str(error):
             raise
         raise InputError(
-            f"data.subwords.size: {settings['size']} pieces cannot hold even the corpus's "
+            f"data.subwords.size: {settings.size} pieces cannot hold even the corpus's "
             "characters; raise it, or lower data.subwords.coverage"
         ) from None
     return model.getvalue()
 
 
 def _common_characters(lines: Iterable[str], coverage: float, unit: Unit) -> list[str]:
+    if unit == "word":
+        return []
     found = (c for line in lines for c in characters_in(line, unit))
     counts = collections.Counter(found).most_common()
     covered = list(itertools.accumulate(count for _, count in counts))
     return [c for c, _ in counts[: bisect.bisect_left(covered, coverage * covered[-1]) + 1]]
 
 
-@dataclass(frozen=True)
-class Vocabularies(Coder):
-    source: Vocabulary
-    target: Vocabulary
-    joint: bool
-
-    @property
-    def units(self) -> tuple[Unit, Unit]:
-        return self.source.unit, self.target.unit
-
-    @property
-    def unknown(self) -> int:
-        return UNK
+class Vocabularies(Tokenizer):
+    def __init__(self, source: Vocabulary, target: Vocabulary, folder: Path, joint: bool) -> None:
+        self.source, self.target, self._folder, self.joint = source, target, folder, joint
+        self.units, self.marker = (source.unit, target.unit), source.marker
 
     def size(self, side: int) -> int:
         return len(self.target if side else self.source)
@@ -216,29 +197,44 @@ class Vocabularies(Coder):
     def body(self, line: str, side: int) -> list[int]:
         return (self.target if side else self.source).encode(line)
 
-    def framed(self, body: Sequence[int], side: int) -> list[int]:
-        return [*body, EOS]
-
     def text(self, body: Sequence[int], side: int) -> str:
         return (self.target if side else self.source).decode(body).text
 
     def spell(self, pieces: Sequence[int], side: int) -> list[str]:
         return list(map((self.target if side else self.source).spell, pieces))
 
+    def units_read(self, line: str) -> list[int]:
+        return self.source.units_read(line)
+
+    def output(self, body: Sequence[int]) -> Output:
+        return self.target.decode(body)
+
+    def save(self, folder: Path) -> None:
+        shutil.copytree(self._folder, folder / FOLDER)
+
+    @staticmethod
+    def numbered(size: int) -> "Vocabularies":
+        """For a network that only ever meets ids. Each is a word of its own."""
+        pieces = GivenVocabulary(list(map(str, range(len(_SPECIALS), size))), "@@", "word")
+        return Vocabularies(pieces, pieces, Path(FOLDER), joint=True)
+
     @staticmethod
     def write(
-        folder: Path, pieces: Sequence[bytes], units: Sequence[Unit], marker: str | None
-    ) -> None:
+        parent: Path, pieces: Sequence[bytes], units: Sequence[Unit], marker: str | None
+    ) -> "Vocabularies":
         """Write one joint vocabulary, or the source's and then the target's."""
-        folder.mkdir()
+        (folder := parent / FOLDER).mkdir()
         names = ["joint"] if len(pieces) == 1 else ["source", "target"]
         for name, content in zip(names, pieces, strict=True):
             (folder / f"{name}.pieces").write_bytes(content)
         about = {"joint": len(pieces) == 1, "units": list(units), "marker": marker}
         write_record(folder / "vocabulary.json", about)
+        return Vocabularies.open(parent)
 
     @staticmethod
-    def open(folder: Path) -> "Vocabularies":
+    def open(parent: Path) -> "Vocabularies":
+        """Those of a model, or of a `corpus` stage."""
+        folder = parent / FOLDER
         about = read_record(folder / "vocabulary.json")
 
         def side(name: str, unit: Unit) -> Vocabulary:
@@ -248,6 +244,5 @@ class Vocabularies(Coder):
             return SentencePieceVocabulary(content, unit, name == "source")
 
         source_unit, target_unit = about["units"]
-        return Vocabularies(
-            side("source", source_unit), side("target", target_unit), about["joint"]
-        )
+        source, target = side("source", source_unit), side("target", target_unit)
+        return Vocabularies(source, target, folder, about["joint"])

@@ -2,20 +2,20 @@
 
 import copy
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 
 from simtune.recipe import InputError
 from simtune.stored import Home
 from simtune_trainables.data.text import normalise
+from simtune_trainables.data.tokenizer import BOS
 from simtune_trainables.data.units import join_units, split_units
-from simtune_trainables.data.vocabulary import BOS, EOS
-from simtune_trainables.decoding.greedy import choose_pieces
+from simtune_trainables.decoding.greedy import allowed
+from simtune_trainables.decoding.ruled import RuledDecoder
 from simtune_trainables.limits import too_long
-from simtune_trainables.models.caps import caps_of
-from simtune_trainables.models.folder import locate_model
-from simtune_trainables.models.translator import TrainedModel
+from simtune_trainables.models.model import Model, open_named
 from simtune_trainables.policies.base import Stream
 from simtune_trainables.policies.settings import Latency
 
@@ -30,93 +30,93 @@ class StreamingTranslator:
         *,
         home: Home = None,
         device: str = "cpu",
+        test_policy: str | Mapping[str, Any] | None = None,
     ) -> None:
-        opened = TrainedModel.open(locate_model(model, home), torch.device(device))
-        self._model = replace(opened, caps=caps_of(model, home))
-        self._latency = self._model.latency(latency)
+        self.model = open_named(model, home, test_policy, device)
+        self._latency = self.model.latency(latency)
 
     def start(self) -> "Sentence":
-        return Sentence(self._model, self._latency)
-
-
-@dataclass
-class _Settled:
-    """The stream after as many pieces as no later source can change the states of."""
-
-    stream: Stream
-    pieces: int = 0
+        return Sentence(self.model, self._latency)
 
 
 class Sentence:
     """Gives exactly the words, at exactly the delays, that batch decoding gives."""
 
-    def __init__(self, model: TrainedModel, latency: Latency) -> None:
-        self._model, self._latency = model, latency
-        self._words: list[str] = []
+    def __init__(self, model: Model, latency: Latency) -> None:
+        self._tokenizer, rule = model.tokenizer, model.usage.rule
+        self._decoder = RuledDecoder(model, rule.at(latency), 1) if rule else _Live(model, latency)
+        self._line, self._returned, self._source_ended = "", 0, False
         self._pieces: list[int] = []
-        self._settled: _Settled | None = None
-        self._returned = 0
-        self._source_ended = False
         self.finished = False
         """Whether the translation has ended, which can happen before its source does."""
 
     @property
     def text(self) -> str:
         """The output so far, whose last word may be incomplete until it is `finished`."""
-        return self._model.vocabularies.target.decode(self._pieces).text
+        return self._tokenizer.text(self._pieces, 1)
 
     def push(self, word: str, last: bool = False) -> list[str]:
         """Read one more source word, and return the output words that are now complete."""
         if self._source_ended:
             raise ValueError("this sentence's source has ended; call start() for the next one")
-        words = [*self._words, *normalise(word).split()]
-        joined = join_units if self._model.vocabularies.units[0] == "character" else " ".join
-        if problem := too_long(len(joined(words))):
+        tokenizer, words = self._tokenizer, [*self._line.split(), *normalise(word).split()]
+        line = join_units(words, "word" if tokenizer.marker else tokenizer.units[0])
+        if problem := too_long(len(line)):
             raise InputError(f"with this word, {problem}, with finish() and then start()")
-        self._words = words
-        self._source_ended = last
-        if self._words and not self.finished:
-            self._write()
+        self._line, self._source_ended = line, last
+        if line and not self.finished:
+            self._decoder.read([line], last)
+            self._pieces = self._decoder.pieces(0)
+            if self._pieces[-1:] == [tokenizer.frame.end]:
+                self._pieces, self.finished = self._pieces[:-1], True
         self.finished |= last
-        target = self._model.vocabularies.target
-        output = target.decode(self._pieces)
+        output = tokenizer.output(self._pieces)
         known = sum(self.finished or piece < len(self._pieces) for piece in output.known_at)
-        ready, self._returned = split_units(output.text, target.unit)[self._returned : known], known
+        ready = split_units(output.text, tokenizer.units[1])[self._returned : known]
+        self._returned = known
         return ready
 
     def finish(self) -> list[str]:
         """End the source, if its last word was pushed without `last`."""
         return self.push("", last=True)
 
+
+class _Live:
+    """One sentence under the policy that its model was trained with."""
+
+    def __init__(self, model: Model, latency: Latency) -> None:
+        self._model, self._latency, self._written = model, latency, [BOS]
+        self._settled: tuple[Stream, int] | None = None
+        """The stream after as many steps as no later source can change the states of."""
+
+    def pieces(self, index: int) -> list[int]:
+        return self._written[1 + self._model.translator.network.forced_steps :]
+
     @torch.no_grad()
-    def _write(self) -> None:
+    def read(self, lines: list[str], ended: bool) -> None:
         """Go on until the policy asks for a piece that has not arrived.
 
-        EOS stands in for that piece. No policy lets unread source affect what it writes, so all
-        that is written without reading it is final.
+        The end mark stands in for that piece. No policy lets unread source affect what it writes,
+        so all that is written without reading it is final.
         """
-        translator = self._model.translator
-        pieces = self._model.vocabularies.source.encode(" ".join(self._words))
-        arrived = len(pieces) + self._source_ended
-        encoded = translator.network.encode(
-            torch.tensor([[*pieces, EOS]], device=translator.device)
-        )
+        translator, tokenizer = self._model.translator, self._model.tokenizer
+        network, caps, pieces = translator.network, self._model.usage.caps, self._written
+        body = tokenizer.body(lines[0], 0)
+        arrived = len(body) + ended * len(tokenizer.frame.source_tail)
+        encoded = network.encode(torch.tensor([tokenizer.framed(body, 0)], device=network.device))
         if self._settled is None:
-            self._settled = _Settled(
-                translator.policy.stream(translator.network, encoded, self._latency)
-            )
-        stream, index = copy.copy(self._settled.stream), self._settled.pieces
+            self._settled = translator.policy.stream(network, encoded, self._latency), 0
+        stream, step = copy.copy(self._settled[0]), self._settled[1]
         stream.read(encoded)
-        while not self.finished:
-            previous = self._pieces[index - 1] if index else BOS
-            written = stream.step(torch.tensor([previous], device=translator.device))
+        while pieces[-1] != tokenizer.frame.end:
+            written = stream.step(torch.tensor([pieces[step]], device=network.device))
             if written.delays > arrived:
                 return
-            if index == len(self._pieces):
-                piece = int(choose_pieces(written, index, self._model.caps))
-                self.finished = piece == EOS
-                self._pieces += [] if self.finished else [piece]
+            if step + 1 == len(pieces):
+                pieces.append(
+                    int(allowed(network, caps, written.log_probs, written.delays, step).argmax())
+                )
             # States that looked beyond what has arrived are computed again when it does.
-            if index == self._settled.pieces and (written.horizon or written.delays) <= arrived:
-                self._settled = _Settled(copy.copy(stream), index + 1)
-            index += 1
+            if step == self._settled[1] and (written.horizon or written.delays) <= arrived:
+                self._settled = copy.copy(stream), step + 1
+            step += 1

@@ -4,22 +4,15 @@ transformers would take a file that failed to arrive for one that the model does
 send the name of a model without safetensors to its conversion service.
 """
 
-import contextlib
-import importlib.metadata
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from simtune.recipe import InputError
-from simtune_trainables.models.reference import gather
 
 _SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
 _SAFETENSORS, _PICKLED = "model*.safetensors", "pytorch_model*.bin"
@@ -28,33 +21,12 @@ _PAUSES = (1, 2, 4, 8)
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-@dataclass(frozen=True)
-class Origin:
-    folder: Path
-    download: dict[str, str]
-    """The `name` and `revision` of a model from the hub."""
-
-    @property
-    def notes(self) -> dict[str, str]:
-        notes = {"transformers": importlib.metadata.version("transformers")}
-        if self.download:
-            notes["revision"] = "{name} at {revision}".format(**self.download)
-        return notes
-
-
-@contextlib.contextmanager
-def fetched(settings: Mapping[str, Any], inputs: Mapping[str, Path]) -> Iterator[Origin]:
-    """The model of a stage that `hub_stage` made."""
-    if name := settings.get("name"):
-        folder = _download(name, settings.get("revision"), [*_SMALL_FILES, _SAFETENSORS])
-        revision = folder.name  # the hub's cache keeps each commit in a folder of its name
-        if not any(folder.glob(_SAFETENSORS)):
-            _download(name, revision, [_PICKLED])
-        yield Origin(folder, {"name": name, "revision": revision})
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            gather(inputs, Path(scratch))
-            yield Origin(Path(scratch), {})
+def download(name: str, revision: str | None) -> Path:
+    """The hub's cache keeps each commit in a folder of its name."""
+    folder = _download(name, revision, [*_SMALL_FILES, _SAFETENSORS])
+    if not any(folder.glob(_SAFETENSORS)):
+        _download(name, folder.name, [_PICKLED])
+    return folder
 
 
 def _download(name: str, revision: str | None, files: list[str]) -> Path:

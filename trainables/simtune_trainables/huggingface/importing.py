@@ -1,66 +1,74 @@
 """The `import` stage of a Hugging Face model: load it once, and settle how it is addressed."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
-
 from simtune.recipe import InputError, Progress, Workspace
-from simtune_trainables.huggingface.hub import fetched
-from simtune_trainables.huggingface.loading import load, load_weights
-from simtune_trainables.huggingface.model import PretrainedModel
+from simtune_trainables.formats import MODEL_FILE, write_record
+from simtune_trainables.huggingface.origin import FromHub
+from simtune_trainables.stages import optional
 
-FAMILIES = ("marian", "t5", "mt5", "m2m_100", "mbart")
-_UNSPACED = {
-    "zh",
-    "zho",
-    "cmn",
-    "yue",
-    "ja",
-    "jpn",
-    "th",
-    "tha",
-    "lo",
-    "lao",
-    "km",
-    "khm",
-    "my",
-    "mya",
-}
+_FAMILIES = ("marian", "t5", "mt5", "m2m_100", "mbart")
+_UNSPACED = (
+    *("zh", "zho", "cmn", "yue", "ja", "jpn", "th", "tha"),
+    *("lo", "lao", "km", "khm", "my", "mya"),
+)
 
 
-def build_import(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    with fetched(settings, workspace.inputs) as origin:
-        config = load(AutoConfig, origin.folder)
-        if config.model_type not in FAMILIES:
-            raise InputError(
-                f"huggingface: this is a {config.model_type} model; give one of the Marian, T5, "
-                "M2M100, NLLB or mBART families"
-            )
-        tokenizer = load(AutoTokenizer, origin.folder)
-        frame = _frame(config, tokenizer, settings) | origin.download
-        _check_direction(config, tokenizer, frame)
-        model = load_weights(AutoModelForSeq2SeqLM, origin.folder, dtype=torch.float32)
-        model.generation_config = _generation(model.generation_config, config, frame)
-        PretrainedModel.of(model, tokenizer, frame).save(workspace.out)
-    about = [
-        settings.get("name", f"a {config.model_type} model"),
-        f"with the prefix {frame['prefix']!r}" if frame["prefix"] else "",
-        "from {} to {}".format(*frame["codes"]) if frame["codes"] else "",
-    ]
-    yield Progress(notes={"model": " ".join(filter(None, about))} | origin.notes)
+def check_family(family: str | None, error: Callable[[str], Exception]) -> None:
+    if family not in _FAMILIES:
+        raise error(
+            f"this is a {family} model; give one of the Marian, T5, M2M100, NLLB or mBART families"
+        )
 
 
-def _frame(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+class PretrainedImport(FromHub):
+    kind = "import"
+    source: str
+    target: str
+    prefix: str | None = optional()
+    source_code: str | None = optional()
+    target_code: str | None = optional()
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        import torch
+        from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+
+        from simtune_trainables.huggingface.loading import load, load_weights
+
+        with self.fetched(workspace) as (folder, notes):
+            config = load(AutoConfig, folder)
+            check_family(config.model_type, InputError)
+            tokenizer = load(AutoTokenizer, folder)
+            frame = _frame(config, tokenizer, self)
+            frame |= {"name": self.name, "revision": folder.name} if self.name else {}
+            _check_direction(config, tokenizer, frame)
+            model = load_weights(AutoModelForSeq2SeqLM, folder, dtype=torch.float32)
+            model.generation_config = _generation(model.generation_config, config, frame)
+            model.save_pretrained(workspace.out)
+            tokenizer.save_pretrained(workspace.out)
+        write_record(workspace.out / MODEL_FILE, {"huggingface": frame})
+        about = [
+            self.name or f"a {config.model_type} model",
+            f"with the prefix {frame['prefix']!r}" if frame["prefix"] else "",
+            "from {} to {}".format(*frame["codes"]) if frame["codes"] else "",
+        ]
+        yield Progress(notes={"model": " ".join(filter(None, about))} | notes)
+
+
+def _frame(config: Any, tokenizer: Any, settings: PretrainedImport) -> dict[str, Any]:
     """The ids that go around each side's text. This also sets the tokenizer's languages."""
-    codes = []
+    codes, languages = [], [settings.source, settings.target]
+    named = {"source_code": settings.source_code, "target_code": settings.target_code}
     if config.model_type in ("m2m_100", "mbart"):
-        codes = [_language_code(tokenizer, settings, side) for side in ("source", "target")]
+        codes = [
+            _language_code(tokenizer, key, code or language)
+            for (key, code), language in zip(named.items(), languages, strict=True)
+        ]
         tokenizer.src_lang, tokenizer.tgt_lang = codes
         tokenizer.init_kwargs.update(src_lang=codes[0], tgt_lang=codes[1])
-    elif unused := [key for key in ("source_code", "target_code") if key in settings]:
+    elif unused := [key for key, code in named.items() if code]:
         raise InputError(f"{unused[0]}: this model has no language tokens; use prefix instead")
     prefix = _prefix(config, tokenizer, settings)
     source_head, source_tail = _around(tokenizer, "text")
@@ -72,12 +80,11 @@ def _frame(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> dict[str
         start, target_head = config.decoder_start_token_id, target_head + after
     if getattr(tokenizer, "separate_vocabs", False):
         end = tokenizer.target_encoder[tokenizer.eos_token]
-    languages = (_language(settings[side]) for side in ("source", "target"))
     return {
-        "languages": [settings["source"], settings["target"]],
+        "languages": languages,
         "codes": codes,
         "prefix": prefix,
-        "units": ["character" if language in _UNSPACED else "word" for language in languages],
+        "units": ["character" if _language(code) in _UNSPACED else "word" for code in languages],
         "source_head": source_head + tokenizer(prefix.strip(), add_special_tokens=False).input_ids,
         "source_tail": source_tail,
         "decoder_start": start,
@@ -117,26 +124,25 @@ def _around(tokenizer: Any, argument: str) -> tuple[list[int], list[int]]:
     return whole[:start], whole[start + len(body) :]
 
 
-def _language_code(tokenizer: Any, settings: Mapping[str, Any], side: str) -> str:
+def _language_code(tokenizer: Any, key: str, wanted: str) -> str:
     """An unknown code would silently become the unknown token."""
     tokens = (
         re.fullmatch(r"__(\w{2,3})__|([a-z]{2,3}_[A-Z]\w{1,3})", t) for t in tokenizer.get_vocab()
     )
     known = {match[1] or match[2] for match in tokens if match}
     known |= set(getattr(tokenizer, "lang_code_to_token", ()))
-    wanted = settings.get(f"{side}_code", settings[side])
     fitting = [wanted] if wanted in known else [c for c in known if c.split("_")[0] == wanted]
     if len(fitting) != 1:
         near = sorted(fitting or (c for c in known if c[:2] == wanted[:2])) or sorted(known)
         raise InputError(
-            f"{side}_code: this model has no one language named {wanted}; set {side}_code to its "
-            f"own name for it, such as {', '.join(near[:5])}"
+            f"{key}: this model has no one language named {wanted}; set {key} to its own "
+            f"name for it, such as {', '.join(near[:5])}"
         )
     return str(fitting[0])
 
 
-def _prefix(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> str:
-    prefix: str | None = settings.get("prefix")
+def _prefix(config: Any, tokenizer: Any, settings: PretrainedImport) -> str:
+    prefix = settings.prefix
     if config.model_type == "marian":
         choices = sorted(t for t in tokenizer.get_vocab() if re.fullmatch(">>.+<<", t))
         if choices and (prefix or "").strip() not in choices:
@@ -146,11 +152,11 @@ def _prefix(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> str:
             )
     if prefix is None and config.model_type in ("t5", "mt5"):
         tasks = getattr(config, "task_specific_params", None) or {}
-        task = tasks.get(f"translation_{settings['source']}_to_{settings['target']}")
+        task = tasks.get(f"translation_{settings.source}_to_{settings.target}")
         if task is None:
             raise InputError(
-                f"prefix: this model names no task from {settings['source']} to "
-                f"{settings['target']}; set prefix to its task's text, or to '' for none"
+                f"prefix: this model names no task from {settings.source} to "
+                f"{settings.target}; set prefix to its task's text, or to '' for none"
             )
         return str(task["prefix"])
     return prefix or ""
@@ -158,7 +164,7 @@ def _prefix(config: Any, tokenizer: Any, settings: Mapping[str, Any]) -> str:
 
 def _generation(given: Any, config: Any, frame: Mapping[str, Any]) -> Any:
     """Plain decoding into the chosen language, so that the exported folder behaves as scored."""
-    return GenerationConfig(
+    return type(given)(
         decoder_start_token_id=frame["decoder_start"],
         forced_bos_token_id=next(iter(frame["target_head"]), None),
         eos_token_id=frame["target_tail"][0],

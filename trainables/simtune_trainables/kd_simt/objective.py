@@ -1,8 +1,8 @@
 """KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from simtune._shared import load_object
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
+from simtune_trainables.device import seed_torch
+from simtune_trainables.kd_simt.settings import Terms
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
+from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.translator import Translator
-from simtune_trainables.policies.base import Lesson, Pass, Term
-from simtune_trainables.training.objective import Objective, Share, clip_gradients
-from simtune_trainables.training.schedule import seed_torch
+from simtune_trainables.policies.base import Lesson, Pass, Term, sum_in_chunks
+from simtune_trainables.training.objective import MicroBatch, Objective, clip_gradients
 
 
 def strength(update: int, updates: int, delay: float, ramp: float) -> float:
@@ -26,26 +28,20 @@ def strength(update: int, updates: int, delay: float, ramp: float) -> float:
 
 
 class DistillationObjective(Objective):
-    """`settings` are those of `KDSettings.effective_distillation`. Both models share a device."""
-
-    student: Translator
+    """Both models share a device."""
 
     def __init__(
         self,
         student: Translator,
         teacher: Translator,
-        settings: Mapping[str, Any],
-        attribution: Mapping[str, Any] | None = None,
+        settings: Terms,
+        attribution: AttributionTerm | None = None,
     ) -> None:
         super().__init__(student, attribution)
-        self.teacher, self._settings = teacher, settings
-        self._joint = settings["teacher"] == "joint"
-        self.losses = nn.ModuleList()
-        self._loss_names = sorted(settings.get("losses", {}))
-        for name in self._loss_names:
-            kind = load_object(settings["losses"][name]["type"])
-            loss = kind(kind.Settings(**settings["losses"][name]), student.shape)
-            self.losses.append(loss.to(student.device))
+        self.teacher, self._settings, self._joint = teacher, settings, settings.teacher == "joint"
+        self._own = dict(sorted(settings.losses.items()))
+        losses = (load_object(own.type)(own, student.network.shape) for own in self._own.values())
+        self.losses = nn.ModuleList(losses).to(student.device)
         if self._joint:
             # One memory behind two leaves keeps each model's gradient apart until it is clipped.
             for ours, theirs in self._embedding_pairs():
@@ -58,58 +54,53 @@ class DistillationObjective(Objective):
         self.teacher.train(mode and self._joint)
         return self
 
-    def forward(self, batch: Batch, lesson: Lesson, share: Share) -> dict[str, Term]:
+    def forward(self, batch: Batch, lesson: Lesson, micro: MicroBatch) -> dict[str, Term]:
         settings = self._settings
-        factor = strength(
-            lesson.update, lesson.updates, settings.get("delay", 0), settings.get("ramp", 0)
-        )
+        factor = strength(lesson.update, lesson.updates, settings.delay or 0, settings.ramp or 0)
         lesson = replace(lesson, attention=bool(self.losses))
-        student, terms = self._student_terms(batch, lesson, share)
+        student, terms = self._student_terms(batch, lesson, micro)
         if not (self._joint or factor):
             return terms
-        seed_torch(share.seed, "teacher", lesson.update, share.index)
+        seed_torch(micro.seed, "teacher", lesson.update, micro.index)
         taught = self.teacher.train_pass(batch, lesson)
         if self._joint:
-            terms["teacher_ce"] = Term(taught.losses["ce"].value / share.target_pieces)
+            terms["teacher_ce"] = Term(taught.losses["ce"].value / micro.target_pieces)
         if factor:
             [teacher] = taught.passes
-            teacher = teacher if settings.get("teacher_gradient") else _detached(teacher)
-            for name, term in self._distillation(student.passes, teacher, batch, share).items():
+            teacher = teacher if settings.teacher_gradient else teacher.detached()
+            for name, term in self._distillation(student.passes, teacher, batch, micro).items():
                 terms[name] = Term(term.value, factor * term.weight)
         return terms
 
     def _distillation(
-        self, students: Sequence[Pass], teacher: Pass, batch: Batch, share: Share
+        self, students: Sequence[Pass], teacher: Pass, batch: Batch, micro: MicroBatch
     ) -> dict[str, Term]:
         def per_piece(sums: Iterable[Tensor]) -> Tensor:
             """A policy's states count alike: weighting them by confidence would reward waiting."""
-            return torch.stack(list(sums)).mean() / share.target_pieces
+            return torch.stack(list(sums)).mean() / micro.target_pieces
 
         terms = {}
-        hrd, opd = self._settings.get("hrd", {}), self._settings.get("opd")
-        if layers := hrd.get("encoder"):
+        hrd, opd = self._settings.hrd, self._settings.opd
+        if hrd and hrd.encoder:
             states = students[0].encoder_layers, teacher.encoder_layers
-            distance = hidden_distance(*states, layers, batch.source_mask)
-            terms["hrd_encoder"] = Term(distance / share.source_pieces, hrd["weight"])
-        if layers := hrd.get("decoder"):
-            distances = (
-                hidden_distance(s.decoder_layers, teacher.decoder_layers, layers, batch.target_mask)
-                for s in students
-            )
-            terms["hrd_decoder"] = Term(per_piece(distances), hrd["weight"])
+            distance = hidden_distance(*states, hrd.encoder, batch.source_mask)
+            terms["hrd_encoder"] = Term(distance / micro.source_pieces, hrd.weight)
+        if hrd and hrd.decoder:
+            taught = teacher.decoder_layers, hrd.decoder, batch.target_mask
+            distances = (hidden_distance(s.decoder_layers, *taught) for s in students)
+            terms["hrd_decoder"] = Term(per_piece(distances), hrd.weight)
         if opd:
-            divergences = (
-                output_divergence(s.log_probs, teacher.log_probs, opd["temperature"])
-                for s in students
-            )
-            terms["opd"] = Term(per_piece(divergences), opd["weight"])
-        for name, loss in zip(self._loss_names, self.losses, strict=True):
+
+            def divergence(rows: slice, ours: Tensor, theirs: Tensor) -> Tensor:
+                return output_divergence(ours, theirs, opd.temperature)
+
+            divergences = (sum_in_chunks(divergence, student, teacher) for student in students)
+            terms["opd"] = Term(per_piece(divergences), opd.weight)
+        for name, loss in zip(self._own, self.losses, strict=True):
             sums = [loss(student, teacher, batch) for student in students]
             if not all(isinstance(value, Tensor) and value.ndim == 0 for value in sums):
                 raise InputError(f"kd.losses.{name} must return one number, as a tensor; sum it")
-            terms[f"losses/{name}"] = Term(
-                per_piece(sums), self._settings["losses"][name]["weight"]
-            )
+            terms[f"losses/{name}"] = Term(per_piece(sums), self._own[name].weight)
         return terms
 
     def optimised(self) -> list[nn.Parameter]:
@@ -130,14 +121,5 @@ class DistillationObjective(Objective):
 
     def _embedding_pairs(self) -> list[tuple[nn.Parameter, nn.Parameter]]:
         models = self.student, self.teacher
-        ours, theirs = (model.network.embeddings.parameters() for model in models)
+        ours, theirs = (model.network.embedding_tables() for model in models)
         return list(zip(ours, theirs, strict=True))
-
-
-def _detached(result: Pass) -> Pass:
-    return Pass(
-        [states.detach() for states in result.encoder_layers],
-        [states.detach() for states in result.decoder_layers],
-        result.log_probs.detach(),
-        [weights.detach() for weights in result.cross_attention],
-    )

@@ -17,11 +17,14 @@ from pydantic import (
 
 from simtune._shared import suggest
 from simtune.recipe import SettingError, Settings
-from simtune_trainables.data.settings import Data, as_list
+from simtune_trainables.data.settings import Data
+from simtune_trainables.data.splits import as_list
 from simtune_trainables.limits import too_long
 from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
-from simtune_trainables.models.settings import DEFAULT_PRESET, PRESETS, Model
+from simtune_trainables.networks.settings import DEFAULT_PRESET, PRESETS, PresetShape
 from simtune_trainables.policies.settings import AnyPolicy, ITSTSettings, MultipathSettings
+from simtune_trainables.rules.catalogue import AnyRule, check_driven
+from simtune_trainables.stages import Fields, optional
 from simtune_trainables.training.settings import Train
 
 _THIRDS = {"lower": 1, "middle": 2, "top": 3}
@@ -71,6 +74,29 @@ class Distillation(Settings):
         return dump(self) if self.enabled else {"enabled": False}
 
 
+class Hrd(Fields):
+    weight: float
+    encoder: list[int] = optional([])
+    decoder: list[int] = optional([])
+
+
+class Opd(Fields):
+    weight: float
+    temperature: float
+
+
+class Terms(Fields):
+    """The settings of distillation that have an effect."""
+
+    teacher: Literal["joint", "frozen"]
+    hrd: Hrd | None = optional()
+    opd: Opd | None = optional()
+    losses: dict[str, AnyLoss] = optional({})
+    delay: float | None = optional()
+    ramp: float | None = optional()
+    teacher_gradient: bool = optional(False)
+
+
 class LateAttribution(AttributionTerm):
     weight: float = Field(default=0.0, ge=0)
     delay: float = Field(default=0.0, ge=0, lt=1)
@@ -79,6 +105,9 @@ class LateAttribution(AttributionTerm):
     @model_serializer(mode="wrap")
     def _hide_what_is_off(self, dump: SerializerFunctionWrapHandler) -> Any:
         return dump(self) if self.weight else {"weight": 0.0}
+
+    def is_on(self, share: float) -> bool:
+        return share > self.delay
 
 
 class Training(Train):
@@ -105,9 +134,10 @@ ModelData = Annotated[Data, AfterValidator(_check_sentences)]
 
 class KDSettings(Settings):
     data: ModelData
-    model: Model
+    model: PresetShape
     train: Training
     policy: AnyPolicy = MultipathSettings()
+    test_policy: AnyRule | None = optional()
     kd: Distillation = Distillation()
     attribution: LateAttribution = LateAttribution()
 
@@ -166,6 +196,12 @@ class KDSettings(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_rule(self) -> Self:
+        if self.test_policy:
+            check_driven(self.test_policy, self.policy, self.model.decoder_layers)
+        return self
+
     def _distilled_layers(self) -> dict[str, tuple[str, list[int]]]:
         """For each side that HRD is on for, the key that names its layers, and their numbers."""
         kd, sides = self.kd, {}
@@ -177,24 +213,23 @@ class KDSettings(Settings):
             sides["decoder"] = key, layer_numbers(layers, self.model.decoder_layers)
         return sides
 
-    def effective_distillation(self) -> dict[str, Any] | None:
-        """The `kd` settings that have an effect, or None if the training is a plain one."""
+    def effective_distillation(self) -> Terms | None:
+        """None if the training is a plain one."""
         kd = self.kd
         terms: dict[str, Any] = {}
         if sides := self._distilled_layers():
-            terms["hrd"] = {"weight": kd.hrd_weight} | {k: v for k, (_, v) in sides.items()}
+            terms["hrd"] = Hrd(weight=kd.hrd_weight, **{k: v for k, (_, v) in sides.items()})
         if kd.opd and kd.opd_weight:
-            terms["opd"] = {"weight": kd.opd_weight, "temperature": kd.temperature}
-        if losses := {k: v.model_dump(mode="json") for k, v in kd.losses.items() if v.weight}:
+            terms["opd"] = Opd(weight=kd.opd_weight, temperature=kd.temperature)
+        if losses := {name: loss for name, loss in kd.losses.items() if loss.weight}:
             terms["losses"] = losses
         if not kd.enabled or (kd.teacher == "frozen" and not terms):
             return None
         if terms:
             terms |= {"delay": kd.delay, "ramp": kd.ramp}
-            if kd.teacher == "joint" and kd.teacher_gradient:
-                terms["teacher_gradient"] = True
+            terms["teacher_gradient"] = kd.teacher == "joint" and kd.teacher_gradient
         # A joint teacher without terms still shares the embeddings, and is the control for that.
-        return {"teacher": kd.teacher, **terms}
+        return Terms(teacher=kd.teacher, **terms)
 
 
 def _with_preset(preset: Mapping[str, Any], given: Any) -> Any:

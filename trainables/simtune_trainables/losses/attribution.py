@@ -17,9 +17,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch, send
-from simtune_trainables.losses.settings import Baseline
-from simtune_trainables.models.layers import precise
-from simtune_trainables.models.network import Network
+from simtune_trainables.models.translator import Translator
+from simtune_trainables.networks.base import Network
+from simtune_trainables.networks.layers import precise
+from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.policies.base import Lesson, Outcome
 
 _FLOOR = 1e-12
@@ -62,9 +63,9 @@ class AttributedPass:
 
     @staticmethod
     def run(
-        network: Network, batch: Batch, lesson: Lesson, baseline: Baseline, trains: bool
+        translator: Translator, batch: Batch, lesson: Lesson, baseline: Baseline, trains: bool
     ) -> "AttributedPass":
-        sources = []
+        network, sources = translator.network, []
 
         def keep(side: int, vectors: Tensor) -> Tensor:
             sources.extend([] if side else [vectors.requires_grad_()])
@@ -73,7 +74,7 @@ class AttributedPass:
         # The fused attention kernels have no second derivative.
         kernel = sdpa_kernel(SDPBackend.MATH) if trains else contextlib.nullcontext()
         with network.editing(keep), kernel:
-            outcome = network.train_pass(batch, replace(lesson, second_order=trains))
+            outcome = translator.train_pass(batch, replace(lesson, second_order=trains))
         if len(sources) != 1:
             raise InputError(
                 f"the policy encodes its source {len(sources)} times in a training pass, and "

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.losses.settings import LossSettings
-from simtune_trainables.models.settings import Shape
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Pass
 
 

@@ -1,15 +1,13 @@
-"""The settings of the attribution term, and of a user's own."""
+"""The settings of the terms that can join a policy's own loss."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, SerializeAsAny
 
 from simtune.recipe import Settings
 from simtune_trainables.limits import MOST_STEPS
+from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.plugins import any_plugin
-
-Baseline = Literal["auto", "padding", "zero"]
-"""x′. `auto` is the padding piece's vector, and zero for T5."""
 
 
 class AttributionTerm(Settings):
@@ -18,9 +16,9 @@ class AttributionTerm(Settings):
     """How many target positions of each sentence an update samples."""
     baseline: Baseline = "auto"
 
-    def effective(self) -> dict[str, Any]:
-        """What to add to a training's settings: nothing at all for λ = 0."""
-        return {"attribution": self.model_dump()} if self.weight else {}
+    def is_on(self, share: float) -> bool:
+        """At this share of the training."""
+        return True
 
 
 class LossSettings(Settings):

@@ -19,7 +19,9 @@ from simtune_trainables.metrics.hallucination import (
     tokens_of,
 )
 from simtune_trainables.metrics.ibm2 import Aligner
-from simtune_trainables.metrics.sentences import Statistics, SystemOutput, mean_of, percent_of
+from simtune_trainables.metrics.sentences import mean_of, percent_of
+from simtune_trainables.metrics.system import SystemOutput
+from simtune_trainables.stages import Statistics
 
 ALIGNER_PAIRS = 50_000
 LONGEST_SENTENCE = 500

@@ -1,7 +1,6 @@
-"""Every translation metric, by the name that sweeps and results use."""
+"""The metrics of any system's output, by the names that sweeps and results use."""
 
 from simtune.recipe import Metric
-from simtune_trainables.analysis.catalogue import ANALYSIS_METRICS
 from simtune_trainables.metrics.quality import bleu, chrf
 
 # A model that says less, or loops, lowers both latency and HR without being any better.
@@ -32,7 +31,6 @@ METRICS = {
     **ALIGNMENT_METRICS,
     "csd": Metric("CSD×1000", "min", scale=1000),
     "s_faith": Metric("S_faith", "max"),
-    **ANALYSIS_METRICS,
     "comet": Metric("COMET", "max"),
     "length_ratio": Metric("Length", None),
     "empty": Metric("Empty %", "min", digits=1),

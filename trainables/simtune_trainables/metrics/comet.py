@@ -72,8 +72,8 @@ class Comet(SentenceMetric):
             except (OSError, subprocess.CalledProcessError) as error:
                 cause = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[-1]
                 raise InputError(
-                    f"COMET failed ({cause}); run `pip install '.[comet]'` in simtune's clone, or "
-                    "set evaluate.comet.python, and check evaluate.comet.model"
+                    f"COMET failed ({cause}); set evaluate.comet.python to the interpreter of an "
+                    "environment that has unbabel-comet, and check evaluate.comet.model"
                 ) from None
             checkpoint, scores = json.loads(file.read_text())
         # The hub's cache keeps each commit in a folder of its name.

@@ -12,7 +12,7 @@ from simtune_trainables.data.plain import Plain
 from simtune_trainables.data.units import Unit
 from simtune_trainables.decoding.translation import Translation, word_map
 from simtune_trainables.metrics.counting import Text, timed
-from simtune_trainables.metrics.sentences import SystemOutput
+from simtune_trainables.metrics.system import SystemOutput
 
 
 def like_references(system: SystemOutput) -> SystemOutput:

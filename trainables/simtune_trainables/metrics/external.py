@@ -7,7 +7,7 @@ from pathlib import Path
 
 from simtune.recipe import InputError
 from simtune_trainables.data.direction import check_output, check_sides
-from simtune_trainables.data.forms import is_tokenized
+from simtune_trainables.data.moses import is_tokenized
 from simtune_trainables.data.plain import Plain, alike, to_plain
 from simtune_trainables.data.text import (
     Role,
@@ -23,7 +23,7 @@ from simtune_trainables.metrics.alignment import ALIGNER_PAIRS
 from simtune_trainables.metrics.counting import Text, Way, linked, timed
 from simtune_trainables.metrics.hallucination import Links
 from simtune_trainables.metrics.instances import Instance, is_log, parse_log
-from simtune_trainables.metrics.sentences import SystemOutput
+from simtune_trainables.metrics.system import SystemOutput
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from simtune.recipe import InputError
 from simtune_trainables.data.text import normalise, write_lines
 from simtune_trainables.data.units import script_of
-from simtune_trainables.metrics.sentences import SystemOutput
+from simtune_trainables.metrics.system import SystemOutput
 
 _END = "</s>"
 

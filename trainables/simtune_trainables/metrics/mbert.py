@@ -5,17 +5,15 @@ needs a cosine above `THRESHOLD`.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from simtune.recipe import InputError, Progress, Workspace
+from simtune.recipe import InputError
 from simtune_trainables.data.batches import by_length, pad
-from simtune_trainables.huggingface.hub import fetched
 from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.metrics.hallucination import Links
 
@@ -45,11 +43,6 @@ class EmbeddingAligner:
         self.tokenizer = load(AutoTokenizer, origin)
         options = {"num_hidden_layers": LAYER, "add_pooling_layer": False, "dtype": torch.float32}
         self.model = load_weights(AutoModel, origin, **options).to(device).eval()
-
-    @staticmethod
-    def from_hub(name: str, device: torch.device) -> "EmbeddingAligner":
-        with fetched({"name": name}, {}) as origin:
-            return EmbeddingAligner(origin.folder, device)
 
     def align_all(self, sources: Sequence[Words], targets: Sequence[Words]) -> list[Links]:
         found = []
@@ -95,11 +88,3 @@ class EmbeddingAligner:
         for window, index in enumerate(places):
             parts[index].append(states[window])
         return [(torch.cat(part), words) for part, words in zip(parts, owners, strict=True)]
-
-
-def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    with fetched(settings, workspace.inputs) as origin:
-        aligner = EmbeddingAligner(origin.folder, torch.device("cpu"))
-        aligner.model.save_pretrained(workspace.out)
-        aligner.tokenizer.save_pretrained(workspace.out)
-    yield Progress(notes=origin.notes)

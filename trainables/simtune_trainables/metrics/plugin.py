@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import SerializeAsAny
 
 from simtune.recipe import Code, Settings
+from simtune_trainables.plugins import any_plugin
 
 
 class SentenceMetricSettings(Settings):
@@ -16,6 +19,9 @@ class SentenceMetricSettings(Settings):
     def source(self) -> Code | Path | None:
         """The code or the file that the scores depend on."""
         return Code(self.type)
+
+
+AnyMetric = SerializeAsAny[Annotated[SentenceMetricSettings, any_plugin(SentenceMetricSettings)]]
 
 
 class SentenceMetric(ABC):

@@ -34,7 +34,7 @@ def _moses(texts: Sequence[Sequence[str]], language: str) -> Sequence[Sequence[s
     """An output and its references. A second pass would split Moses's own tokens further."""
     from sacremoses import MosesTokenizer
 
-    from simtune_trainables.data.forms import is_tokenized
+    from simtune_trainables.data.moses import is_tokenized
 
     if is_tokenized(texts[1]):
         return texts

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from simtune._shared import load_object
 from simtune.recipe import InputError, Metric, Progress, Workspace, write_details, write_scores
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.units import Unit, unsegmented
 from simtune_trainables.decoding.translation import read_translations
+from simtune_trainables.huggingface.origin import FromHub
 from simtune_trainables.metrics.alignment import (
     AnyAligner,
     Judgement,
@@ -17,19 +18,41 @@ from simtune_trainables.metrics.alignment import (
     read_stored_links,
     train_aligner,
 )
-from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.metrics.catalogue import ALIGNMENT_METRICS, METRICS
 from simtune_trainables.metrics.comet import Comet
 from simtune_trainables.metrics.detokenized import like_references
 from simtune_trainables.metrics.hallucination import unaligned
 from simtune_trainables.metrics.ibm2 import Aligner
-from simtune_trainables.metrics.sentences import SystemOutput, mean_of, output_statistics
-from simtune_trainables.metrics.tokenizers import tokenizer_of
+from simtune_trainables.metrics.plugin import AnyMetric
+from simtune_trainables.metrics.sentences import mean_of, output_statistics
+from simtune_trainables.metrics.system import SystemOutput
+from simtune_trainables.metrics.tokenizers import BleuIn
+from simtune_trainables.stages import StageSpec, optional
 
 
-def build_aligner(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    text = ParallelText.open(workspace.inputs["text"])
-    train_aligner(text.sentences(0), text.sentences(1), text.length).save(workspace.out)
-    yield Progress()
+class Ibm2Aligner(StageSpec):
+    kind, version, inputs = "aligner", 2, ("text",)
+    type: Literal["ibm2"] = "ibm2"
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        text = ParallelText.open(workspace.inputs["text"])
+        train_aligner(text.sentences(0), text.sentences(1), text.length).save(workspace.out)
+        yield Progress()
+
+
+class MbertAligner(FromHub):
+    kind = "aligner"
+    type: Literal["mbert"] = "mbert"
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        from simtune_trainables.device import prepare_device
+        from simtune_trainables.metrics.mbert import EmbeddingAligner
+
+        with self.fetched(workspace) as (folder, notes):
+            aligner = EmbeddingAligner(folder, prepare_device(workspace.cpus, 0))
+            aligner.model.save_pretrained(workspace.out)
+            aligner.tokenizer.save_pretrained(workspace.out)
+        yield Progress(notes=notes)
 
 
 def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
@@ -46,60 +69,71 @@ def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
     return like_references(system)
 
 
-def build_output_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    system = stored_system(workspace.inputs)
-    tokenize = tokenizer_of(settings, system.references[0] if system.references else ())
-    statistics, notes = output_statistics(system, settings["lowercase"], tokenize)
-    scores = write_scores(workspace.out, statistics, METRICS)
-    details: dict[str, Sequence[Any]] = {
-        "source": system.sources,
-        "source_words": system.source_words,
-        "output": [t.text for t in system.translations],
-        "words": system.words,
-        "delays": [t.delays for t in system.translations],
-        "attention": [t.attention for t in system.translations],
-    }
-    details |= {"reference": system.references[0]} if system.references else {}
-    if more := system.references[1:]:
-        details["more_references"] = list(map(list, zip(*more, strict=True)))
-    write_details(workspace.out, details)
-    yield Progress(metrics=scores, notes=notes)
+class OutputScores(StageSpec, BleuIn):
+    kind, version, inputs, metrics = "scoring", 3, ("decoding", "text"), METRICS
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        system = stored_system(workspace.inputs)
+        bleu = self.bleu_options(system.references[0] if system.references else ())
+        statistics, notes = output_statistics(system, *bleu)
+        details: dict[str, Sequence[Any]] = {
+            "source": system.sources,
+            "source_words": system.source_words,
+            "output": [t.text for t in system.translations],
+            "words": system.words,
+            "delays": [t.delays for t in system.translations],
+            "attention": [t.attention for t in system.translations],
+        }
+        details |= {"reference": system.references[0]} if system.references else {}
+        if more := system.references[1:]:
+            details["more_references"] = list(map(list, zip(*more, strict=True)))
+        write_details(workspace.out, details)
+        yield self.scored(workspace, statistics, notes)
 
 
-def build_alignment_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    system = stored_system(workspace.inputs)
-    if "aligner" in workspace.inputs:
-        found = judge(system, _open_aligner(settings["aligner"], workspace), settings.get("name"))
-    else:
-        found = Judgement.of(system, read_stored_links(workspace.inputs["decoding"]))
-    if found.links is not None:
-        write_details(workspace.out, {"unaligned": list(map(unaligned, system.words, found.links))})
-    scores = write_scores(workspace.out, found.statistics, METRICS)
-    yield Progress(metrics=scores, notes=found.notes)
+class AlignmentScores(StageSpec):
+    kind, version, metrics = "scoring", 3, ALIGNMENT_METRICS
+    inputs = ("decoding", "text", "aligner")
+    aligner: Literal["ibm2", "mbert"] | None = optional()
+    """Without one, the decoding holds its own links."""
+    name: str | None = optional()
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        system = stored_system(workspace.inputs)
+        if self.aligner:
+            found = judge(system, self._open_aligner(workspace), self.name)
+        else:
+            found = Judgement.of(system, read_stored_links(workspace.inputs["decoding"]))
+        if found.links is not None:
+            lacking = list(map(unaligned, system.words, found.links))
+            write_details(workspace.out, {"unaligned": lacking})
+        yield self.scored(workspace, found.statistics, found.notes)
+
+    def _open_aligner(self, workspace: Workspace) -> AnyAligner:
+        folder = workspace.inputs["aligner"]
+        if self.aligner == "ibm2":
+            return Aligner.open(folder)
+        from simtune_trainables.device import prepare_device
+        from simtune_trainables.metrics.mbert import EmbeddingAligner
+
+        return EmbeddingAligner(folder, prepare_device(workspace.cpus, workspace.gpus))
 
 
-def _open_aligner(kind: str, workspace: Workspace) -> AnyAligner:
-    folder = workspace.inputs["aligner"]
-    if kind == "ibm2":
-        return Aligner.open(folder)
-    from simtune_trainables.device import prepare_device
-    from simtune_trainables.metrics.mbert import EmbeddingAligner
+class PluginScores(StageSpec):
+    kind, version, inputs = "scoring", 2, ("decoding", "text", "metric")
+    name: str
+    metric: AnyMetric
 
-    return EmbeddingAligner(folder, prepare_device(workspace.cpus, workspace.gpus))
-
-
-def build_plugin_scores(settings: Mapping[str, Any], workspace: Workspace) -> Iterator[Progress]:
-    name, kind = settings["name"], load_object(settings["metric"]["type"])
-    metric = kind(kind.Settings(**settings["metric"]), gpu=bool(workspace.gpus))
-    system = stored_system(workspace.inputs)
-    values = list(
-        metric.score(system.sources, [t.text for t in system.translations], system.references)
-    )
-    if len(values) != len(system.sources) or not all(v is None or math.isfinite(v) for v in values):
-        raise InputError(
-            f"the metric {name} gave {len(values)} values for {len(system.sources)} sentences; "
-            "return a finite number, or None, for each"
-        )
-    scores = write_scores(workspace.out, {name: mean_of(values)}, {name: Metric(name, None)})
-    revision = metric.revision if isinstance(metric, Comet) else None
-    yield Progress(metrics=scores, notes={"comet_model": revision} if revision else {})
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        name, system = self.name, stored_system(workspace.inputs)
+        metric = load_object(self.metric.type)(self.metric, gpu=bool(workspace.gpus))
+        outputs = [t.text for t in system.translations]
+        values = list(metric.score(system.sources, outputs, system.references))
+        if len(values) != len(outputs) or not all(v is None or math.isfinite(v) for v in values):
+            raise InputError(
+                f"the metric {name} gave {len(values)} values for {len(outputs)} sentences; "
+                "return a finite number, or None, for each"
+            )
+        scores = write_scores(workspace.out, {name: mean_of(values)}, {name: Metric(name, None)})
+        revision = metric.revision if isinstance(metric, Comet) else None
+        yield Progress(metrics=scores, notes={"comet_model": revision} if revision else {})

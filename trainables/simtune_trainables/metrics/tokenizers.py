@@ -1,28 +1,29 @@
 """BLEU's tokenisers: which there are, what each needs, and which suits a text."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from simtune._shared import suggest
+from pydantic import ValidationInfo, field_validator
+
+from simtune._shared import Context, suggest
+from simtune.recipe import Settings
 from simtune_trainables.data.languages import language_code
 from simtune_trainables.data.units import script_of
+from simtune_trainables.plugins import need_extra
+from simtune_trainables.stages import Fields
 
 TOKENIZERS = (
     *("13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab"),
     *("spm", "flores101", "flores200", "spBLEU-1K", "moses"),
 )
-EXTRAS = {"ja-mecab": ("MeCab", "ja"), "ko-mecab": ("mecab_ko", "ko")}
-"""The module that a tokeniser needs, and the extra that installs it."""
+_EXTRAS = {"ja-mecab": "ja", "ko-mecab": "ko"}
 
 
 def check_tokenizer(name: str, installed: bool, error: type[Exception] = ValueError) -> str:
     """With `installed`, it also has to work on this machine."""
-    from simtune_trainables.models.reference import need_extra
-
     if name not in TOKENIZERS:
         raise error(f"{name} is not a tokeniser; {suggest(name, TOKENIZERS)}")
-    if installed and name in EXTRAS:
-        need_extra(*EXTRAS[name], error)
+    if installed and name in _EXTRAS:
+        need_extra(_EXTRAS[name], error)
     return name
 
 
@@ -32,8 +33,26 @@ def tokenizer_for(references: Sequence[str]) -> str:
     return "13a" if script is None else "zh" if script == "Han" else "char"
 
 
-def tokenizer_of(settings: Mapping[str, Any], references: Sequence[str]) -> str:
-    """That of settings with `tokenize` and `language`. Moses's is named with its language."""
-    name = settings["tokenize"] or tokenizer_for(references)
-    language = language_code(settings["language"]) or settings["language"]
-    return f"moses-{language}" if name == "moses" else name
+class Bleu(Settings):
+    lowercase: bool = False
+    tokenize: str | None = None
+    """By default it follows the script of the references."""
+
+    @field_validator("tokenize")
+    @classmethod
+    def _check(cls, given: str | None, info: ValidationInfo) -> str | None:
+        return None if given is None else check_tokenizer(given, Context.of(info).read_files)
+
+
+class BleuIn(Fields):
+    """BLEU's options for a text in some language."""
+
+    lowercase: bool
+    tokenize: str | None
+    language: str
+
+    def bleu_options(self, references: Sequence[str]) -> tuple[bool, str]:
+        """Whether to lower-case, and the tokeniser. Moses's is named with its language."""
+        name = self.tokenize or tokenizer_for(references)
+        language = language_code(self.language) or self.language
+        return self.lowercase, f"moses-{language}" if name == "moses" else name

@@ -1,1 +1,1 @@
-"""The Transformer, and a trained one on disk."""
+"""A network with its policy and its tokenizer, in memory and on disk."""

@@ -1,25 +1,16 @@
 """Find a trained model's folder, and read what it says about itself. This needs no torch."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simtune.recipe import InputError
 from simtune.stored import Home, model_settings, stage_output
-from simtune_trainables.models.formats import read_record, reading_model, require
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.policies.settings import POLICIES
-
-MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
-_FRAME = (
-    "languages",
-    "units",
-    "source_head",
-    "source_tail",
-    "decoder_start",
-    "target_head",
-    "target_tail",
-)
+from simtune_trainables.data.vocabulary import FOLDER
+from simtune_trainables.formats import MODEL_FILE, read_record, reading_model, require
+from simtune_trainables.models.kinds import KINDS
+from simtune_trainables.policies.settings import POLICIES, PolicySettings, read_policy
 
 
 def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
@@ -30,32 +21,50 @@ def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
     return folder
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    """It has `huggingface`, or else every key of `model` and `policy`."""
-    description = read_record(folder / MODEL_FILE)
-    with reading_model(folder):
-        if "huggingface" in description:
-            require(description["huggingface"], _FRAME)
-            return description
-        require(description["model"], Shape.model_fields)
-        if (policy := description["policy"])["type"] in POLICIES:
-            require(policy, POLICIES[policy["type"]][0].model_fields)
-    return description
+@dataclass(frozen=True)
+class Description:
+    folder: Path
+    record: dict[str, Any]
+    kind: str
 
+    @staticmethod
+    def open(folder: Path) -> "Description":
+        record = read_record(folder / MODEL_FILE)
+        with reading_model(folder):
+            kind = next((kind for kind in KINDS if kind in record), "model")
+            require(record, [kind, "policy"] if kind == "model" else [])
+        return Description(folder, record, kind)
 
-def marker_of(folder: Path) -> str | None:
-    """The mark between the pieces of a model that expects its text already split."""
-    if "huggingface" in read_description(folder):
-        return None
-    with reading_model(folder):
-        marker: str | None = read_record(folder / "vocabulary" / "vocabulary.json")["marker"]
-    return marker
+    @property
+    def section(self) -> dict[str, Any]:
+        return dict(self.record[self.kind])
+
+    @property
+    def policy(self) -> PolicySettings:
+        """A model that was only imported names none."""
+        policy = self.record.get("policy", {"type": "offline"})
+        with reading_model(self.folder):
+            if policy["type"] in POLICIES:
+                require(policy, POLICIES[policy["type"]][0].model_fields)
+        try:
+            return read_policy(policy)
+        except ValueError as error:
+            raise InputError(f"{self.folder}: its policy: {error}") from None
+
+    @property
+    def marker(self) -> str | None:
+        """The mark between the pieces of a model that expects its text already split."""
+        if not (self.folder / FOLDER).exists():
+            return None
+        with reading_model(self.folder):
+            marker: str | None = read_record(self.folder / FOLDER / "vocabulary.json")["marker"]
+        return marker
 
 
 def languages_of(model: str, home: Home) -> list[str] | None:
     """What a model translates from and into, as its folder or its sweep says."""
-    description = read_description(locate_model(model, home))
-    languages: list[str] | None = description.get("huggingface", description).get("languages")
+    described = Description.open(locate_model(model, home))
+    languages: list[str] | None = (described.record | described.section).get("languages")
     if languages is None and not Path(model).is_dir() and (settings := model_settings(model, home)):
         return [settings["data"]["source"], settings["data"]["target"]]
     return languages

@@ -1,18 +1,24 @@
 """What a read/write policy supplies: a training pass, and a stream of decisions."""
 
 import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.models.layers import KeysValues
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.transformer import Decoded, Encoded, Transformer
+from simtune_trainables.networks.base import Decoded, Encoded, Network
+from simtune_trainables.networks.layers import KeysValues
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.settings import Latency, PolicySettings
+
+WHOLE_LOG_PROBS, _CHUNKS = 2**28, 8
+"""The most log-probabilities that are held at once, and the parts that more are cut to."""
 
 
 @dataclass(frozen=True)
@@ -58,26 +64,52 @@ class Pass:
     """Each layer's output, [batch, source, width]."""
     decoder_layers: list[Tensor]
     """Each layer's output, [batch, target, width]."""
-    log_probs: Tensor
-    """Normalised logits, [real target positions, vocabulary], as `batch.target_mask` picks them."""
     cross_attention: list[Tensor]
     """Each decoder layer's weights, [batch, heads, target, source], if the lesson wants them."""
-    recompute: Callable[[Tensor], Tensor] | None = None
-    """Some rows of `log_probs` by a path of their own, whose gradient skips all other rows."""
-
-    def at(self, rows: Tensor) -> Tensor:
-        return self.recompute(rows) if self.recompute else self.log_probs[rows]
+    _states: Tensor
+    _output_layer: Callable[[Tensor], Tensor]
+    _vocabulary: int
 
     @staticmethod
-    def of(network: Transformer, batch: Batch, encoded: Encoded, decoded: Decoded) -> "Pass":
-        states = batch.real(decoded.output)
-        return Pass(
-            encoded.layers,
-            decoded.layers,
-            network.log_probs(states),
-            decoded.attention,
-            lambda rows: network.log_probs(states[rows]),
-        )
+    def of(network: Network, batch: Batch, encoded: Encoded, decoded: Decoded) -> "Pass":
+        output = batch.real(decoded.output), network.log_probs, network.tokenizer.size(1)
+        return Pass(encoded.layers, decoded.layers, decoded.attention, *output)
+
+    @functools.cached_property
+    def log_probs(self) -> Tensor:
+        """[real target positions, vocabulary], in the order of `batch.target_pieces`."""
+        return self._output_layer(self._states)
+
+    def at(self, rows: Tensor | slice) -> Tensor:
+        """Some rows of `log_probs` by a path of their own, whose gradient skips all others."""
+        return self._output_layer(self._states[rows])
+
+    def detached(self) -> "Pass":
+        layers = self.encoder_layers, self.decoder_layers, self.cross_attention
+        encoder, decoder, attention = ([each.detach() for each in part] for part in layers)
+        output = self._states.detach(), torch.no_grad()(self._output_layer), self._vocabulary
+        fixed = Pass(encoder, decoder, attention, *output)
+        if "log_probs" in vars(self):
+            vars(fixed)["log_probs"] = self.log_probs.detach()
+        return fixed
+
+
+def sum_in_chunks(function: Callable[..., Tensor], *passes: Pass) -> Tensor:
+    """The sum of `function(rows, *log_probs)` over slices of the passes' real target positions.
+
+    With a large vocabulary, only one slice's log-probabilities are ever in memory, since the
+    backward pass computes them again.
+    """
+    count, vocabulary = len(passes[0]._states), passes[0]._vocabulary
+    if count * vocabulary <= WHOLE_LOG_PROBS:
+        return function(slice(None), *(each.log_probs for each in passes))
+
+    def chunk(rows: slice) -> Tensor:
+        return function(rows, *(each.at(rows) for each in passes))
+
+    size = max(1, WHOLE_LOG_PROBS // _CHUNKS // vocabulary)
+    slices = (slice(start, start + size) for start in range(0, count, size))
+    return torch.stack([checkpoint(chunk, rows, use_reentrant=False) for rows in slices]).sum()
 
 
 @dataclass(frozen=True)
@@ -113,12 +145,16 @@ class Stream(ABC):
     changed in place. That is all it takes to drop finished sentences, or to try a step and undo it.
     """
 
-    def __init__(self, network: Transformer, encoded: Encoded) -> None:
+    def __init__(self, network: Network, encoded: Encoded) -> None:
         self.network = network
         self.cache: list[KeysValues] = []
-        self.position = 0
-        """Of the piece being written, from 1."""
+        self._steps = -network.forced_steps
         self.read(encoded)
+
+    @property
+    def position(self) -> int:
+        """Of the piece being written, from 1. A language token shares that of the first piece."""
+        return max(1, self._steps)
 
     def read(self, encoded: Encoded) -> None:
         """Take in the source. In live streaming this happens again each time it has grown."""
@@ -130,7 +166,7 @@ class Stream(ABC):
         """Decide `position` for every sentence from its last piece [batch, 1]; update `cache`."""
 
     def step(self, previous: Tensor) -> Written:
-        self.position += 1
+        self._steps += 1
         return self.write(previous[:, None])
 
     def commit(self, decoded: Decoded, delays: Tensor) -> Written:
@@ -166,11 +202,11 @@ class Policy(nn.Module, ABC, Generic[S]):
         self.settings = settings
 
     @abstractmethod
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
+    def train_pass(self, network: Network, batch: Batch, lesson: Lesson) -> Outcome:
         """Random draws may come from torch's global generator, which the trainer seeds."""
 
     @abstractmethod
-    def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
+    def stream(self, network: Network, encoded: Encoded, latency: Latency) -> Stream:
         """`encoded` holds whole sources, so the stream must itself hide what is unread."""
 
     def hastiest_delay(self, position: int) -> int:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.losses.cross_entropy import cross_entropy
-from simtune_trainables.models.transformer import Encoded, Transformer, attend_to_prefix
+from simtune_trainables.networks.base import Encoded, Network, attend_to_prefix
 from simtune_trainables.policies.base import Lesson, Outcome, Pass, Policy, S, Stream, Term, Written
+from simtune_trainables.policies.cross_entropy import reference_loss
 from simtune_trainables.policies.settings import Latency
 
 
@@ -24,28 +24,26 @@ class FixedPolicy(Policy[S]):
     def training_latency(self, batch: Batch) -> Latency:
         return self.settings.default_latency()
 
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
+    def train_pass(self, network: Network, batch: Batch, lesson: Lesson) -> Outcome:
         latency = self.training_latency(batch) if lesson.latency is None else lesson.latency
         result = self.whole_pass(network, batch, latency, lesson.attention)
-        loss = cross_entropy(result.log_probs, batch.target_pieces, lesson.label_smoothing)
-        return Outcome([result], {"ce": Term(loss)})
+        return Outcome([result], {"ce": Term(reference_loss(result, batch, lesson))})
 
-    def whole_pass(
-        self, network: Transformer, batch: Batch, latency: Latency, attention: bool
-    ) -> Pass:
+    def whole_pass(self, network: Network, batch: Batch, latency: Latency, attention: bool) -> Pass:
         """All target positions at once, since no delay depends on what was written."""
         encoded = network.encode(batch.source)
-        delays = self.wanted(batch.positions, latency).minimum(encoded.lengths[:, None])
+        positions = (batch.positions - network.forced_steps).clamp(min=1)
+        delays = self.wanted(positions, latency).minimum(encoded.lengths[:, None])
         attend = attend_to_prefix(network.memory(encoded), delays, attention)
         return Pass.of(network, batch, encoded, network.decode(batch.previous, attend))
 
-    def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
+    def stream(self, network: Network, encoded: Encoded, latency: Latency) -> Stream:
         return _FixedStream(self, network, encoded, latency)
 
 
 class _FixedStream(Stream):
     def __init__(
-        self, policy: FixedPolicy[Any], network: Transformer, encoded: Encoded, latency: Latency
+        self, policy: FixedPolicy[Any], network: Network, encoded: Encoded, latency: Latency
     ) -> None:
         self.policy, self.latency = policy, latency
         super().__init__(network, encoded)

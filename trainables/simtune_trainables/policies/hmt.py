@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.losses.cross_entropy import cross_entropy
-from simtune_trainables.losses.lagging import differentiable_lagging
-from simtune_trainables.models.layers import KeysValues, precise
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.transformer import Decoded, Encoded, Transformer, attend_to_prefix
+from simtune_trainables.networks.base import Decoded, Encoded, Network, attend_to_prefix
+from simtune_trainables.networks.layers import KeysValues, precise
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Lesson, Outcome, Pass, Policy, Stream, Term, Written
+from simtune_trainables.policies.cross_entropy import reference_loss
+from simtune_trainables.policies.lagging import differentiable_lagging
 from simtune_trainables.policies.settings import HMTSettings, Latency
 
 _LOG_ZERO = -1e9
@@ -72,7 +72,7 @@ class HMT(Policy[HMTSettings]):
 
     def decode(
         self,
-        network: Transformer,
+        network: Network,
         previous: Tensor,
         memory: list[KeysValues],
         moments: Tensor,
@@ -92,7 +92,7 @@ class HMT(Policy[HMTSettings]):
         read = (source_means * for_source).sum(dim=-1).gather(1, moments.flatten(1) - 1)
         return ((precise(states) * for_state).sum(dim=-1) + read).view(moments.shape)
 
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
+    def train_pass(self, network: Network, batch: Batch, lesson: Lesson) -> Outcome:
         settings, real = self.settings, batch.target_mask
         encoded = network.encode(batch.source)
         moments = self.moments(batch.target.shape[1], encoded.lengths)
@@ -105,9 +105,7 @@ class HMT(Policy[HMTSettings]):
         emissions = torch.zeros_like(confidence).flatten(0, 1)
         emissions = emissions.index_copy(0, batch.real_rows, torch.cat(references, dim=1))
         hmm, chosen = marginalise(confidence, moments, emissions.view_as(confidence), real)
-        every_state = [
-            cross_entropy(p.log_probs, batch.target_pieces, lesson.label_smoothing) for p in passes
-        ]
+        every_state = [reference_loss(each, batch, lesson) for each in passes]
         losses = {
             "hmm": Term(hmm.sum()),
             "ce": Term(torch.stack(every_state).mean(), settings.state_weight),
@@ -132,7 +130,7 @@ class HMT(Policy[HMTSettings]):
             for k, output in enumerate(split(decoded.output))
         ]
 
-    def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
+    def stream(self, network: Network, encoded: Encoded, latency: Latency) -> Stream:
         return _HMTStream(self, network, encoded)
 
     def hastiest_delay(self, position: int) -> int:
@@ -140,7 +138,7 @@ class HMT(Policy[HMTSettings]):
 
 
 class _HMTStream(Stream):
-    def __init__(self, policy: HMT, network: Transformer, encoded: Encoded) -> None:
+    def __init__(self, policy: HMT, network: Network, encoded: Encoded) -> None:
         self.policy = policy
         super().__init__(network, encoded)
         self.delays = torch.zeros_like(encoded.lengths)

@@ -10,12 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.losses.cross_entropy import cross_entropy
-from simtune_trainables.losses.lagging import differentiable_lagging
-from simtune_trainables.models.layers import Attention, KeysValues, linear, masked_softmax, precise
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.transformer import Decoded, Encoded, Transformer, visible_source
+from simtune_trainables.networks.base import Decoded, Encoded, Network, visible_source
+from simtune_trainables.networks.layers import (
+    Attention,
+    KeysValues,
+    linear,
+    masked_softmax,
+    precise,
+)
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Lesson, Outcome, Pass, Policy, Stream, Term, Written
+from simtune_trainables.policies.cross_entropy import reference_loss
+from simtune_trainables.policies.lagging import differentiable_lagging
 from simtune_trainables.policies.settings import ITSTSettings, Latency
 
 
@@ -93,7 +99,7 @@ class ITST(Policy[ITSTSettings]):
             return math.inf
         return 0.5 + 0.5 * math.exp(-lesson.update / (decay or min(100_000, lesson.updates / 3)))
 
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
+    def train_pass(self, network: Network, batch: Batch, lesson: Lesson) -> Outcome:
         encoded, threshold = network.encode(batch.source), self.training_threshold(lesson)
         memory, transports, delays = network.memory(encoded), [], []
 
@@ -107,9 +113,7 @@ class ITST(Policy[ITSTSettings]):
         transport = torch.stack(transports)
         latency, norm = transport_losses(transport, batch)
         losses = {
-            "ce": Term(
-                cross_entropy(result.log_probs, batch.target_pieces, lesson.label_smoothing)
-            ),
+            "ce": Term(reference_loss(result, batch, lesson)),
             "latency": Term(latency.sum(), self.settings.latency_weight),
             "norm": Term(norm.sum(), self.settings.norm_weight),
         }
@@ -122,7 +126,7 @@ class ITST(Policy[ITSTSettings]):
         }
         return Outcome([result], losses, readings)
 
-    def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
+    def stream(self, network: Network, encoded: Encoded, latency: Latency) -> Stream:
         assert latency is not None
         return _ITSTStream(self, network, encoded, latency)
 
@@ -131,7 +135,7 @@ class ITST(Policy[ITSTSettings]):
 
 
 class _ITSTStream(Stream):
-    def __init__(self, policy: ITST, network: Transformer, encoded: Encoded, delta: float) -> None:
+    def __init__(self, policy: ITST, network: Network, encoded: Encoded, delta: float) -> None:
         self.policy, self.delta = policy, delta
         super().__init__(network, encoded)
         self.delays = torch.zeros_like(encoded.lengths)

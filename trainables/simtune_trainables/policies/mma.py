@@ -10,12 +10,18 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from simtune_trainables.data.batches import Batch
-from simtune_trainables.losses.cross_entropy import cross_entropy
-from simtune_trainables.losses.lagging import differentiable_lagging
-from simtune_trainables.models.layers import Attention, linear, masked_softmax, precise, split_heads
-from simtune_trainables.models.settings import Shape
-from simtune_trainables.models.transformer import Encoded, Transformer, visible_source
+from simtune_trainables.networks.base import Encoded, Network, visible_source
+from simtune_trainables.networks.layers import (
+    Attention,
+    linear,
+    masked_softmax,
+    precise,
+    split_heads,
+)
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Lesson, Outcome, Pass, Policy, Stream, Term, Written
+from simtune_trainables.policies.cross_entropy import reference_loss
+from simtune_trainables.policies.lagging import differentiable_lagging
 from simtune_trainables.policies.settings import Latency, MMASettings
 
 _LOG_ZERO = -1e4
@@ -85,7 +91,7 @@ class MMA(Policy[MMASettings]):
         self.layers = [_Heads(settings, shape) for _ in range(shape.decoder_layers)]
         self.heads = nn.ModuleList(self.layers)
 
-    def train_pass(self, network: Transformer, batch: Batch, lesson: Lesson) -> Outcome:
+    def train_pass(self, network: Network, batch: Batch, lesson: Lesson) -> Outcome:
         settings, encoded = self.settings, network.encode(batch.source)
         memory, delays = network.memory(encoded), []
 
@@ -110,15 +116,13 @@ class MMA(Policy[MMASettings]):
         ramp = 0 if lesson.settled else settings.ramp * lesson.updates
         risen = min(1.0, lesson.update / ramp) if ramp else 1.0
         losses = {
-            "ce": Term(
-                cross_entropy(result.log_probs, batch.target_pieces, lesson.label_smoothing)
-            ),
+            "ce": Term(reference_loss(result, batch, lesson)),
             "latency": Term(lagging.sum(), risen * settings.latency_weight),
             "variance": Term(variance.sum(), settings.variance_weight),
         }
         return Outcome([result], losses, {"expected_lagging": lagging.mean()})
 
-    def stream(self, network: Transformer, encoded: Encoded, latency: Latency) -> Stream:
+    def stream(self, network: Network, encoded: Encoded, latency: Latency) -> Stream:
         return _MMAStream(self, network, encoded)
 
 
@@ -130,7 +134,7 @@ def latency_losses(delays: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 class _MMAStream(Stream):
-    def __init__(self, policy: MMA, network: Transformer, encoded: Encoded) -> None:
+    def __init__(self, policy: MMA, network: Network, encoded: Encoded) -> None:
         self.policy = policy
         super().__init__(network, encoded)
         self.pointers = [

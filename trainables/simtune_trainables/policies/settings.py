@@ -31,9 +31,10 @@ class PolicySettings(Settings):
         raise ValueError("this policy has no test-time setting; remove it")
 
 
-def checked_latency(policy: PolicySettings | type[PolicySettings], value: float) -> Latency:
+def checked_latency(policy: Any, value: float) -> Latency:
     """A user's `check_latency` that returns nothing has accepted the value as it is."""
-    if (checked := policy.check_latency(value)) is not None:
+    checked: Latency = policy.check_latency(value)
+    if checked is not None:
         return checked
     return int(value) if float(value).is_integer() else value
 
@@ -158,5 +159,4 @@ AnyPolicy = SerializeAsAny[Annotated[PolicySettings, PlainValidator(_choose)]]
 
 
 def read_policy(values: Mapping[str, Any]) -> PolicySettings:
-    kind: type[PolicySettings] = policy_class(values["type"]).Settings
-    return kind.model_validate(values)
+    return policy_kinds(values["type"])[values["type"]].model_validate(values)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from simtune_trainables.models.folder import WEIGHTS_FILE
-from simtune_trainables.models.formats import (
+from simtune_trainables.formats import (
+    WEIGHTS_FILE,
     read_record,
     read_tensors,
     reading_model,

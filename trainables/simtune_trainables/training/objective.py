@@ -1,20 +1,19 @@
 """What the trainer minimises: a network's own losses and the attribution term. KD adds to them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
+from simtune_trainables.device import seed_torch
 from simtune_trainables.losses.attribution import AttributedPass
-from simtune_trainables.models.network import Network
+from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.models.translator import Translator
 from simtune_trainables.policies.base import Lesson, Outcome, Term
-from simtune_trainables.training.schedule import seed_torch
 
 
 @dataclass(frozen=True)
-class Share:
+class MicroBatch:
     """One batch's place in its update."""
 
     seed: int
@@ -26,35 +25,31 @@ class Share:
 
 
 class Objective(nn.Module):
-    """`attribution` holds the effective settings of that term, if it is on."""
-
-    def __init__(self, student: Network, attribution: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, student: Translator, attribution: AttributionTerm | None = None) -> None:
         super().__init__()
         self.student, self._attribution = student, attribution
 
-    def forward(self, batch: Batch, lesson: Lesson, share: Share) -> dict[str, Term]:
-        return self._student_terms(batch, lesson, share)[1]
+    def forward(self, batch: Batch, lesson: Lesson, micro: MicroBatch) -> dict[str, Term]:
+        return self._student_terms(batch, lesson, micro)[1]
 
     def _student_terms(
-        self, batch: Batch, lesson: Lesson, share: Share
+        self, batch: Batch, lesson: Lesson, micro: MicroBatch
     ) -> tuple[Outcome, dict[str, Term]]:
-        seed_torch(share.seed, "student", lesson.update, share.index)
+        seed_torch(micro.seed, "student", lesson.update, micro.index)
         settings, terms = self._attribution, {}
-        if settings and lesson.update / lesson.updates > settings.get("delay", 0):
-            attributed = AttributedPass.run(self.student, batch, lesson, settings["baseline"], True)
+        if settings and settings.is_on(lesson.update / lesson.updates):
+            attributed = AttributedPass.run(self.student, batch, lesson, settings.baseline, True)
             outcome = attributed.outcome
-            sums = attributed.entropy_sums(
-                None if settings["steps"] == "all" else settings["steps"]
-            )
-            steps = share.target_pieces - share.sentences * self.student.forced_steps
-            terms["attribution"] = Term(sums.sum() / steps, settings["weight"])
+            sums = attributed.entropy_sums(None if settings.steps == "all" else settings.steps)
+            steps = micro.target_pieces - micro.sentences * self.student.network.forced_steps
+            terms["attribution"] = Term(sums.sum() / steps, settings.weight)
         else:
             outcome = self.student.train_pass(batch, lesson)
         terms |= {
-            name: Term(loss.value / share.target_pieces, loss.weight)
+            name: Term(loss.value / micro.target_pieces, loss.weight)
             for name, loss in outcome.losses.items()
         }
-        part = batch.target_mask.sum() / share.target_pieces
+        part = batch.target_mask.sum() / micro.target_pieces
         # Readings join the curves as terms without weight.
         terms |= {name: Term(mean.detach() * part, 0) for name, mean in outcome.readings.items()}
         return outcome, terms

@@ -1,12 +1,13 @@
 """The `train` section of a config. The model's preset supplies the keys without a default."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, model_validator
 
-from simtune.recipe import SettingError, Settings
+from simtune.recipe import SettingError, Settings, Stage
 from simtune_trainables.limits import MOST_UPDATES
+from simtune_trainables.stages import Input, StageSpec
 
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 
@@ -58,7 +59,15 @@ class Train(Settings):
         }
 
 
-def on_gpu(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What differs in a training stage's settings on a GPU, where `precision: auto` means bf16."""
-    train = settings["train"]
-    return {"train": train | {"precision": "bf16"}} if train["precision"] == "auto" else {}
+AS_EFFECTIVE = PlainSerializer(lambda train: train.effective())
+
+
+class TrainingSpec(StageSpec):
+    train: Annotated[Train, AS_EFFECTIVE]
+
+    def stage(self, /, **inputs: Input) -> Stage:
+        """On a GPU, `precision: auto` means bf16."""
+        stage, auto = super().stage(**inputs), self.train.precision == "auto"
+        on_gpu = {"train": stage.settings["train"] | {"precision": "bf16"}} if auto else {}
+        kept = self.train.kept_checkpoints
+        return replace(stage, training=True, keep_checkpoints=kept, on_gpu=on_gpu)

@@ -2,7 +2,8 @@
 
 import collections
 import math
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -10,9 +11,11 @@ from torch import Tensor
 
 from simtune.recipe import Diverged, InputError, Progress
 from simtune_trainables.data.batches import BatchStream
+from simtune_trainables.data.encoded import Corpus, write_pairs
+from simtune_trainables.models.translator import Translator
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.training.checkpoint import Checkpoint, Position
-from simtune_trainables.training.objective import Objective, Share
+from simtune_trainables.training.objective import MicroBatch, Objective
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
 
@@ -86,9 +89,9 @@ class Trainer:
         values: dict[str, Tensor] = {}
         self.objective.train().zero_grad()
         for index, batch in enumerate(batches):
-            share = Share(at.seed, index, source_pieces, target_pieces, sentences)
+            micro = MicroBatch(at.seed, index, source_pieces, target_pieces, sentences)
             with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
-                terms = self.objective(batch.to(self._device), lesson, share)
+                terms = self.objective(batch.to(self._device), lesson, micro)
             loss = torch.stack([term.weight * term.value for term in terms.values()]).sum()
             loss.backward()
             for name, value in {"loss": loss, **{k: t.value for k, t in terms.items()}}.items():
@@ -140,3 +143,17 @@ class Trainer:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": saved.moments})
         self._at, self._best_weights = saved.position, saved.best
         self._batches.seek(self._at.epoch, self._at.batch)
+
+
+def fit(
+    translator: Translator,
+    pairs: Iterable[tuple[Sequence[int], Sequence[int]]],
+    train: Train,
+    seed: int,
+    resume: Path | None,
+) -> Iterator[Progress]:
+    """Train on framed pieces with the policy's own loss, and without validation."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_pairs(pairs, Path(scratch))
+        batches = BatchStream(Corpus(Path(scratch)), train.batch_tokens, seed)
+        yield from Trainer(Objective(translator), batches, None, train, seed).run(resume)

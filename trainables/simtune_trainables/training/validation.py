@@ -15,17 +15,19 @@ import regex
 from numpy.typing import NDArray
 
 from simtune._shared import corpus_scores
-from simtune.recipe import Workspace
-from simtune_trainables.analysis.entropy import entropy_statistics
+from simtune.recipe import Workspace, ratio
 from simtune_trainables.data.parallel import ParallelText, join_pieces
 from simtune_trainables.data.text import spread
-from simtune_trainables.data.units import Unit
+from simtune_trainables.data.units import Unit, characters_in
 from simtune_trainables.decoding.text import translate
+from simtune_trainables.decoding.translation import Translation
 from simtune_trainables.metrics.alignment import aligner_statistics, link_statistics, train_aligner
 from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.metrics.entropy import entropy_statistics
 from simtune_trainables.metrics.ibm2 import Aligner, prior
-from simtune_trainables.metrics.sentences import SystemOutput, latency_statistics, output_statistics
-from simtune_trainables.models.any import AnyModel
+from simtune_trainables.metrics.sentences import latency_statistics, output_statistics
+from simtune_trainables.metrics.system import SystemOutput
+from simtune_trainables.models.model import Model
 
 _NULL = 0.2
 _NOT_LATIN_OR_HAN = r"[^\P{L}\p{Latin}\p{Han}]"
@@ -45,22 +47,29 @@ class Validation:
             train.sentences(0), train.sentences(1), train.length, math.inf
         )
 
-    def __call__(self, model: AnyModel) -> dict[str, float]:
+    def __call__(self, model: Model) -> dict[str, float]:
         """Every metric, at the policy's default latency."""
-        latency = model.latency(None)
+        model, latency = (
+            replace(model, tokenizer=model.tokenizer.for_validation()),
+            model.latency(None),
+        )
         translations = translate(model, self._lines[0], latency, self._lines[1])
-        units = model.vocabularies.units
+        units = model.tokenizer.units
         system = SystemOutput(self._text[0], translations, self._text[1:], *units)
         scores = yardstick(system, self._aligner)
         if self._entropy:
             pairs = list(zip(*self._lines[:2], strict=True))
-            entropy = entropy_statistics(model, pairs, latency, "auto", 1)
-            scores |= corpus_scores({"attribution_entropy": entropy}, METRICS)
+            entropy = ratio(
+                entropy_statistics(model, pairs, latency, "auto", 1).sum(axis=0).tolist()
+            )
+            scores |= {} if entropy is None else {"attribution_entropy": entropy}
         return scores
 
 
 def yardstick(system: SystemOutput, aligner: Aligner) -> dict[str, float]:
-    system = replace(system, translations=[replace(t, capped=None) for t in system.translations])
+    pairs = zip(system.translations, system.words, strict=True)
+    timed = [replace(t, capped=None, delays=_delays(t, w, system.target_unit)) for t, w in pairs]
+    system = replace(system, translations=timed)
     aligner = replace(aligner, weighing=by_prior)
     tokenizer = _tokenizer(system.target_unit, system.references[0])
     statistics = (
@@ -70,6 +79,12 @@ def yardstick(system: SystemOutput, aligner: Aligner) -> dict[str, float]:
         | aligner_statistics(system, aligner)
     )
     return {"bleu": 0.0, "chrf": 0.0} | corpus_scores(statistics, METRICS)
+
+
+def _delays(translation: Translation, words: Sequence[str], unit: Unit) -> list[float]:
+    """A character counts as written with its own piece, even if a vowel sign may still follow."""
+    times = zip(words, translation.seen or [], translation.delays or [], strict=True)
+    return [s if unit == "character" and characters_in(w, unit) else d for w, s, d in times]
 
 
 def _tokenizer(unit: Unit, references: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ to `UPGRADES`. The optimiser's moments are numbered in the order of the attribut
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +23,13 @@ from simtune.recipe import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
+MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+USAGE_FILE = "usage.json"
+"""How an export is to be run. It affects no training, so it stays out of every key."""
 Content = dict[str, Any]
 _TENSORS_FORMAT = "simtune_format"  # in safetensors, `format` names the framework
+_UNWRAPPED = re.compile(r"^(student\.)?(?=model\.)")
+"""In format 1, the checkpoint of a Hugging Face model may lack `network.` at this place."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ def read_record(file: Path) -> Content:
 def read_tensors(file: Path) -> "dict[str, Tensor]":
     with reading_model(file.parent), safe_open(file, "pt") as opened:
         upgrades = _upgrades(file, int((opened.metadata() or {}).get(_TENSORS_FORMAT, 1)))
-        tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118 (no dict)
+        names = opened.keys()
+        tensors = {_UNWRAPPED.sub(r"\1network.", n): opened.get_tensor(n) for n in names}
         for upgrade in upgrades:
             tensors = upgrade.tensors(file.name, tensors)
     return tensors

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from simtune.recipe import SettingError, Settings
 
 _MOST_WEIGHTS = 10_000_000_000
+Baseline = Literal["auto", "padding", "zero"]
+"""x′ of the attribution methods. `auto` is the padding piece's vector, and zero for T5."""
 
 
 class Shape(Settings):
@@ -41,7 +43,7 @@ class Shape(Settings):
         return self
 
 
-class Model(Shape):
+class PresetShape(Shape):
     preset: str
 
 

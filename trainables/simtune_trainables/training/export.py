@@ -8,22 +8,20 @@ import torch
 
 from simtune.recipe import InputError
 from simtune.stored import Home, stage_checkpoints
-from simtune_trainables.models.any import open_model
-from simtune_trainables.models.caps import caps_of
-from simtune_trainables.models.folder import (
-    MODEL_FILE,
-    languages_of,
-    locate_model,
-    read_description,
-)
-from simtune_trainables.models.formats import current_format, write_record
+from simtune_trainables.formats import MODEL_FILE, current_format, write_record
+from simtune_trainables.models.folder import Description, languages_of, locate_model
+from simtune_trainables.models.model import open_model, open_named
+from simtune_trainables.models.usage import usage_of
 from simtune_trainables.training.checkpoint import before_kept, student_weights
 
 
-def export_model(model: str, folder: Path, average: int = 0, home: Home = None) -> None:
+def export_model(
+    model: str, folder: Path, average: int = 0, home: Home = None, test_policy: str | None = None
+) -> None:
     """Into an empty folder. `average` counts checkpoints back from the one that was scored."""
     source = locate_model(model, home)
-    description = read_description(source)
+    description = Description.open(source).record
+    usage = open_named(model, home, test_policy).usage if test_policy else usage_of(model, home)
     if average > 1:
         earlier = before_kept(stage_checkpoints(model, home))[: average - 1]
         if len(earlier) < average - 1:
@@ -39,7 +37,7 @@ def export_model(model: str, folder: Path, average: int = 0, home: Home = None) 
         description["languages"] = languages
     origin = {"format": current_format(), "id": model, "averaged_checkpoints": average}
     write_record(folder / MODEL_FILE, description | origin, indent=2)
-    caps_of(model, home).save(folder)
+    usage.save(folder)
 
 
 def _write_mean(source: Path, earlier: Sequence[Path], folder: Path) -> None:

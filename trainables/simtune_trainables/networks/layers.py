@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from simtune_trainables.models.products import Linear
-from simtune_trainables.models.settings import Shape
+from simtune_trainables.networks.products import Linear
+from simtune_trainables.networks.settings import Shape
 
 
 @dataclass

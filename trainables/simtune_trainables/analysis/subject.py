@@ -1,0 +1,76 @@
+"""One system's output on one split, and the stages that any analysis of it can build on."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simtune.recipe import Stage
+from simtune_trainables.data.parallel import text_stage
+from simtune_trainables.data.settings import Data
+from simtune_trainables.data.splits import Split
+from simtune_trainables.decoding.stage import Search
+from simtune_trainables.metrics.settings import Ibm2, Measures
+from simtune_trainables.metrics.stages import (
+    AlignmentScores,
+    Ibm2Aligner,
+    MbertAligner,
+    OutputScores,
+)
+from simtune_trainables.stages import Input
+
+
+@dataclass(frozen=True)
+class Subject:
+    data: Data
+    split: Split
+    evaluate: Measures
+    decoding: Stage
+    model: Mapping[str, Input] | None = None
+    """The inputs of a stage that runs its model on the split. Given outputs have none."""
+    search: Search | None = None
+    """How that model decodes, if the policy that it was trained with decides."""
+    fine_tuned_from: "Subject | None" = None
+
+    @property
+    def base(self) -> "Subject":
+        return self.fine_tuned_from or self
+
+    @property
+    def text(self) -> Stage:
+        text = self.decoding.inputs["text"]
+        assert isinstance(text, Stage)
+        return text
+
+    @property
+    def training_text(self) -> Stage:
+        """Without any noise."""
+        return text_stage(self.data.training, self.data)
+
+    def bleu(self, side: int) -> dict[str, Any]:
+        """The settings of a `BleuIn`. The sweep's own tokeniser is for the target."""
+        own = {} if side else {"tokenize": None}
+        return dict(self.evaluate.bleu) | own | {"language": self.data.languages[side]}
+
+    @functools.cached_property
+    def scores(self) -> Stage:
+        return OutputScores(**self.bleu(1)).stage(decoding=self.decoding, text=self.text)
+
+    @functools.cached_property
+    def alignment(self) -> Stage:
+        given, data = self.evaluate.aligner, self.data
+        inputs = {"decoding": self.decoding, "text": self.text}
+        if "alignments" in self.decoding.inputs:
+            return AlignmentScores().stage(**inputs)
+        if isinstance(given, Ibm2):
+            pairs = text_stage(data.resolve(given.train or data.train, "train"), data)
+            aligner = Ibm2Aligner().stage(text=pairs)
+        else:
+            aligner = MbertAligner().stage_of(given.model)
+        scores = AlignmentScores(aligner=given.type, name=aligner.settings.get("name"))
+        return scores.stage(aligner=aligner, **inputs)
+
+    @property
+    def judge(self) -> Stage | None:
+        """What says which sentences are hallucinated, unless the split's labels do."""
+        return None if self.data.is_labelled(self.split) else self.alignment

@@ -1,0 +1,124 @@
+"""A trained model of any kind, ready to run, and its way into and out of a folder."""
+
+import os
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from simtune._shared import code_key, load_object
+from simtune.recipe import InputError, Workspace
+from simtune.stored import Home
+from simtune_trainables.data.tokenizer import Tokenizer
+from simtune_trainables.device import prepare_device
+from simtune_trainables.formats import (
+    MODEL_FILE,
+    WEIGHTS_FILE,
+    read_tensors,
+    reading_model,
+    write_record,
+    write_tensors,
+)
+from simtune_trainables.models.folder import Description, locate_model
+from simtune_trainables.models.kinds import KINDS
+from simtune_trainables.models.translator import Translator
+from simtune_trainables.models.usage import Usage, usage_of
+from simtune_trainables.plugins import need_extra
+from simtune_trainables.policies.fixed import FixedPolicy
+from simtune_trainables.policies.settings import POLICIES, Latency, checked_latency
+from simtune_trainables.rules.base import Rule
+from simtune_trainables.rules.catalogue import check_driven, read_rule
+
+
+@dataclass(frozen=True)
+class Model:
+    translator: Translator
+    tokenizer: Tokenizer
+    usage: Usage
+
+    @staticmethod
+    def of(translator: Translator) -> "Model":
+        return Model(translator, translator.network.tokenizer, Usage())
+
+    def save(self, folder: Path) -> None:
+        network, policy = self.translator.network, self.translator.policy.settings
+        description = {
+            network.section: network.save(folder),
+            "policy": policy.model_dump(mode="json"),
+        }
+        source = _policy_source(policy.type)
+        write_record(
+            folder / MODEL_FILE, description | ({"policy_source": source} if source else {})
+        )
+        if weights := _unsaved(self.translator).state_dict():
+            write_tensors(folder / WEIGHTS_FILE, weights)
+        self.tokenizer.save(folder)
+
+    def driven_by(self, rule: Rule | None) -> "Model":
+        policy, layers = self.translator.policy, self.translator.network.shape.decoder_layers
+        if rule is None:
+            return self
+        try:
+            check_driven(rule, policy.settings, layers)
+            if not isinstance(policy, FixedPolicy):
+                raise ValueError("only a model with a FixedPolicy can take one; leave it out")
+        except ValueError as error:
+            raise InputError(f"test policy {rule.type}: {error}") from None
+        return replace(self, usage=replace(self.usage, rule=rule))
+
+    def latency(self, asked: float | None) -> Latency:
+        """A user's test-time setting, checked, or else the default of the rule or the policy."""
+        decider = self.usage.rule or self.translator.policy.settings
+        try:
+            return decider.default_latency() if asked is None else checked_latency(decider, asked)
+        except ValueError as error:
+            raise InputError(f"latency {asked:g}: {error}") from None
+
+
+def _unsaved(translator: Translator) -> nn.Module:
+    return translator.policy if translator.network.saves_weights else translator
+
+
+def _policy_source(name: str) -> str | None:
+    """The checksum of a user's own policy."""
+    return None if name in POLICIES else code_key(name)
+
+
+def open_model(folder: Path, device: torch.device, dropout: float | None = None) -> Model:
+    """With the least caps, and its own policy."""
+    described = Description.open(folder)
+    kind, policy = KINDS[described.kind], described.policy
+    if kind.extra:
+        need_extra(kind.extra, InputError)
+    with reading_model(folder):
+        network = load_object(kind.network).open(folder, described.section, dropout)
+        translator = Translator(network, policy)
+        if _unsaved(translator).state_dict():
+            _unsaved(translator).load_state_dict(read_tensors(folder / WEIGHTS_FILE))
+    if described.record.get("policy_source") != _policy_source(policy.type):
+        warnings.warn(
+            f"the source of {policy.type} has changed since this model was trained, so its output "
+            "may differ from its results",
+            stacklevel=2,
+        )
+    return Model.of(translator.to(device).eval())
+
+
+def open_input(workspace: Workspace, name: str = "model") -> Model:
+    """A stage's input, with its input `caps` if it has that."""
+    inputs = workspace.inputs
+    model = open_model(inputs[name], prepare_device(workspace.cpus, workspace.gpus))
+    return replace(model, usage=Usage.open(inputs["caps"])) if "caps" in inputs else model
+
+
+def open_named(
+    model: str | os.PathLike[str], home: Home, test_policy: Any = None, device: str | None = None
+) -> Model:
+    """A user's folder or id. Without a `device`, it runs on one CPU thread."""
+    place = torch.device(device) if device else prepare_device(cpus=1, gpus=0)
+    usage = usage_of(model, home)
+    opened = replace(open_model(locate_model(model, home), place), usage=usage)
+    return opened.driven_by(usage.rule if test_policy is None else read_rule(test_policy))

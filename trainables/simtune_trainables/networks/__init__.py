@@ -1,0 +1,1 @@
+"""The interface that every network offers, and our own Transformer."""
