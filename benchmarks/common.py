@@ -1,6 +1,5 @@
 """What the benchmarks share: stages built without a store, and clocks."""
 
-import contextlib
 import resource
 import subprocess
 import sys
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from simtune._shared import load_object
-from simtune.engine.driver import Driver
+from simtune.engine.executor import InProcess
 from simtune.recipe import Code, Download, Graph, Row, Stage, Workspace
-from simtune.search.campaign import Campaign
+from simtune.runner.driver import Driver
+from simtune.scheduling.scheduler import Scheduler
 from simtune.search.layout import Layout
 from simtune.store.keys import File
 from simtune.store.records import SweepRecord
@@ -33,9 +33,8 @@ def run_here(content: Path | Mapping[str, Any], home: Path) -> SweepRecord:
     """Run a sweep in this process, without MLflow."""
     sweep, store = Sweep(content), Store(home)
     store.create()
-    driver = Driver(Campaign(sweep, Layout(sweep), store))
-    with contextlib.closing(driver.steps_here()) as steps:
-        list(steps)
+    driver = Driver(Scheduler(sweep, Layout(sweep), store))
+    InProcess().run(driver)
     return driver.write_record(running=False)
 
 

@@ -38,9 +38,9 @@ SENTENCES, TARGET = 1000, 12
 LEAST_MB = 5
 """Peak memory varies by about this much between runs, so no smaller amount divides another."""
 METRICS = {
-    "bleu": Metric("Quality", "max"),
+    "bleu": Metric("Quality", "max", role="quality"),
     "al": Metric("Lag", "min", latency=True),
-    "hr": Metric("Errors", "min"),
+    "hr": Metric("Errors", "min", role="hallucination"),
 }
 
 

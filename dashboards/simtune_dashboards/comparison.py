@@ -1,74 +1,46 @@
-"""Each system against its baseline: paired over seeds and sentences, and at equal latency."""
+"""Which curves of a report are compared, on which metrics, and which comparisons decide."""
 
 import collections
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from simtune.evidence.inference import ALPHA, Array, Estimate, holm
-from simtune.evidence.latency import mean_difference, shared_range
+from simtune.evidence import verdicts
+from simtune.evidence.pairing import Place, nearest_of
+from simtune.evidence.verdicts import Difference
+from simtune.recipe import Metric
 from simtune.stored import SweepRecord
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of, records_of
-from simtune_dashboards.pairing import baselines, pairs
-from simtune_dashboards.sentences import Sentences
-from simtune_dashboards.yardsticks import Yardsticks
+from simtune_dashboards.comparability import Comparability
+from simtune_dashboards.curves import (
+    Curve,
+    baselines,
+    latency_axis,
+    metrics_of,
+    records_of,
+    with_role,
+)
 
-_UNDEFINED = "it is undefined on some test set; --split picks one"
-NEAR = 0.2
-"""Curves that share no latency are still compared if their nearest points are this close."""
 
-
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Difference):
     curve: Curve
     baseline: Curve
     metric: str
-    setting: str | None = None
-    """The one setting that it is at, or None for the whole curve."""
-    estimate: Estimate | None = None
-    obstacle: str | None = None
-    """Why there is no estimate."""
-    latencies: tuple[float, float] | None = None
-    """The range that it covers. If there is none, the gap's ends, the larger first."""
-    resampled: bool = False
-    """Whether the estimate covers the noise of the sentences."""
     primary: bool = False
-    adjusted_p: float | None = None
-    """Only a primary comparison has one."""
 
     @property
-    def seeds(self) -> int:
-        """On the side that has fewer."""
-        if not self.baseline.points:
-            return 0
-        if self.curve.fixed and self.baseline.fixed:
-            return 1
-        fewest = min(len(self.curve.seeds), len(self.baseline.seeds))
-        return min(fewest, self.estimate.seeds) if self.estimate else fewest
+    def declared(self) -> Metric:
+        return self.curve.record.metrics[self.metric]
 
     @property
-    def outcome(self) -> str:
-        if self.estimate is None:
-            return "not comparable"
-        if self.adjusted_p is None:
-            return "exploratory"
-        if self.adjusted_p > ALPHA:
-            return "undecided"
-        way = self.curve.record.objectives.get(self.metric)
-        way = way or self.curve.record.metrics[self.metric].direction
-        better = (self.estimate.value > 0) == (way == "max")
-        if self.seeds == 1:
-            return "ahead" if better else "behind"
-        return "helped" if better else "hurt"
+    def verdict(self) -> str:
+        return self.outcome(self.curve.record.objectives.get(self.metric, self.declared.direction))
 
 
 def primary_metric(record: SweepRecord) -> str | None:
-    """The one named, else the first objective, else BLEU: by round trip, without references."""
+    """The one named, else the first objective, else quality: without references, its estimate."""
     tests = [row for model in record.finals for row in model.rows if row.split != "valid"]
-    quality = [
-        n for n in ("bleu", "bleu_round_trip") if any(r.metrics.get(n) is not None for r in tests)
-    ]
+    names = (with_role(record.metrics, role) for role in ("quality", "quality_estimate"))
+    quality = [n for n in names if n and any(row.metrics.get(n) is not None for row in tests)]
     directed = [name for name, metric in record.metrics.items() if metric.direction]
     return record.primary or next(iter([*record.objectives, *quality, *directed]), None)
 
@@ -78,105 +50,72 @@ def is_tuned_on(curve: Curve) -> bool:
     return bool(curve.record.trials) and curve.points[0].rows[curve.seeds[0]][0].split == "valid"
 
 
-def compare(curves: Sequence[Curve], yardsticks: Yardsticks, by_setting: bool) -> list[Comparison]:
+def compare(curves: Sequence[Curve], checks: Comparability, by_setting: bool) -> list[Comparison]:
     """Primary comparisons are Holm-corrected within their sweep. Those across sweeps explore."""
-    primaries = {id(record): primary_metric(record) for record in records_of(curves)}
     found: list[Comparison] = []
-    families = collections.defaultdict[int, dict[int, float]](dict)
-    for curve, baseline in pairs(curves):
-        primary = primaries[id(curve.record)]
-        for each in _compare_pair(curve, baseline, primary, yardsticks, by_setting):
-            decides = each.metric == primary and each.setting is None and not is_tuned_on(curve)
-            if decides and each.estimate:
-                families[id(curve.record)][len(found)] = each.estimate.p
-            found.append(replace(each, primary=decides))
-    for family in families.values():
-        for index, p in zip(family, holm(list(family.values())), strict=True):
-            found[index] = replace(found[index], adjusted_p=p)
+    primaries = {id(record): primary_metric(record) for record in records_of(curves)}
+    for record in records_of(curves):
+        own = [
+            each
+            for pair in _pairs([curve for curve in curves if curve.record is record])
+            for each in _compare_pair(*pair, primaries[id(record)], checks, by_setting)
+        ]
+        tested = iter(verdicts.decide([each for each in own if each.primary]))
+        found += [next(tested) if each.primary else each for each in own]
     for curve, baseline in baselines(curves).items():
         if curve.record is not baseline.record:
             primary = primaries[id(curve.record)]
-            found += _compare_pair(curve, baseline, primary, yardsticks, by_setting=False)
+            found += _compare_pair(curve, baseline, primary, checks, by_setting=False)
     return found
 
 
+def _pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:
+    """Each of a sweep's curves with its `against` variant, or if there is one variant the first."""
+    record = curves[0].record
+    if len({cell.variant for cell in record.cells}) == 1:
+        yield from ((curve, curves[0]) for curve in curves[1:])
+    variants: dict[str | None, dict[Place, Curve]] = collections.defaultdict(dict)
+    for curve in curves:
+        variants[curve.variant][curve.place] = curve
+    nearest = {name: nearest_of(variants[name]) for name in {curve.against for curve in curves}}
+    for curve in curves:
+        if against := curve.against:
+            rivals = [variants[against][place] for place in nearest[against](curve.place)]
+            for rival in rivals or [Curve(record, against, against, None, curve.place)]:
+                yield curve, rival
+
+
 def _compare_pair(
-    curve: Curve, baseline: Curve, primary: str | None, yardsticks: Yardsticks, by_setting: bool
+    curve: Curve, baseline: Curve, primary: str | None, checks: Comparability, by_setting: bool
 ) -> Iterator[Comparison]:
-    if not baseline.points:
-        absent = "the latter has no result at this place on the grid"
-        yield from [Comparison(curve, baseline, primary, obstacle=absent)] if primary else []
-        return
     directed = [name for name, metric in metrics_of([curve]).items() if metric.direction]
-    sentences, counts = (
-        yardsticks.sentences,
-        collections.Counter(p.setting for p in baseline.points),
-    )
-    theirs = {p.setting: j for j, p in enumerate(baseline.points) if counts[p.setting] == 1}
-    matched = [(i, theirs[p.setting]) for i, p in enumerate(curve.points) if p.setting in theirs]
+    testable = curve.record is baseline.record and not is_tuned_on(curve)
     for metric in dict.fromkeys(filter(None, [primary, *directed])):
-        whole = Comparison(curve, baseline, metric)
-        if not (curve.has(metric) and baseline.has(metric)):
-            yield from [replace(whole, obstacle=_UNDEFINED)] * (metric == primary)
-            continue
-        if obstacle := yardsticks.obstacle(curve, baseline, metric):
-            yield replace(whole, obstacle=obstacle)
-            continue
-        values = _paired_draws(curve, baseline, metric, sentences)
-        resampled = all(sentences.can_resample(side, metric) for side in (curve, baseline))
-        whole = replace(whole, resampled=resampled)
-        if whole.seeds == 1 and not resampled:
-            yield replace(
-                whole, obstacle="with one seed and no sentence scores, its noise is unknown"
-            )
-            continue
-        yield _whole_curve(whole, values, matched, yardsticks)
-        for i, j in matched if by_setting and len(curve.points) > 1 else ():
-            estimate = Estimate.of(values[0][..., i] - values[1][..., j])
-            yield replace(whole, setting=curve.points[i].setting, estimate=estimate)
+        if metric == primary or (baseline.points and curve.has(metric) and baseline.has(metric)):
+            for each in _differences(curve, baseline, metric, checks, by_setting):
+                decides = testable and metric == primary and each.setting is None
+                yield Comparison(
+                    **vars(each), curve=curve, baseline=baseline, metric=metric, primary=decides
+                )
 
 
-def _paired_draws(curve: Curve, baseline: Curve, metric: str, sentences: Sentences) -> list[Array]:
-    """Seed by seed. A system that has only one seed meets each of the other's."""
-    sides = curve, baseline
-    count = max(len(side.seeds) for side in sides)
-    if min(len(side.seeds) for side in sides) == 1:
-        seeds = [side.seeds * (count // len(side.seeds)) for side in sides]
-    elif len(common := [seed for seed in curve.seeds if seed in baseline.seeds]) > 1:
-        seeds = [common, common]
+def _differences(
+    curve: Curve, baseline: Curve, metric: str, checks: Comparability, by_setting: bool
+) -> list[Difference]:
+    if not baseline.points:
+        return [Difference(0, obstacle="the latter has no result at this place on the grid")]
+    sides, declared, axis = (curve, baseline), curve.record.metrics, latency_axis([curve])
+    seeds = 1 if curve.fixed and baseline.fixed else min(len(side.seeds) for side in sides)
+    if not (curve.has(metric) and baseline.has(metric)):
+        return [Difference(seeds, obstacle="it is undefined on some test set; --split picks one")]
+    if obstacle := checks.obstacle(*sides, metric):
+        return [Difference(seeds, obstacle=obstacle)]
+    if not (axis and curve.has(axis) and baseline.has(axis)) or declared[metric].latency:
+        axis = None
+    ours, theirs = (checks.sentences.sample(side, metric, axis) for side in sides)
+    if axis and (obstacle := checks.obstacle(*sides, axis)):
+        whole = Difference(seeds, obstacle=obstacle)
     else:
-        seeds = [side.seeds[: min(len(each.seeds) for each in sides)] for side in sides]
-    return [sentences.draws(side, metric, own) for side, own in zip(sides, seeds, strict=True)]
-
-
-def _whole_curve(
-    comparison: Comparison,
-    values: Sequence[Array],
-    matched: Sequence[tuple[int, int]],
-    yardsticks: Yardsticks,
-) -> Comparison:
-    curve, baseline = comparison.curve, comparison.baseline
-    axis = latency_axis([curve])
-    measured = axis is not None and curve.has(axis) and baseline.has(axis)
-    if axis is None or not measured or curve.record.metrics[comparison.metric].latency:
-        if len(curve.points) == len(baseline.points) == 1:
-            matched = [(0, 0)]
-        if not matched:
-            return replace(comparison, obstacle="they share no setting")
-        gaps = [values[0][..., i] - values[1][..., j] for i, j in matched]
-        return replace(comparison, estimate=Estimate.of(np.mean(gaps, axis=0)))
-    if obstacle := yardsticks.obstacle(curve, baseline, axis):
-        return replace(comparison, obstacle=obstacle)
-    ours, theirs = _paired_draws(curve, baseline, axis, yardsticks.sentences)
-    starts, ends = shared_range(ours[:, 0], theirs[:, 0])
-    worst = int((starts - ends).argmax())
-    # AP runs from 0 to 1, where the other measures count words.
-    if starts[worst] - ends[worst] > (NEAR / 10 if axis.startswith("ap") else NEAR):
-        nearest = f"{curve.record.metrics[axis].label} {ends[worst]:.2f} and {starts[worst]:.2f}"
-        some = " in some seed" if (starts <= ends).any() else ""
-        return replace(
-            comparison, obstacle=f"they share no latency{some} (the nearest are {nearest})"
-        )
-    start, end = float(starts.mean()), float(ends.mean())
-    estimate = Estimate.of(mean_difference((ours, values[0]), (theirs, values[1])))
-    return replace(comparison, estimate=estimate, latencies=(start, end))
+        whole = verdicts.compare_curves(ours, theirs, declared[axis] if axis else None)
+    several = by_setting and len(curve.points) > 1
+    return [whole, *(verdicts.compare_points(ours, theirs) if several else ())]

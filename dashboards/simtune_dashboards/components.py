@@ -11,12 +11,18 @@ import numpy as np
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate
 from simtune.stored import RowRecord
-from simtune_dashboards.curves import Curve, Point, latency_axis, metrics_of
-from simtune_dashboards.pairing import baselines
+from simtune_dashboards.comparability import Comparability
+from simtune_dashboards.curves import (
+    Curve,
+    Point,
+    baselines,
+    flag_of,
+    latency_axis,
+    metrics_of,
+    with_role,
+)
 from simtune_dashboards.tables import Table, number
-from simtune_dashboards.yardsticks import Yardsticks
 
-COMPONENTS = ("bleu_ae", "s_fluency", "csd", "s_faith")
 _SUBSETS = {"all": None, "hallucinated": True, "clean": False}
 _Subset = tuple[Point, bool]
 """The results that split the sentences, and whether it is the hallucinated ones."""
@@ -57,9 +63,10 @@ class _Column:
 class AtLatency:
     """For curves that share their test sentences and their measure of latency."""
 
-    def __init__(self, curves: Sequence[Curve], yardsticks: Yardsticks, scope: str) -> None:
-        self._curves, self._sentences, self._scope = curves, yardsticks.sentences, scope
+    def __init__(self, curves: Sequence[Curve], comparability: Comparability, scope: str) -> None:
+        self._curves, self._sentences, self._scope = curves, comparability.sentences, scope
         self._metrics, self._axis = metrics_of(curves), latency_axis(curves)
+        self._flag = flag_of(curves[0].record)
         self._subset_score = functools.cache(self._score_subset)
         self._systems: list[_System] = []
         for curve in curves:
@@ -69,7 +76,7 @@ class AtLatency:
                 self._systems += [_System(curve.label(p), curve, [p]) for p in curve.points]
         self._columns: list[_Column] = []
         for name, metric in self._metrics.items():
-            groups = yardsticks.groups(curves, [name])
+            groups = comparability.groups(curves, [name])
             for count, group in enumerate(groups, 1):
                 label = metric.label + f" ({count})" * (len(groups) > 1)
                 self._columns.append(_Column(label, name, set(group)))
@@ -83,9 +90,10 @@ class AtLatency:
         return Table(self._title("Ablation", at), header, rows, 1, self._notes(self._columns))
 
     def components(self, at: float | None) -> Table | None:
-        names = [name for name in ("bleu", *COMPONENTS) if name in self._metrics]
-        judges = baselines(self._curves)
-        if len(names) < 2 or not all(judge.has("hr") for judge in judges.values()):
+        places = {name: m.component for name, m in self._metrics.items() if m.component is not None}
+        names, judges = sorted(places, key=places.__getitem__), baselines(self._curves)
+        rate = with_role(self._curves[0].record.metrics, "hallucination") or ""
+        if len(names) < 2 or not (self._flag and all(judge.has(rate) for judge in judges.values())):
             return None
         points = {judge: judge.nearest(self._axis, at) for judge in dict.fromkeys(judges.values())}
         shown = [c for name in (self._axis, *names) for c in self._columns if c.metric == name]
@@ -176,6 +184,6 @@ class AtLatency:
         return statistics.fmean(defined) if len(defined) == len(scores) else None
 
     def _members(self, row: RowRecord) -> dict[bool, Array]:
-        """`phs` is 100 for a hallucinated sentence, and counts only those that have a word."""
-        percent, defined = self._sentences.statistics(row)["phs"].T
+        """The flag is 100 for a hallucinated sentence, and counts only those that have a word."""
+        percent, defined = self._sentences.statistics(row)[self._flag].T
         return {True: percent / 100, False: defined - percent / 100}

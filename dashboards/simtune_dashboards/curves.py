@@ -2,14 +2,14 @@
 
 import collections
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from simtune._shared import normal_name, suggest
-from simtune.recipe import InputError
-from simtune.stored import MetricRecord, ModelRecord, RowRecord, SweepRecord
+from simtune.evidence.pairing import Place
+from simtune.recipe import InputError, Metric
+from simtune.stored import CellRecord, ModelRecord, RowRecord, SweepRecord, point_label
 from simtune_dashboards.naming import distinct
 
 
@@ -33,7 +33,7 @@ class Curve:
     name: str
     variant: str
     against: str | None
-    place: str
+    place: Place
     """Its place on the grid, apart from the settings that trade latency for quality."""
     points: list[Point] = field(default_factory=list)
 
@@ -69,11 +69,6 @@ class Curve:
         if axis is None or at is None or not self.has(axis):
             return self.points[len(self.points) // 2]
         return min(self.points, key=lambda point: abs(self.mean(point, axis) - at))
-
-
-def parts_of(place: str) -> list[str]:
-    """Each KEY=VALUE of a place on the grid. A value may be a list, with commas of its own."""
-    return re.split(r",(?=[\w.]+=)", place)
 
 
 def splits_of(record: SweepRecord) -> list[str]:
@@ -116,33 +111,27 @@ def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Cu
     for name, own in models.items():
         if own:
             first = cells[own[0].cell]
-            place = name.removeprefix(first.variant).removeprefix("/")
-            shown = place if unnamed else name
+            place = frozenset(first.place.items())
+            shown = point_label(first.place) if unnamed else name
             shown = f"{record.name}: {shown}" if prefix and shown else shown or record.name
-            shared = parts_of(place)
-            settings = {
-                model.cell: ",".join(
-                    p for p in parts_of(cells[model.cell].point) if p not in shared
-                )
-                for model in own
-            }
-            points = _points(own, splits, settings, several=sizes[name] > 1)
+            points = _points(own, splits, cells, several=sizes[name] > 1)
             yield Curve(record, shown, first.variant, first.against, place, points)
 
 
 def _points(
-    models: Sequence[ModelRecord], splits: set[str], settings: dict[str, str], several: bool
+    models: Sequence[ModelRecord], splits: set[str], cells: Mapping[str, CellRecord], several: bool
 ) -> list[Point]:
-    """`settings` tells the curve's cells apart, of which it may have `several`."""
+    """Of one curve, which may have `several` cells."""
     cells_at = collections.defaultdict(set)
     for model in models:
         for row in model.rows:
             cells_at[row.latency].add(model.cell)
     points: dict[tuple[str, float | None], Point] = {}
     for model in (model for model in models if model.state == "done"):
+        cell = cells[model.cell]
         crossed = several and len({row.latency for row in model.rows}) > 1
         for row in (row for row in model.rows if row.split in splits):
-            setting = settings[model.cell]
+            setting = point_label({k: v for k, v in cell.point.items() if k not in cell.place})
             if row.latency is not None:
                 both = crossed or len(cells_at[row.latency]) > 1
                 setting = f"{setting}, " * both + f"latency {row.latency:.12g}"
@@ -151,7 +140,7 @@ def _points(
     return list(points.values())
 
 
-def metrics_of(curves: Sequence[Curve]) -> dict[str, MetricRecord]:
+def metrics_of(curves: Sequence[Curve]) -> dict[str, Metric]:
     """Those of the main table."""
     return {
         name: metric
@@ -165,10 +154,30 @@ def records_of(curves: Sequence[Curve]) -> list[SweepRecord]:
     return list({id(curve.record): curve.record for curve in curves}.values())
 
 
+def baselines(curves: Sequence[Curve]) -> dict[Curve, Curve]:
+    """For each, the first variant of the first sweep: at its place on the grid, if it is there."""
+    if not curves:
+        return {}
+    first, record = curves[0], curves[0].record
+    several = len({cell.variant for cell in record.cells}) > 1
+    own = (c for c in curves if several and c.record is record and c.variant == first.variant)
+    places = {curve.place: curve for curve in own}
+    return {curve: places.get(curve.place, first) for curve in curves}
+
+
+def with_role(metrics: Mapping[str, Metric], role: str) -> str | None:
+    return next((name for name, metric in metrics.items() if metric.role == role), None)
+
+
+def flag_of(record: SweepRecord) -> str:
+    """The metric that marks hallucinated sentences. It is scored even where it is not reported."""
+    return with_role(record.metrics | record.unreported, "hallucinated") or ""
+
+
 def latency_axis(curves: Sequence[Curve]) -> str | None:
-    """AL, or else the first measure of waiting that was taken."""
-    names = [name for name, metric in metrics_of(curves).items() if metric.latency]
-    return "al" if "al" in names else next(iter(names), None)
+    """The recipe's usual measure of waiting, or else the first that was taken."""
+    waiting = {name: metric for name, metric in metrics_of(curves).items() if metric.latency}
+    return with_role(waiting, "lag") or next(iter(waiting), None)
 
 
 def usual_latency(curves: Sequence[Curve]) -> float | None:

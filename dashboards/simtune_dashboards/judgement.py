@@ -17,7 +17,7 @@ from typing import Any
 from simtune.evidence.inference import wilson
 from simtune.recipe import InputError
 from simtune.stored import RowRecord, SweepRecord
-from simtune_dashboards.curves import curves_of, latency_axis, splits_of, usual_latency
+from simtune_dashboards.curves import curves_of, flag_of, latency_axis, splits_of, usual_latency
 from simtune_dashboards.formats import as_text
 from simtune_dashboards.sentences import Sentences
 from simtune_dashboards.tables import UNDEFINED, Table
@@ -48,12 +48,8 @@ class Design:
         match = _ID.fullmatch(item_id)
         assert match
         seed, count, split, latency = match.groups()
-        return Design(
-            int(seed),
-            int(count),
-            int(split) if split else None,
-            float(latency) if latency else None,
-        )
+        at = float(latency) if latency else None
+        return Design(int(seed), int(count), int(split) if split else None, at)
 
 
 @dataclass(frozen=True)
@@ -68,16 +64,17 @@ class Item:
 
 def draw(record: SweepRecord, design: Design, sentences: Sentences) -> dict[str, list[Item]]:
     """The same sources for each system, at its point nearest the latency. Seeds take turns."""
-    split = (
-        None if design.split is None else splits_of(record)[design.split % len(splits_of(record))]
-    )
-    curves, systems = curves_of([record], split), {}
+    splits, flag, systems = splits_of(record), flag_of(record), {}
+    split = None if design.split is None else splits[design.split % len(splits)]
+    curves = curves_of([record], split)
     axis = latency_axis(curves)
     at = usual_latency(curves) if design.latency is None else round(design.latency, 2)
     for curve in curves:
-        point, by_seed = curve.nearest(axis, at), []
-        for seed in curve.seeds:
-            by_seed.append([i for row in point.rows[seed] for i in _items(row, design, sentences)])
+        point = curve.nearest(axis, at)
+        by_seed = [
+            [item for row in point.rows[seed] for item in _items(row, flag, design, sentences)]
+            for seed in curve.seeds
+        ]
         rng = random.Random(design.seed)
         order = sorted(range(len(by_seed[0])), key=lambda _: rng.random())[: design.sentences]
         systems[curve.label(point)] = [by_seed[n % len(by_seed)][i] for n, i in enumerate(order)]
@@ -86,20 +83,14 @@ def draw(record: SweepRecord, design: Design, sentences: Sentences) -> dict[str,
     return systems
 
 
-def _items(row: RowRecord, design: Design, sentences: Sentences) -> Iterator[Item]:
-    details, phs = sentences.details(row), sentences.statistics(row).get("phs")
-    for index, (source, output) in enumerate(
-        zip(details.get("source", []), details.get("output", []), strict=True)
-    ):
+def _items(row: RowRecord, flag: str, design: Design, sentences: Sentences) -> Iterator[Item]:
+    details, flags = sentences.details(row), sentences.statistics(row).get(flag)
+    pairs = zip(details.get("source", []), details.get("output", []), strict=True)
+    for index, (source, output) in enumerate(pairs):
         digest = hashlib.sha256(f"{source}\n{output}".encode()).hexdigest()[:10]
         reference = details["reference"][index] if "reference" in details else ""
-        yield Item(
-            design.prefix + digest,
-            source,
-            output,
-            reference,
-            None if phs is None or not phs[index, 1] else bool(phs[index, 0]),
-        )
+        flagged = None if flags is None or not flags[index, 1] else bool(flags[index, 0])
+        yield Item(design.prefix + digest, source, output, reference, flagged)
 
 
 def write_sample(path: Path, systems: Mapping[str, Sequence[Item]]) -> int:
@@ -202,16 +193,10 @@ def rates_table(name: str, rows: Sequence[Mapping[str, Any]]) -> Table:
         return UNDEFINED if value is None else f"{value:.1f}"
 
     header = ["System", "Judged", "Hallucinated %", "95% interval", "PHS (automatic)"]
-    lines = [
-        [
-            r["system"],
-            str(r["judged"]),
-            percent(r["rate"]),
-            f"{percent(r['low'])} to {percent(r['high'])}",
-            percent(r["phs"]),
-        ]
-        for r in rows
-    ]
+    lines = []
+    for row in rows:
+        rate, low, high, phs = (percent(row[name]) for name in ("rate", "low", "high", "phs"))
+        lines.append([row["system"], str(row["judged"]), rate, f"{low} to {high}", phs])
     notes = ["Wilson intervals, over sentences. PHS is taken on the same sentences."]
     if unjudged := max(row["unjudged"] for row in rows):
         notes.append(f"Up to {unjudged} sentences a system have no answer, and are left out.")

@@ -6,35 +6,32 @@ import hashlib
 import importlib.metadata
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simtune._shared import CURVES_FILE, read_details
-from simtune.evidence.inference import RESAMPLES, Array, resamples, score_sums
-from simtune.recipe import ratio, read_statistics
+from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
+from simtune.evidence.verdicts import Sample
+from simtune.recipe import Metric, ratio, read_statistics
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
 from simtune_dashboards.curves import Curve
-
-Score = Callable[[Sequence[float]], float | None]
 
 
 class Sentences:
     def __init__(self, home: Home) -> None:
-        self.home = home
+        self._home = home
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
-        self._statistics: dict[Path, dict[str, Array]] = {}
         self._draws: dict[tuple[str, ...], Array] = {}
-        self._texts: dict[tuple[str, ...], str | None] = {}
         self._resamples = functools.cache(resamples)
-        self._recipes: dict[str, Any] = {}
+        self._statistics, self._texts = functools.cache(read_statistics), functools.cache(_text)
 
     def scorings(self, row: RowRecord) -> list[Scoring]:
         key = tuple(row.attempts)
         if key not in self._scorings:
-            self._scorings[key] = scorings(row, self.home)
+            self._scorings[key] = scorings(row, self._home)
         return self._scorings[key]
 
     def statistics(self, row: RowRecord) -> dict[str, Array]:
@@ -42,14 +39,9 @@ class Sentences:
         return {
             name: values
             for scoring in self.scorings(row)
-            for name, values in self._own_statistics(scoring).items()
+            for name, values in self._statistics(scoring.out).items()
             if name in scoring.metrics
         }
-
-    def _own_statistics(self, scoring: Scoring) -> dict[str, Array]:
-        if scoring.out not in self._statistics:
-            self._statistics[scoring.out] = read_statistics(scoring.out)
-        return self._statistics[scoring.out]
 
     def details(self, row: RowRecord, chosen: Sequence[int] | None = None) -> dict[str, list[Any]]:
         parts = (read_details(scoring.out, chosen) for scoring in self.scorings(row))
@@ -65,41 +57,27 @@ class Sentences:
 
         Where a recipe keeps no sources, the split's name stands for them.
         """
-        inputs = sorted({s.inputs["text"] for s in self.scorings(row) if "text" in s.inputs})
-        key = tuple(inputs or row.attempts)
-        if key not in self._texts:
-            details = self.details(row)
-            content = [details.get(name) for name in ("source", "reference", "more_references")]
-            digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
-            self._texts[key] = digest if any(content) else None
-        return self._texts[key] or row.split
-
-    def can_resample(self, curve: Curve, metric: str) -> bool:
-        row = curve.points[0].rows[curve.seeds[0]][0]
-        return self.score(curve.record, row, metric) is not None
+        return self._texts(*(scoring.out for scoring in self.scorings(row))) or row.split
 
     def score(self, record: SweepRecord, row: RowRecord, metric: str) -> Score | None:
-        """The function behind a row's score, if it has sentence statistics that give that score.
-
-        Only installed recipes are asked for theirs: no code is loaded that the store names.
-        """
-        name = record.pinned["trainable"]
-        if name not in self._recipes:
-            installed = importlib.metadata.entry_points(group="simtune.recipes")
-            self._recipes[name] = installed[name].load().metrics if name in installed.names else {}
-        score: Score = getattr(self._recipes[name].get(metric), "score", ratio)
+        """The function behind a row's score, if it has sentence statistics that give that score."""
+        score: Score = getattr(_installed(record.pinned["trainable"]).get(metric), "score", ratio)
         statistics, stored = self.statistics(row).get(metric), row.metrics.get(metric)
         if statistics is None or stored is None or (score is ratio and statistics.shape[1] != 2):
             return None
         again = score(statistics.sum(axis=0).tolist())
         return score if again is not None and math.isclose(again, stored, abs_tol=1e-9) else None
 
-    def draws(self, curve: Curve, metric: str, seeds: Sequence[int]) -> Array:
-        """[seeds, 1 + resamples, points]. Each test set is resampled by itself."""
-        rows = [point.rows[seed] for seed in seeds for point in curve.points]
+    def sample(self, curve: Curve, metric: str, axis: str | None = None) -> Sample:
+        """Each test set is resampled by itself."""
+        rows = [point.rows[seed] for seed in curve.seeds for point in curve.points]
         self._resample(curve.record, [row for own in rows for row in own], metric)
         means = [np.mean([self._draws[metric, *r.attempts] for r in own], axis=0) for own in rows]
-        return np.reshape(means, (len(seeds), len(curve.points), -1)).transpose(0, 2, 1)
+        draws = np.reshape(means, (len(curve.seeds), len(curve.points), -1)).transpose(0, 2, 1)
+        resampled = self.score(curve.record, rows[0][0], metric) is not None
+        latencies = self.sample(curve, axis).draws if axis else None
+        settings = [point.setting for point in curve.points]
+        return Sample(curve.seeds, curve.fixed, settings, draws, resampled, latencies)
 
     def _resample(self, record: SweepRecord, rows: Sequence[RowRecord], metric: str) -> None:
         """In one product for each test set, whose counts are floats for that long only."""
@@ -118,3 +96,17 @@ class Sentences:
             ends = np.cumsum([part.shape[1] for part in parts])
             for key, own, function in zip(keys, np.hsplit(sums, ends[:-1]), scores, strict=True):
                 self._draws[key] = score_sums(own, function)
+
+
+@functools.cache
+def _installed(recipe: str) -> Mapping[str, Metric]:
+    """Only installed recipes are asked for their metrics: no code is loaded that a store names."""
+    installed = importlib.metadata.entry_points(group="simtune.recipes")
+    return installed[recipe].load().metrics if recipe in installed.names else {}
+
+
+def _text(*outs: Path) -> str | None:
+    names = ["source", "reference", "more_references"]
+    details = {n: column for out in outs for n, column in read_details(out, None, names).items()}
+    content = list(map(details.get, names))
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest() if any(content) else None

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simtune.stored import MetricRecord, ModelRecord, RowRecord, SweepRecord
+from simtune.recipe import Metric
+from simtune.stored import ModelRecord, RowRecord, SweepRecord, point_label
 from simtune_dashboards.naming import distinct
 
 UNDEFINED = "–"
@@ -40,7 +41,7 @@ def describe_params(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={describe_value(value)}" for key, value in params.items())
 
 
-def number(values: Sequence[float | None], metric: MetricRecord, spread: bool = True) -> str:
+def number(values: Sequence[float | None], metric: Metric, spread: bool = True) -> str:
     """The mean, and over several seeds their sample standard deviation."""
     scaled = [value * metric.scale for value in values if value is not None]
     if not values or len(scaled) < len(values):
@@ -58,7 +59,7 @@ def override_notes(records: Iterable[SweepRecord]) -> list[str]:
     return [f"{r.name} was run with {overrides_of(r)}" for r in records if r.overrides]
 
 
-def _columns(record: SweepRecord, table: str | None = None) -> dict[str, MetricRecord]:
+def _columns(record: SweepRecord, table: str | None = None) -> dict[str, Metric]:
     return {n: m for n, m in record.metrics.items() if not m.footnote and m.table == table}
 
 
@@ -101,7 +102,7 @@ def _table(
     by_seed: bool = False,
     table: str | None = None,
 ) -> Table:
-    points = {cell.name: cell.point for cell in record.cells}
+    points = {cell.name: point_label(cell.point) for cell in record.cells}
     groups: dict[tuple[Any, ...], list[tuple[ModelRecord, RowRecord]]] = {}
     for model, row in rows:
         key = model.cell, row.split, row.latency, by_seed and model.seed
@@ -147,7 +148,7 @@ def _table(
 
 
 def _notes(record: SweepRecord, rows: _Scored) -> list[str]:
-    notes = []
+    notes, reported = [], record.metrics.values()
     for name, metric in record.metrics.items():
         values = [value for _, row in rows if (value := row.metrics[name]) is not None]
         if metric.footnote and values:
@@ -156,10 +157,9 @@ def _notes(record: SweepRecord, rows: _Scored) -> list[str]:
     for trial in record.trials:
         if trial.winner:
             notes.append(f"Search for {trial.cell}: {describe_params(trial.params)} won.")
+    unused = {m.signature for m in record.unreported.values()} - {m.signature for m in reported}
     for topic, text in _facts(record, rows):
-        metric_name = topic.removesuffix("_signature")
-        apart = topic == "warning" or any(m.table == topic for m in record.metrics.values())
-        if not apart and (metric_name == topic or metric_name in record.metrics):
+        if topic not in {"warning", *unused, *(metric.table for metric in reported)}:
             notes.append(f"{topic.replace('_', ' ')}: {text}")
     return notes + list(incomplete(record))
 

@@ -42,19 +42,18 @@ def print_summary(
 ) -> None:
     """The tables, and then what they amount to."""
     from simtune_dashboards import verdicts
+    from simtune_dashboards.comparability import Comparability
     from simtune_dashboards.comparison import compare
     from simtune_dashboards.curves import curves_of
-    from simtune_dashboards.sentences import Sentences
-    from simtune_dashboards.yardsticks import Yardsticks
 
     for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
         print_table(table.noting(override_notes([record])))
-    curves, yardsticks = curves_of([record], split), Yardsticks(Sentences(home))
-    if comparisons := compare(curves, yardsticks, by_setting=False):
+    curves, comparability = curves_of([record], split), Comparability(home)
+    if comparisons := compare(curves, comparability, by_setting=False):
         lines = []
         for verdict, more in verdicts.in_words(comparisons):
             lines += [verdict, f"  {more}"] if more else [verdict]
-        for front in verdicts.pareto_tables(curves, yardsticks):
+        for front in verdicts.pareto_tables(curves, comparability):
             lines.append(f"{front.title}: {'; '.join(row[0] for row in front.rows)}.")
         _print_title("Verdicts")
         print(*map(_plain, [*lines, verdicts.method(comparisons)]), sep="\n")

@@ -6,10 +6,10 @@ from typing import Any
 
 from simtune.evidence.inference import ALPHA
 from simtune.evidence.pareto import pareto_front
+from simtune_dashboards.comparability import Comparability, scope
 from simtune_dashboards.comparison import Comparison, is_tuned_on
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of
+from simtune_dashboards.curves import Curve, latency_axis, metrics_of, with_role
 from simtune_dashboards.tables import UNDEFINED, Table, number
-from simtune_dashboards.yardsticks import Yardsticks, scope
 
 _OPENINGS = {
     "helped": "{ours} helped, against {theirs}",
@@ -23,7 +23,7 @@ _OPENINGS = {
 def _figures(comparison: Comparison) -> tuple[str, str]:
     if comparison.estimate is None:
         return UNDEFINED, UNDEFINED
-    metric, estimate = comparison.curve.record.metrics[comparison.metric], comparison.estimate
+    metric, estimate = comparison.declared, comparison.estimate
     value, low, high = (
         f"{round(each * metric.scale, metric.digits) + 0.0:+.{metric.digits}f}"
         for each in (estimate.value, *estimate.interval)
@@ -42,10 +42,6 @@ def _where(comparison: Comparison) -> str:
     return f"{label} {(' to ' if start < end else ' and ').join(ends)}"
 
 
-def _label(comparison: Comparison) -> str:
-    return comparison.curve.record.metrics[comparison.metric].label
-
-
 def _p(value: float | None) -> str:
     return UNDEFINED if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
@@ -55,30 +51,24 @@ def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
     lines, leads = [], collections.defaultdict(list)
     for each in comparisons:
         if not each.primary and each.setting is None and each.estimate and each.estimate.p <= ALPHA:
-            leads[each.curve, each.baseline].append(
-                "{} {} ({})".format(_label(each), *_figures(each))
-            )
+            value, interval = _figures(each)
+            leads[each.curve, each.baseline].append(f"{each.declared.label} {value} ({interval})")
     for each in (each for each in comparisons if each.primary):
-        ours, theirs = each.curve.name, each.baseline.name
-        if each.estimate is None:
-            lines.append(
-                (f"{ours} and {theirs} cannot be compared on {_label(each)}: {each.obstacle}.", "")
-            )
-            continue
-        seeds = "One seed" if each.seeds == 1 else f"These {each.seeds} seeds"
-        opening = _OPENINGS[each.outcome].format(ours=ours, theirs=theirs, seeds=seeds)
-        value, interval = _figures(each)
-        chance = f"p {'' if (p := _p(each.adjusted_p))[0] == '<' else '= '}{p.replace('<', '< ')}"
-        others = leads[each.curve, each.baseline]
-        lines.append(
-            (
-                f"{opening}: {_label(each)} {value} ({interval}, {chance}) at {_where(each)}.",
-                f"Exploratory, with intervals that leave out 0: {', '.join(others)}."
-                if others
-                else "",
-            )
-        )
+        others = ", ".join(leads[each.curve, each.baseline]) if each.estimate else ""
+        more = others and f"Exploratory, with intervals that leave out 0: {others}."
+        lines.append((_sentence(each), more))
     return lines
+
+
+def _sentence(each: Comparison) -> str:
+    ours, theirs, label = each.curve.name, each.baseline.name, each.declared.label
+    if each.estimate is None:
+        return f"{ours} and {theirs} cannot be compared on {label}: {each.obstacle}."
+    seeds = "One seed" if each.seeds == 1 else f"These {each.seeds} seeds"
+    opening = _OPENINGS[each.verdict].format(ours=ours, theirs=theirs, seeds=seeds)
+    value, interval = _figures(each)
+    chance = f"p = {_p(each.adjusted_p)}".replace("= <", "< ")
+    return f"{opening}: {label} {value} ({interval}, {chance}) at {_where(each)}."
 
 
 def covered(noises: Sequence[tuple[bool, bool]]) -> str:
@@ -111,32 +101,16 @@ def method(comparisons: Sequence[Comparison]) -> str:
 
 
 def comparisons_table(comparisons: Sequence[Comparison], title: str) -> Table:
-    header = [
-        "System",
-        "Against",
-        "Metric",
-        "At",
-        "Verdict",
-        "Difference",
-        "95% interval",
-        "p (Holm)",
-    ]
-    rows = [
-        [
-            c.curve.name,
-            c.baseline.name,
-            _label(c),
-            _where(c),
-            c.outcome,
-            *_figures(c),
-            _p(c.adjusted_p),
-        ]
-        for c in comparisons
-    ]
-    obstacles = (
-        f"{c.curve.name} and {c.baseline.name}: {c.obstacle}." for c in comparisons if c.obstacle
-    )
-    return Table(title, header, rows, 5, [method(comparisons), *dict.fromkeys(obstacles)])
+    texts = ["System", "Against", "Metric", "At", "Verdict"]
+    rows, notes = [], {method(comparisons): None}
+    for each in comparisons:
+        ours, theirs = each.curve.name, each.baseline.name
+        numbers = [*_figures(each), _p(each.adjusted_p)]
+        rows.append([ours, theirs, each.declared.label, _where(each), each.verdict, *numbers])
+        if each.obstacle:
+            notes[f"{ours} and {theirs}: {each.obstacle}."] = None
+    header = [*texts, "Difference", "95% interval", "p (Holm)"]
+    return Table(title, header, rows, len(texts), list(notes))
 
 
 def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
@@ -147,7 +121,7 @@ def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
             "metric": each.metric,
             "setting": each.setting,
             "primary": each.primary,
-            "verdict": each.outcome,
+            "verdict": each.verdict,
             "difference": each.estimate and each.estimate.value,
             "low": each.estimate and each.estimate.interval[0],
             "high": each.estimate and each.estimate.interval[1],
@@ -163,15 +137,16 @@ def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
     ]
 
 
-def pareto_tables(curves: Sequence[Curve], yardsticks: Yardsticks) -> list[Table]:
+def pareto_tables(curves: Sequence[Curve], comparability: Comparability) -> list[Table]:
     """The points that no other beats on quality, latency and hallucination at once."""
     metrics, found = metrics_of(curves), []
-    wanted = filter(None, ["bleu", latency_axis(curves), "hr"])
-    names = [name for name in wanted if name in metrics and any(c.has(name) for c in curves)]
+    quality, hallucination = (with_role(metrics, role) for role in ("quality", "hallucination"))
+    wanted = filter(None, [quality, latency_axis(curves), hallucination])
+    names = [name for name in wanted if any(curve.has(name) for curve in curves)]
     labels = [metrics[name].label for name in names]
     signs = [-1 if metrics[name].direction == "max" else 1 for name in names]
     whole = [curve for curve in curves if len(names) > 1 and all(map(curve.has, names))]
-    for group in yardsticks.groups(whole, names):
+    for group in comparability.groups(whole, names):
         points = [
             (curve.label(point), [curve.mean(point, name) for name in names])
             for curve in group

@@ -35,8 +35,8 @@ def run(
     """
     from rich.console import Console
 
-    from simtune.engine.run import run_sweep
-    from simtune.engine.streams import lasting_output
+    from simtune.runner.run import run_sweep
+    from simtune.runner.streams import lasting_output
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
 

@@ -3,6 +3,7 @@
 import difflib
 import errno
 import os
+import socket
 from collections.abc import Iterable
 
 
@@ -14,10 +15,10 @@ class StoreError(Exception):
     """The store cannot be reached, or its disk is full. What it holds is unharmed."""
 
     @staticmethod
-    def disk_full(home: str, node: str) -> "StoreError":
+    def disk_full(home: str) -> "StoreError":
         return StoreError(
-            f"a disk was full as {node} wrote for the store {home}; make room, as with `simtune "
-            "gc`, and run the sweep again: nothing finished is lost"
+            f"a disk was full as {socket.gethostname()} wrote for the store {home}; make room, as "
+            "with `simtune gc`, and run the sweep again: nothing finished is lost"
         )
 
 

@@ -6,12 +6,13 @@ affects it, builds it once as a Ray Tune trial, and keeps it in the store.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from simtune.errors import Diverged, InputError
+from simtune.metric import Figure, Metric, ratio
 from simtune.scores import read_statistics, write_curves, write_details, write_scores
 from simtune.settings import DataFile, SettingError, Settings
 
@@ -21,6 +22,7 @@ __all__ = [
     "Diverged",
     "Download",
     "Evaluate",
+    "Figure",
     "Graph",
     "InputError",
     "Metric",
@@ -104,33 +106,6 @@ class Progress:
     """Fills an empty folder with all that is needed to go on from this step."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """Facts that a reader of the results should know, by topic. A `warning` names its cell."""
-
-
-def ratio(summed: Sequence[float]) -> float | None:
-    """The score of statistics that are (numerator, denominator); undefined when nothing counted."""
-    return summed[0] / summed[1] if summed[1] else None
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A corpus score, as a function of statistics summed over sentences."""
-
-    label: str
-    direction: Literal["max", "min"] | None
-    score: Callable[[Sequence[float]], float | None] = ratio
-    digits: int = 2
-    scale: float = 1
-    """Tables multiply the value by this, and the label says so."""
-    beside: tuple[str, ...] = ()
-    """Metrics without which this one would mislead. They are reported whenever it is."""
-    latency: bool = False
-    """Whether it measures waiting."""
-    footnote: bool = False
-    """Unless asked for by name, tables give only its range, underneath."""
-    table: str | None = None
-    """Unless asked for by name, it stands in a table of this title and not in the main one."""
-    pitfall: str | None = None
-    """Why a search should not have it as its only goal."""
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simtune.metric import Metric
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-    from simtune.recipe import Metric
 
 SENTENCES_FILE, DETAILS_FILE, CURVES_FILE = "sentences.parquet", "details.parquet", "curves.json"
 
@@ -51,15 +51,18 @@ def write_details(out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
     _write_columns(out / DETAILS_FILE, columns)
 
 
-def read_details(out: Path, sentences: Sequence[int] | None = None) -> dict[str, list[Any]]:
-    """What `write_details` kept, if anything, of all sentences or of those with these indices."""
+def read_details(
+    out: Path, sentences: Sequence[int] | None = None, columns: Sequence[str] | None = None
+) -> dict[str, list[Any]]:
+    """What `write_details` kept, if anything: by default of all sentences, and in all columns."""
     import pyarrow.parquet as pq
 
     if not (out / DETAILS_FILE).is_file():
         return {}
-    if sentences is not None and not sentences:
-        return {name: [] for name in pq.read_schema(out / DETAILS_FILE).names}
-    table = pq.read_table(out / DETAILS_FILE)
+    with pq.ParquetFile(out / DETAILS_FILE) as file:
+        if sentences is not None and not sentences:
+            return {name: [] for name in file.schema_arrow.names}
+        table = file.read(columns)
     return dict((table if sentences is None else table.take(list(sentences))).to_pydict())
 
 

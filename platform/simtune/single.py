@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Generator, Mapping
 from typing import Any
 
-from simtune.engine.driver import Driver
-from simtune.search.campaign import Campaign
+from simtune.engine.executor import InProcess
+from simtune.runner.driver import Driver
+from simtune.scheduling.scheduler import Scheduler
 from simtune.search.layout import Layout
 from simtune.store.heartbeat import sole_driver
 from simtune.store.records import ModelRecord
@@ -33,20 +34,15 @@ class SingleModel:
             folder = self._store.new_tuner_folder()
             stack.callback(self._store.storage.remove, folder.path)
             stack.enter_context(sole_driver(folder))  # which keeps `gc` away
-            campaign = Campaign(self._sweep, self._layout, self._store, dry=True)
-            self._driver = Driver(campaign, records=False)
-            training, last = campaign.cells[0].finals[0].training, 0
-            steps = stack.enter_context(contextlib.closing(self._driver.steps_here()))
+            scheduler = Scheduler(self._sweep, self._layout, self._store, dry=True)
+            self._driver = Driver(scheduler, records=False)
+            training, last = scheduler.cells[0].finals[0].training, 0
+            steps = stack.enter_context(contextlib.closing(InProcess.steps(self._driver)))
             while True:
-                for point in campaign.board.curve(training):
-                    metrics = {
-                        name.removeprefix("valid/"): value
-                        for name, value in point.metrics.items()
-                        if name.startswith("valid/")
-                    }
-                    if metrics and last < point.step < point.total:
+                for point in scheduler.states.curve(training):
+                    if point.validation and last < point.step < point.total:
                         last = point.step
-                        yield last, metrics
+                        yield last, point.validation
                 if next(steps, None) is None:
                     return
 

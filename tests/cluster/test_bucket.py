@@ -12,7 +12,7 @@ import pytest
 from lab import write_sweep
 from rig.machines import S3
 from simtune.store.files import Record
-from simtune.store.storage import open_storage
+from simtune.store.store import open_storage
 
 
 class Digits(Record):

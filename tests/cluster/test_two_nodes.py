@@ -195,7 +195,7 @@ def test_the_corpus_is_sent_once_and_the_job_can_be_followed(machines, bucket, s
 def test_mlflow_has_each_run_once_and_what_the_laptop_attaches(study, tmp_path):
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures" / "curve.txt").write_text("rising")
-    assert stored.attach(stored.read_sweep("study", HOME), tmp_path, HOME) is None
+    assert stored.attach([stored.read_sweep("study", HOME)], tmp_path, HOME) is None
     client = MlflowClient(MLFLOW)
     runs = client.search_runs([client.get_experiment_by_name("study").experiment_id])
     by_kind = {

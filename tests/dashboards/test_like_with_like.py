@@ -9,11 +9,11 @@ import simtune
 from lab import cli, run_here, sweep_of
 from papers import drawn, four, report, table
 from papers.recipe import mean_or_zero
-from simtune_dashboards.report.content import gather
+from simtune_dashboards.report.content import Content
 
 
 def content(home, *sweeps, split=None):
-    return gather([run_here(sweep, home) for sweep in sweeps], split, None, home)
+    return Content([run_here(sweep, home) for sweep in sweeps], split, None, home)
 
 
 def systems(found, name):

@@ -130,9 +130,10 @@ def test_the_explorer_sorts_filters_marks_and_draws(browser, made, scored):
         ]
 
 
-def test_a_large_explorer_keeps_the_worst_and_says_so(scored):
+def test_a_large_explorer_keeps_the_worst_and_says_so(scored, monkeypatch):
+    monkeypatch.setattr("simtune_dashboards.report.explorer.MOST_BYTES", 4000)
     curves = curves_of([read_sweep("made-up", scored.home)])
-    [packed] = explorer_data(curves, Sentences(scored.home), most_bytes=4000)
+    [packed] = explorer_data(curves, Sentences(scored.home))
     data = json.loads(gzip.decompress(base64.b64decode(packed)))
     assert len(packed) <= 4000 and f"holds {len(data['lines'])} of the 120" in data["note"]
     for system, outputs in zip(data["systems"], scored.outputs.values(), strict=True):

@@ -26,7 +26,7 @@ def test_with_one_seed_intervals_agree_with_sacrebleus_bootstrap(scored):
     systems = [(name, scored.outputs[name, 1]) for name in ("baseline", "better")]
     _, found = PairedTest(systems, {"bleu": sacrebleu.BLEU()}, [scored.references], "bs", 2000)()
     for curve, peer in zip(curves, found["BLEU"], strict=False):
-        ours = Estimate.of(Sentences(scored.home).draws(curve, "bleu", [1])[..., 0])
+        ours = Estimate.of(Sentences(scored.home).sample(curve, "bleu").draws[..., 0])
         assert (ours.value, ours.margin()) == (approx(peer.score), approx(peer.ci, rel=0.08))
 
 

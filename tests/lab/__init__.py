@@ -12,8 +12,9 @@ from unittest import mock
 from ruamel.yaml import YAML
 
 from simtune.cli.main import main
-from simtune.engine.driver import Driver
-from simtune.search.campaign import Campaign
+from simtune.engine.executor import InProcess
+from simtune.runner.driver import Driver
+from simtune.scheduling.scheduler import Scheduler
 from simtune.search.layout import Layout
 from simtune.store.store import Store
 from simtune.stored import result_rows
@@ -42,7 +43,7 @@ def start(sweep, home, overrides=(), rerun=()):
     layout = Layout(loaded)
     check_origin(loaded, store)
     store.create()
-    driver = Driver(Campaign(loaded, layout, store, rerun))
+    driver = Driver(Scheduler(loaded, layout, store, rerun))
     driver.fetch_files()
     return driver
 
@@ -50,7 +51,7 @@ def start(sweep, home, overrides=(), rerun=()):
 def run_here(sweep, home, overrides=(), rerun=(), stop_after=None):
     """Run without Ray and MLflow, and return the record. `stop_after` counts reports."""
     driver = start(sweep, home, overrides, rerun)
-    with contextlib.closing(driver.steps_here()) as steps:
+    with contextlib.closing(InProcess.steps(driver)) as steps:
         for _ in itertools.islice(steps, stop_after):
             pass
     return driver.write_record(running=False)

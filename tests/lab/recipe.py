@@ -2,7 +2,7 @@
 
     pretraining   level = seed + the number in `data`
     training      each step adds train.rate + boost.weight × the worth of boost.parts
-    measuring     reading = level + latency + the split's offset
+    measuring     reading = level + latency + the split's offset + test_policy.bonus
     scoring       quality = reading, cost = boost.weight, lag = latency, thrift = 1 / cost
 
 With the defaults, quality is 1 + 4 × 1 = 5 on validation data and 105 on test data, plus the
@@ -76,6 +76,12 @@ class Fault(Settings):
     from_weight: float = 0
 
 
+class Reader(Settings):
+    """Changes how a model is measured, and not the model."""
+
+    bonus: float = 0
+
+
 class Remote(Settings):
     url: str
     sha256: str
@@ -85,6 +91,7 @@ class LabSettings(Settings):
     data: DataFile | None = None
     remote: Remote | None = None
     rule: Annotated[SerializeAsAny[Rule], BeforeValidator(_rule)] = Rule()
+    test_policy: Reader = Reader()
     train: Train = Train()
     boost: Boost = Boost()
     tests: dict[str, float] = Field(default_factory=lambda: {"test": 100})
@@ -140,6 +147,7 @@ class Lab:
 
         def row(split, offset, latency):
             wait = getattr(rule, "wait", 0) if latency is None else latency
+            offset += settings.test_policy.bonus
             reading = stage("measuring", {"offset": offset, "wait": wait}, {"model": model})
             names = sorted(evaluate.metrics)
             scores = stage("scoring", {"metrics": names}, {"reading": reading})

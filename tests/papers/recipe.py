@@ -13,11 +13,13 @@ def mean_or_zero(summed):
 
 
 METRICS = {
-    "bleu": Metric("BLEU", "max", mean_or_zero),
-    "al": Metric("AL", "min", latency=True),
-    "hr": Metric("HR", "min"),
-    "phs": Metric("PHS", "min"),
-    "csd": Metric("CSD", "min"),
+    "bleu": Metric(
+        "BLEU", "max", mean_or_zero, role="quality", signature="bleu_signature", component=1
+    ),
+    "al": Metric("AL", "min", latency=True, signature="latency_unit"),
+    "hr": Metric("HR", "min", role="hallucination"),
+    "phs": Metric("PHS", "min", role="hallucinated"),
+    "csd": Metric("CSD", "min", component=2),
 }
 
 

@@ -12,8 +12,9 @@ from rich.console import Console
 
 import simtune
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
-from simtune.engine.driver import Driver
-from simtune.engine.progress import ProgressView
+from simtune.engine.executor import InProcess
+from simtune.runner.driver import Driver
+from simtune.runner.progress import ProgressView
 from simtune.store.attempts import Point
 from simtune.store.heartbeat import sole_driver
 from simtune.store.store import Store
@@ -98,7 +99,7 @@ def test_status_follows_a_sweep_through_its_states(tmp_path):
     assert "No sweep has run" in cli("status", "--home", tmp_path).out
     assert cli("status", "lab", "--home", tmp_path).status == 2
     driver = start(sweep_of(search=SEARCH), tmp_path)
-    with sole_driver(driver.campaign.folder), contextlib.closing(driver.steps_here()) as steps:
+    with sole_driver(driver.scheduler.folder), contextlib.closing(InProcess.steps(driver)) as steps:
         for _ in range(3):
             next(steps)
         driver.write_record(running=True)
@@ -146,9 +147,9 @@ def test_the_sweep_that_show_prints_runs_anywhere_and_trains_nothing(tmp_path):
 
 
 def watched(sweep, home, terminal=False):
-    campaign, text = start(sweep, home).campaign, io.StringIO()
-    view = ProgressView(campaign, Console(file=text, force_terminal=terminal, width=200))
-    return Driver(campaign, view.refresh), view, text
+    scheduler, text = start(sweep, home).scheduler, io.StringIO()
+    view = ProgressView(scheduler, Console(file=text, force_terminal=terminal, width=200))
+    return Driver(scheduler, view.refresh), view, text
 
 
 @pytest.mark.parametrize("terminal", [False, True])
@@ -157,8 +158,8 @@ def test_progress_tells_of_each_training_crash_and_pruning_as_it_happens(tmp_pat
     search["space"] = {"boost.weight": {"values": [2, 1]}}
     variants = {"[red]": {}, "frail": {"boost.weight": 0, "fault": {"kind": "crash"}}}
     driver, view, text = watched(sweep_of(variants=variants, search=search), tmp_path, terminal)
-    with view:
-        list(driver.steps_here())
+    with view.shown():
+        InProcess().run(driver)
     said = text.getvalue()
     assert "trained base for [red] trial 0" in said
     assert re.search(r"trained \[red\] trial 0 in .*4/4 .*valid/quality 13\.00", said)
@@ -168,12 +169,12 @@ def test_progress_tells_of_each_training_crash_and_pruning_as_it_happens(tmp_pat
 
 
 def test_time_left_comes_from_the_pace_of_the_running_training(tmp_path, monkeypatch):
-    monkeypatch.setattr("simtune.engine.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("simtune.runner.progress._SECONDS_BETWEEN_LINES", 0)
     run_here(sweep_of("pretrained"), tmp_path)
     driver, view, text = watched(sweep_of(grid={"train.rate": [2, 3]}), tmp_path)
-    entry = driver.campaign.start_next()
+    entry = driver.scheduler.start_next(slots=1)
     points = [Point(step=step, total=4, time=1e10 + 600 * step, metrics={}) for step in (1, 2)]
-    driver.campaign.board.progress(entry, points)
+    driver.scheduler.states.progress(entry, points)
     view.refresh()
     # Two steps of ten minutes, another training of four, and a second for each of 8 small stages.
     assert "trainings 0/2, evaluations to go 4, about 1:00:08 left" in text.getvalue()

@@ -6,7 +6,8 @@ import pytest
 
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune.engine.execution import Execution
-from simtune.engine.tuner import _explain_loss
+from simtune.engine.executor import InProcess
+from simtune.engine.failures import explain_loss
 from simtune.errors import StageError
 from simtune.store.attempts import Failure
 from simtune.store.store import Store
@@ -166,7 +167,7 @@ def test_a_stage_without_enough_memory_is_told_what_to_lower(tmp_path):
 @pytest.mark.parametrize(("reports", "losses", "state"), [(0, 6, "failed"), (1, 10, "done")])
 def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, reports, losses, state):
     driver = start(sweep_of(config={"train.steps": 20}), tmp_path)
-    next(driver.steps_here())
+    next(InProcess.steps(driver))
     for _ in range(losses):
         job = driver.next_job()
         execution = Execution(job, capture=True)
@@ -174,10 +175,10 @@ def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, report
             driver.report(job.key, execution.step())
         execution.close()
         driver.lose(job.key, Failure(cause="lost", message="pre-empted"))
-    list(driver.steps_here())
+    InProcess().run(driver)
     assert driver.write_record(running=False).state == state
 
 
 def test_each_of_rays_accounts_of_a_lost_node_is_explained():
     for said in ("its node has died", "The actor d4 is unavailable: RpcError: Socket closed"):
-        assert "its node has died" in _explain_loss(said).message
+        assert "its node has died" in explain_loss(said).message

@@ -6,6 +6,7 @@ import pytest
 
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune import InputError, stored
+from simtune.engine.executor import InProcess
 from simtune.single import SingleModel
 from simtune.store.files import describe_files
 from simtune.store.heartbeat import sole_driver
@@ -75,7 +76,7 @@ def test_a_dropped_variant_goes_and_every_sweeps_results_stay(tmp_path):
 def test_a_killed_sweep_keeps_all_that_it_would_go_on_from(tmp_path, capsys, reports):
     driver = start(sweep_of(), tmp_path)
     driver.write_record(running=True)
-    steps = driver.steps_here()
+    steps = InProcess.steps(driver)
     for _ in range(reports):
         next(steps)
     gc(tmp_path, "--unused", "--yes")

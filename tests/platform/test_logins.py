@@ -14,8 +14,8 @@ from simtune.sweep.load import Sweep
 from simtune.tracking.artifacts import send_files
 from simtune.tracking.database import embedded_uri
 from simtune.tracking.destination import Destination
-from simtune.tracking.held import Held
 from simtune.tracking.layout import planned_runs
+from simtune.tracking.logged import LoggedRun
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_no_login_goes_where_a_sweep_or_a_store_says(server, logins, tmp_path, m
     for command in (
         lambda: cli("run", path, "--no-ray", "--home", home).err,
         lambda: cli("sync", "--home", home).err,
-        lambda: stored.attach(stored.read_sweep("lab", home), tmp_path / "report", home),
+        lambda: stored.attach([stored.read_sweep("lab", home)], tmp_path / "report", home),
     ):
         server.seen.clear()
         assert "only if you set MLFLOW_TRACKING_URI" in command()
@@ -115,5 +115,5 @@ def test_a_sweep_that_used_the_embedded_database_keeps_to_it(tmp_path, monkeypat
 )
 def test_an_experiment_cannot_send_files_and_the_login_to_another_server(server, tmp_path, root):
     run = next(planned_runs(run_here(sweep_of(), tmp_path), False))
-    problem = send_files(MlflowClient(server.uri), Held("1", "FINISHED", root, {}), run)
+    problem = send_files(MlflowClient(server.uri), LoggedRun("1", "FINISHED", root, {}), run)
     assert "another server" in problem and server.seen == []

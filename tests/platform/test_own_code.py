@@ -10,6 +10,7 @@ import pytest
 
 from lab import qualities, run_here, start, write_sweep
 from simtune import own_code
+from simtune.engine.executor import InProcess
 from simtune.plugins import code_key, code_modules, load_object
 
 RECIPE = """
@@ -130,7 +131,7 @@ def test_a_run_keeps_to_the_code_that_it_began_with(tmp_path):
     path, helper = project(tmp_path, "in a function")
     driver = start(path, tmp_path)
     helper.write_text("GAIN = 2")
-    list(driver.steps_here())
+    InProcess().run(driver)
     assert qualities(driver.write_record(running=False)) == {"default": 1}
     assert quality(path, tmp_path) == (2, 1)
 
@@ -140,7 +141,7 @@ def test_a_worker_that_finds_other_code_builds_nothing(tmp_path):
     driver = start(path, tmp_path)
     helper.write_text("GAIN = 2")
     own_code.start_afresh([])  # as a new process is
-    list(driver.steps_here())
+    InProcess().run(driver)
     assert "helper.py changed while" in driver.write_record(running=False).cells[0].message
 
 
@@ -157,7 +158,7 @@ def test_a_plugin_of_one_file_counts_by_that_file_and_by_no_library(tmp_path):
 
 def test_modules_that_are_imported_late_reach_a_cluster(tmp_path):
     path, helper = project(tmp_path, "in a function")
-    sweep = start(path, tmp_path).campaign.sweep
+    sweep = start(path, tmp_path).scheduler.sweep
     assert sweep.own_modules() == [str(helper), str(tmp_path / "mine.py")]
 
 

@@ -1,4 +1,4 @@
-"""Pruning is a study's verdict. Quality rises with the weight at every step, so 0.5 is hopeless."""
+"""Pruning within a study. Quality rises with the weight at every step, so 0.5 is hopeless."""
 
 import pytest
 
@@ -65,7 +65,7 @@ def test_a_stored_training_replays_its_curve_to_the_pruner(tmp_path):
     assert (states(record), record.built) == (ONE_PRUNED, {})
 
 
-def test_a_verdict_stands_on_the_next_run_and_falls_with_the_pruner(tmp_path):
+def test_a_decision_stands_on_the_next_run_and_falls_with_the_pruner(tmp_path):
     run_here(pruned_sweep(), tmp_path)
     again = run_here(pruned_sweep(), tmp_path)
     assert (states(again), again.built) == (ONE_PRUNED, {})

@@ -13,7 +13,7 @@ import pytest
 from simtune import InputError, StoreError
 from simtune.store import retries
 from simtune.store.endpoint import configured_endpoint
-from simtune.store.storage import open_storage
+from simtune.store.store import open_storage
 
 CODES = {503: "SlowDown", 500: "InternalError", 403: "AccessDenied"}
 

@@ -6,7 +6,8 @@ import pytest
 
 from lab import qualities, run_here, start, sweep_of
 from simtune.engine.execution import Execution
-from simtune.search.forecast import Forecast
+from simtune.engine.executor import InProcess
+from simtune.scheduling.forecast import Forecast
 from simtune.store.attempts import Failure
 from simtune.store.store import Store
 
@@ -26,15 +27,14 @@ SWEEP = sweep_of(
 def run_shuffled(home, rng, reports):
     """As on Ray with three workers, one of which may die. Stops dead after so many reports."""
     driver, running, lost = start(SWEEP, home), {}, set()
-    driver.campaign.slots = 3
     for _ in range(reports):
-        while len(running) < 3 and (job := driver.next_job()):
-            assert job.key not in running
-            assert all(Store(home).attempt(ref).manifest for ref in job.input_refs.values())
+        while job := driver.next_job(slots=3):
+            assert job.key not in running and len(running) < 3
+            assert all(Store(home).attempt(ref).manifest for ref in job.inputs.values())
             running[job.key] = Execution(job, capture=True)
         if not running:
             break
-        Forecast(driver.campaign).remaining()
+        Forecast(driver.scheduler).remaining()
         key = rng.choice(list(running))
         if key not in lost and rng.random() < 0.05:
             lost.add(key)
@@ -74,7 +74,7 @@ def test_any_order_of_events_ends_with_right_numbers_and_no_stage_built_twice(tm
 
 def test_a_trial_goes_before_final_models_since_more_waits_for_it(tmp_path):
     driver = start(SWEEP, tmp_path)
-    jobs = (key for key, _ in driver.steps_here())
-    models = {f.training.task.key for cell in driver.campaign.cells for f in cell.finals}
-    trials = {study.trials[0].candidate.training.task.key for study in driver.campaign.studies}
+    jobs = (job.key for job in InProcess.steps(driver))
+    models = {f.training.task.key for cell in driver.scheduler.cells for f in cell.finals}
+    trials = {study.trials[0].record.model_key for study in driver.scheduler.studies}
     assert models - trials and next(key for key in jobs if key in models | trials) in trials

@@ -203,8 +203,7 @@ def test_hours_end_the_asking_but_not_the_finals(tmp_path):
 def test_parallel_caps_the_running_trials(tmp_path, parallel, running):
     run_here(sweep_of("pretrained"), tmp_path)
     driver = start(sweep_of(search={"trials": 9, "parallel": parallel, "space": WEIGHT}), tmp_path)
-    driver.campaign.slots = 4
-    jobs = list(iter(driver.next_job, None))
+    jobs = list(iter(lambda: driver.next_job(slots=4), None))
     assert len({job.key for job in jobs}) == len(jobs) == running
 
 
@@ -227,7 +226,7 @@ def test_the_objective_is_averaged_over_latencies_unless_one_is_picked(tmp_path,
 )
 def test_a_search_that_could_buy_waiting_gets_a_warning(tmp_path, rule, goal, warned):
     driver = start(sweep_of(config={"rule": rule}, search=grid_of(1, 2, **goal)), tmp_path)
-    assert any("rewards waiting" in text for text in driver.campaign.layout.warnings) == warned
+    assert any("rewards waiting" in text for text in driver.scheduler.layout.warnings) == warned
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,10 @@ import pytest
 
 from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune import InputError
-from simtune.engine.driver import Driver
 from simtune.engine.execution import Execution
+from simtune.engine.executor import InProcess
 from simtune.recipe import Download, Graph, Row, Stage
+from simtune.runner.driver import Driver
 from simtune.store import heartbeat
 from simtune.store.keys import Keys
 from simtune.store.store import Store
@@ -86,7 +87,7 @@ def test_a_file_that_changes_under_a_run_gives_no_result(tmp_path):
     (tmp_path / "data.txt").write_text("10")
     driver = start(write_sweep(tmp_path, config={"data": "data.txt"}), tmp_path)
     (tmp_path / "data.txt").write_text("200")
-    list(driver.steps_here())
+    InProcess().run(driver)
     assert "changed while the sweep was running" in driver.write_record(False).cells[0].message
 
 
@@ -261,7 +262,7 @@ def test_two_sweeps_may_build_one_stage_at_once(tmp_path):
     # The second's result has the same bytes, so it takes all that the first has built on its own.
     for driver, job, built in zip(drivers, jobs, [EVERYTHING, {"pretraining": 1}], strict=True):
         driver.report(job.key, Execution(job, capture=True).step())
-        list(driver.steps_here())
+        InProcess().run(driver)
         record = driver.write_record(running=False)
         assert (qualities(record), record.built) == ({"default": 105}, built)
 
@@ -324,7 +325,7 @@ def test_a_driver_that_was_taken_over_stops_and_writes_no_more(tmp_path, monkeyp
     folder = Store(tmp_path).sweep("lab")
     with contextlib.ExitStack() as first, contextlib.ExitStack() as second:
         guard = first.enter_context(heartbeat.sole_driver(folder))
-        driver = Driver(start(sweep_of(), tmp_path).campaign, guard=guard)
+        driver = Driver(start(sweep_of(), tmp_path).scheduler, guard=guard)
         assert driver.next_job()
         before = folder.record()
         second.enter_context(heartbeat.sole_driver(folder))

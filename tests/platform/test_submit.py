@@ -8,12 +8,13 @@ import pytest
 
 from lab import FOLDER, cli, qualities, run_here, start, write_sweep
 from simtune import InputError
-from simtune.engine.driver import Driver
 from simtune.engine.execution import Execution
-from simtune.search.campaign import Campaign
+from simtune.engine.executor import InProcess
+from simtune.runner.driver import Driver
+from simtune.scheduling.scheduler import Scheduler
 from simtune.search.layout import Layout
 from simtune.store.store import Store
-from simtune.sweep.parcel import Parcel, unpack
+from simtune.sweep.packing import PackedSweep, unpack
 
 
 @pytest.fixture
@@ -40,13 +41,13 @@ def laptop(tmp_path, monkeypatch):
 
 def packed(sweep, script, *options):
     assert cli("submit", sweep, "--script", script, "--json", *options).json()["name"] == "lab"
-    return Parcel.model_validate(runpy.run_path(str(script))["PARCEL"])
+    return PackedSweep.model_validate(runpy.run_path(str(script))["SWEEP"])
 
 
-def run_there(parcel, home, scratch):
-    sweep = unpack(parcel, Store(home), scratch, ())
-    driver = Driver(Campaign(sweep, Layout(sweep), Store(home)))
-    list(driver.steps_here())
+def run_there(content, home, scratch):
+    sweep = unpack(content, Store(home), scratch, ())
+    driver = Driver(Scheduler(sweep, Layout(sweep), Store(home)))
+    InProcess().run(driver)
     return driver.write_record(running=False)
 
 
@@ -54,11 +55,11 @@ def run_there(parcel, home, scratch):
 def test_a_packed_sweep_gives_the_record_of_a_local_run(tmp_path, laptop, shared):
     local = run_here(laptop, tmp_path / "local", ["seeds=[2]"])
     home = ("--home", tmp_path / "home") if shared else ()
-    parcel = packed(laptop, tmp_path / "job.py", "--set", "seeds=[2]", *home)
+    content = packed(laptop, tmp_path / "job.py", "--set", "seeds=[2]", *home)
     assert len(list(tmp_path.glob("home/files/*/*"))) == (6 if shared else 0)
     assert stat.S_IMODE((tmp_path / "job.py").stat().st_mode) == 0o600
     shutil.rmtree(tmp_path / "laptop")
-    there = run_there(parcel, tmp_path / "home", tmp_path / "scratch")
+    there = run_there(content, tmp_path / "home", tmp_path / "scratch")
     assert list(qualities(there).values()) == [116, 126, 136, 146, 156]
     fields = {"cell", "id", "params", "settings", "files"}
     assert [m.model_dump(include=fields) for m in there.finals] == [
@@ -68,11 +69,11 @@ def test_a_packed_sweep_gives_the_record_of_a_local_run(tmp_path, laptop, shared
 
 
 def test_another_store_or_another_simtune_is_refused(tmp_path, laptop):
-    parcel = packed(laptop, tmp_path / "job.py", "--home", tmp_path / "only-here")
+    content = packed(laptop, tmp_path / "job.py", "--home", tmp_path / "only-here")
     with pytest.raises(InputError, match="a --home that both that machine and the cluster reach"):
-        run_there(parcel, tmp_path / "only-there", tmp_path / "one")
+        run_there(content, tmp_path / "only-there", tmp_path / "one")
     with pytest.raises(InputError, match="install the same on both"):
-        run_there(parcel.model_copy(update={"code": "0.0"}), parcel.home, tmp_path / "two")
+        run_there(content.model_copy(update={"code": "0.0"}), content.home, tmp_path / "two")
 
 
 def test_a_script_replaces_only_a_script(tmp_path, laptop):
@@ -100,12 +101,11 @@ def test_a_wrong_address_is_explained(tmp_path, arguments, message):
 def test_on_a_cluster_a_stage_reads_the_stores_copy_with_the_drivers_code(tmp_path):
     (tmp_path / "data.txt").write_text("10")
     driver = start(write_sweep(tmp_path, config={"data": "data.txt"}, seeds=[1, 2]), tmp_path)
-    driver.on_cluster = True
-    driver.fetch_files()
+    driver.use_cluster()
     (tmp_path / "data.txt").unlink()
     job = driver.next_job()
     driver.report(job.key, Execution(job.model_copy(update={"code": "0.0"}), True).step())
-    list(driver.steps_here())
+    InProcess().run(driver)
     record = driver.write_record(running=False)
     assert qualities(record) == {"default": 116}
     assert "install the same on every node" in record.cells[0].message
@@ -121,6 +121,6 @@ def test_a_script_is_private_whatever_it_replaces_and_holds_no_rerun(tmp_path, l
 
 
 def test_without_data_the_driver_reads_it_at_the_same_paths(tmp_path, laptop):
-    parcel = packed(laptop, tmp_path / "job.py", "--no-data")
-    there = run_there(parcel, tmp_path / "home", tmp_path / "scratch")
-    assert not parcel.files and qualities(there) == qualities(run_here(laptop, tmp_path / "local"))
+    content = packed(laptop, tmp_path / "job.py", "--no-data")
+    there = run_there(content, tmp_path / "home", tmp_path / "scratch")
+    assert not content.files and qualities(there) == qualities(run_here(laptop, tmp_path / "local"))

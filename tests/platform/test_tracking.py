@@ -23,16 +23,17 @@ from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from lab import cli, run_here, start, sweep_of, write_sweep
 from simtune import stored
+from simtune.engine.executor import InProcess
 from simtune.store.store import Store
 from simtune.tracking import follow
 from simtune.tracking.attachments import keep_report
 from simtune.tracking.database import embedded_uri
 from simtune.tracking.destination import Destination
 from simtune.tracking.experiments import planned_experiments
-from simtune.tracking.in_step import not_in_step
 from simtune.tracking.keys import legal_key
 from simtune.tracking.layout import planned_runs
 from simtune.tracking.mirror import Mirror
+from simtune.tracking.outdated import outdated_sweeps
 from simtune.tracking.process import Tracker
 
 SEARCH = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2]}}}
@@ -143,7 +144,7 @@ def test_the_layout(client):
 def test_a_live_then_interrupted_then_resumed_training_is_one_run(client, store):
     sweep = sweep_of("resumed", config={"train.rate": 3})
     driver = start(sweep, store.home)
-    steps = driver.steps_here()
+    steps = InProcess.steps(driver)
     for _ in range(3):
         next(steps)
     mirror(client, store, driver.write_record(running=True), alive=True)
@@ -236,7 +237,7 @@ def test_attachments_go_to_the_mlflow_that_the_sweep_used(client, store, tmp_pat
     (tmp_path / "report" / "table.txt").write_text("105")
     assert (
         stored.attach(
-            stored.read_sweep("elsewhere", tmp_path / "home"),
+            [stored.read_sweep("elsewhere", tmp_path / "home")],
             tmp_path / "report",
             tmp_path / "home",
         )
@@ -356,15 +357,15 @@ def test_a_moved_store_keeps_its_artifacts_whatever_its_path_holds(store, tmp_pa
     move(old.home, new)
     _artifact_repos_cache.clear()  # a real writer is a new process
     moved = Store(new)
-    assert not_in_step(moved, ["moved"], embedded(moved)) == ["moved"]
+    assert outdated_sweeps(moved, ["moved"], embedded(moved)) == ["moved"]
     assert write(moved, "moved", embedded_uri(moved)) is None
-    assert not_in_step(moved, ["moved"], embedded(moved)) == []
+    assert outdated_sweeps(moved, ["moved"], embedded(moved)) == []
     shutil.rmtree(old.home, ignore_errors=True)
     client = MlflowClient(embedded_uri(moved))
     assert files(client, "moved") == {"page": "105"}
 
     shutil.rmtree(new / "mlflow-artifacts")
-    assert not_in_step(moved, ["moved"], embedded(moved)) == ["moved"]
+    assert outdated_sweeps(moved, ["moved"], embedded(moved)) == ["moved"]
     assert write(moved, "moved", embedded_uri(moved)) is None
     assert files(client, "moved") == {"page": "105"}
     assert {path.name for path in tmp_path.iterdir()} == {new.name, "report"}
@@ -395,7 +396,7 @@ def test_a_run_with_set_neither_replaces_the_files_own_nor_passes_for_it(client,
     def run(*overrides, **options):
         record = run_here(sweep_of("set"), store.home, overrides, **options)
         mirror(client, store, record)
-        assert not_in_step(store, ["set"], embedded(store)) == []
+        assert outdated_sweeps(store, ["set"], embedded(store)) == []
         return record
 
     def results(name):

@@ -4,15 +4,12 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption, LatestOption
 from simtune_dashboards.cli.reading import shown_sweep
-
-if TYPE_CHECKING:
-    from simtune.stored import SweepRecord
 
 
 def report(
@@ -37,10 +34,12 @@ def report(
     home: HomeOption = None,
 ) -> None:
     """Write one HTML file with verdicts, figures, tables and the sentences behind them."""
+    from simtune import StoreError
     from simtune._shared import normal_name, updating_folder, writing_file
+    from simtune.stored import attach
     from simtune_dashboards.curves import check_latency
     from simtune_dashboards.naming import stem_of
-    from simtune_dashboards.report.content import gather
+    from simtune_dashboards.report.content import Content
     from simtune_dashboards.report.page import is_report, render_page
     from simtune_dashboards.report.paper import write_paper
     from simtune_dashboards.report.unlisted import paper_files
@@ -51,7 +50,7 @@ def report(
     path = output or Path(f"{stem}.html")
     # Where a file system ignores case, another sweep's report can have the same default name.
     with writing_file(path, is_report(None if output else records)) as draft:
-        content = gather(records, split, latency, home)
+        content = Content(records, split, latency, home)
         draft.write_text(page := render_page(content), encoding="utf-8")
     print(f"Wrote {path}")
     if no_mlflow and not paper:
@@ -65,17 +64,11 @@ def report(
                 shutil.copytree(folder, draft, dirs_exist_ok=True)
             print(f"Wrote {paper}")
         (folder / "report.html").write_text(page, encoding="utf-8")
-        if not no_mlflow and (problem := _attach(records, Path(scratch), home)):
-            print(f"warning: {problem}", file=sys.stderr)
-
-
-def _attach(records: "list[SweepRecord]", folder: Path, home: str | None) -> str | None:
-    """The report is written by now, so a store that takes no copy of it fails nothing."""
-    from simtune import StoreError
-    from simtune.stored import attach
-
-    try:
-        return attach(records[0], folder, home, records[1:])
-    except (OSError, StoreError) as error:
-        cause = getattr(error, "strerror", None) or error
-        return f"the store took no copy for MLflow ({cause}); --no-mlflow leaves that step out"
+        try:
+            problem = None if no_mlflow else attach(records, Path(scratch), home)
+        except (OSError, StoreError) as error:
+            # The report is written by now, so a store that takes no copy of it fails nothing.
+            why = getattr(error, "strerror", None) or error
+            problem = f"the store took no copy for MLflow ({why}); --no-mlflow leaves that step out"
+    if problem:
+        print(f"warning: {problem}", file=sys.stderr)

@@ -2,16 +2,12 @@
 
 import enum
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, LatestOption, print_json
 from simtune_dashboards.cli.reading import shown_sweep
-
-if TYPE_CHECKING:
-    from simtune.stored import SweepRecord
-    from simtune_dashboards.tables import Table
 
 
 class Format(enum.StrEnum):
@@ -45,7 +41,10 @@ def results(
     from simtune.recipe import InputError
     from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
-    from simtune_dashboards.curves import chosen_split
+    from simtune_dashboards.comparability import Comparability
+    from simtune_dashboards.comparison import compare
+    from simtune_dashboards.curves import chosen_split, curves_of
+    from simtune_dashboards.verdicts import comparison_rows, comparisons_table
 
     record, output = shown_sweep(name, home, latest), Format.json if as_json else output
     if trials and verdicts:
@@ -55,7 +54,9 @@ def results(
     else:
         split = chosen_split(record, split)
         if verdicts:
-            rows, shown = _comparisons(record, split, home)
+            found = compare(curves_of([record], split), Comparability(home), by_setting=True)
+            rows = comparison_rows(found)
+            shown = [comparisons_table(found, f"{record.name}: comparisons")]
         elif output == Format.table:
             terminal.print_summary(record, home, split, seeds)
             return
@@ -77,16 +78,3 @@ def results(
         print("\n".join(map(write, shown)), end="")
     for line in tables.incomplete(record):
         print(line, file=sys.stderr)
-
-
-def _comparisons(
-    record: "SweepRecord", split: str | None, home: str | None
-) -> "tuple[list[dict[str, Any]], list[Table]]":
-    from simtune_dashboards.comparison import compare
-    from simtune_dashboards.curves import curves_of
-    from simtune_dashboards.sentences import Sentences
-    from simtune_dashboards.verdicts import comparison_rows, comparisons_table
-    from simtune_dashboards.yardsticks import Yardsticks
-
-    found = compare(curves_of([record], split), Yardsticks(Sentences(home)), by_setting=True)
-    return comparison_rows(found), [comparisons_table(found, f"{record.name}: comparisons")]

@@ -48,10 +48,8 @@ def sample(
             table = judgement.rates_table(record.name, rows)
             terminal.print_table(table.noting(override_notes([record])))
         return
-    path, split = (
-        output or Path(f"{stem_of([record.name])}-sample.csv"),
-        chosen_split(record, split),
-    )
+    path = output or Path(f"{stem_of([record.name])}-sample.csv")
+    split = chosen_split(record, split)
     check_latency(latency)
     design = judgement.Design(
         seed, sentences, splits_of(record).index(split) if split else None, latency

@@ -1,11 +1,11 @@
 """All that a report says, gathered once for the page and for the paper's files."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from simtune.recipe import InputError
 from simtune.stored import Home, SweepRecord
 from simtune_dashboards import tables, verdicts
+from simtune_dashboards.comparability import Comparability, scope
 from simtune_dashboards.comparison import Comparison, compare
 from simtune_dashboards.components import AtLatency, round_latencies
 from simtune_dashboards.curves import (
@@ -18,87 +18,60 @@ from simtune_dashboards.curves import (
 )
 from simtune_dashboards.naming import slug
 from simtune_dashboards.report.cost import cost_table
-from simtune_dashboards.report.figures import Figure, analysis_figures, metric_figures
+from simtune_dashboards.report.figures import analysis_figures, metric_figures
 from simtune_dashboards.report.search import layers_table
-from simtune_dashboards.sentences import Sentences
 from simtune_dashboards.tables import Table
-from simtune_dashboards.yardsticks import Yardsticks, scope
 
 Named = list[tuple[str, Table]]
 """Tables, each with the name that its files should have."""
 
 
-@dataclass(frozen=True)
 class Content:
-    records: Sequence[SweepRecord]
-    split: str | None
-    curves: list[Curve]
-    sentences: Sentences
-    warnings: list[str]
-    comparisons: list[Comparison]
-    figures: list[Figure]
-    analysis_figures: list[Figure]
-    latency: float | None
-    at_latency: dict[float | None, Named]
-    sections: dict[str, Named]
-
-    @property
-    def overrides(self) -> list[str]:
-        return tables.override_notes(self.records)
+    def __init__(
+        self, records: Sequence[SweepRecord], split: str | None, latency: float | None, home: Home
+    ) -> None:
+        if split is None and all(splits_of(record) == ["valid"] for record in records):
+            split = "valid"
+        curves, checks = curves_of(records, split), Comparability(home)
+        if not curves and not any(record.trials for record in records):
+            raise InputError(
+                f"{records[0].name} has no results yet; `simtune status` says how far it is"
+            )
+        if usual_latency(curves) is None and latency is not None:
+            raise InputError("--latency: no latency was measured; add al to evaluate.metrics")
+        self.records, self.split, self.curves = records, split, curves
+        self.sentences = checks.sentences
+        self.latency = usual_latency(curves) if latency is None else latency
+        self.overrides = tables.override_notes(records)
+        self.warnings = [f"{r.name}: {line}" for r in records for line in tables.incomplete(r)]
+        self.comparisons = compare(curves, checks, by_setting=True)
+        self.figures = list(metric_figures(curves, checks))
+        self.analysis_figures = list(analysis_figures(curves, checks, self.latency))
+        self.at_latency = _at_latencies(curves, checks, self.latency)
+        primary = [each for each in self.comparisons if each.primary]
+        others = [each for each in self.comparisons if not each.primary]
+        analyses = (t for r in records for t in tables.analysis_tables(r, chosen_split(r, split)))
+        self.sections = {
+            "verdicts": _comparisons("verdicts", primary, "Primary comparisons")
+            + [("pareto", table) for table in verdicts.pareto_tables(curves, checks)],
+            "exploratory": _comparisons("exploratory", others, "Exploratory comparisons"),
+            "numbers": _by_title(table for r in records for table in tables.split_tables(r)),
+            "analyses": _by_title(analyses),
+            "layers": _by_title(filter(None, map(layers_table, records))),
+            "trials": _by_title(tables.trials_table(record) for record in records if record.trials),
+            "cost": _by_title(cost_table(record, home) for record in records),
+        }
 
     def tables(self) -> Named:
         groups = [self.at_latency[self.latency], *self.sections.values()]
         return [each for group in groups for each in group]
 
 
-def gather(
-    records: Sequence[SweepRecord], split: str | None, latency: float | None, home: Home
-) -> Content:
-    if split is None and all(splits_of(record) == ["valid"] for record in records):
-        split = "valid"
-    curves, yardsticks = curves_of(records, split), Yardsticks(Sentences(home))
-    if not curves and not any(record.trials for record in records):
-        raise InputError(
-            f"{records[0].name} has no results yet; `simtune status` says how far it is"
-        )
-    if usual_latency(curves) is None and latency is not None:
-        raise InputError("--latency: no latency was measured; add al to evaluate.metrics")
-    latency = usual_latency(curves) if latency is None else latency
-    comparisons = compare(curves, yardsticks, by_setting=True)
-    primary = [each for each in comparisons if each.primary]
-    others = [each for each in comparisons if not each.primary]
-    sections = {
-        "verdicts": _comparisons("verdicts", primary, "Primary comparisons")
-        + [("pareto", table) for table in verdicts.pareto_tables(curves, yardsticks)],
-        "exploratory": _comparisons("exploratory", others, "Exploratory comparisons"),
-        "numbers": _by_title(table for r in records for table in tables.split_tables(r)),
-        "analyses": _by_title(
-            table for r in records for table in tables.analysis_tables(r, chosen_split(r, split))
-        ),
-        "layers": _by_title(filter(None, map(layers_table, records))),
-        "trials": _by_title(tables.trials_table(record) for record in records if record.trials),
-        "cost": _by_title(cost_table(record, home) for record in records),
-    }
-    return Content(
-        records,
-        split,
-        curves,
-        yardsticks.sentences,
-        [f"{record.name}: {line}" for record in records for line in tables.incomplete(record)],
-        comparisons,
-        list(metric_figures(curves, yardsticks)),
-        list(analysis_figures(curves, yardsticks, latency)),
-        latency,
-        _at_latencies(curves, yardsticks, latency),
-        sections,
-    )
-
-
 def _at_latencies(
-    curves: Sequence[Curve], yardsticks: Yardsticks, latency: float | None
+    curves: Sequence[Curve], comparability: Comparability, latency: float | None
 ) -> dict[float | None, Named]:
-    groups = yardsticks.groups(curves, [*filter(None, [latency_axis(curves)])])
-    sides = [AtLatency(group, yardsticks, scope(group, curves)) for group in groups]
+    groups = comparability.groups(curves, [*filter(None, [latency_axis(curves)])])
+    sides = [AtLatency(group, comparability, scope(group, curves)) for group in groups]
     return {
         at: [("ablation", side.ablation(at)) for side in sides]
         + [("components", table) for side in sides if (table := side.components(at))]

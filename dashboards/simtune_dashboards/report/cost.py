@@ -8,9 +8,8 @@ from simtune_dashboards.tables import Table, incomplete
 
 def cost_table(record: SweepRecord, home: Home) -> Table:
     costs = stage_costs(record, home)
-    groups = {
-        kind: [c for c in costs if c.kind == kind] for kind in sorted({c.kind for c in costs})
-    }
+    kinds = {cost.kind for cost in costs}
+    groups = {kind: [c for c in costs if c.kind == kind] for kind in sorted(kinds)}
     rows = [
         [
             kind,

@@ -123,12 +123,11 @@
   }
 
   function offer() {
-    const names = sets[controls.set.selectedIndex].systems.map((system) => system.name);
+    const { systems } = sets[controls.set.selectedIndex], names = systems.map((system) => system.name);
     controls.first.replaceChildren(...names.map((name) => new Option(name)));
     controls.second.replaceChildren(...["none", ...names].map((name) => new Option(name)));
     // Another system at the same setting, if there is one.
-    const setting = (name) => name.split(" at ").slice(1).join();
-    const alike = names.findIndex((name, index) => index && setting(name) === setting(names[0]));
+    const alike = systems.findIndex(({ setting }, index) => index && setting === systems[0].setting);
     controls.second.selectedIndex = alike > 0 ? alike + 1 : Math.min(2, names.length) * (names.length > 1);
   }
 

@@ -1,6 +1,7 @@
 """The sentences that the page holds: all of them, or as many as fit."""
 
 import base64
+import functools
 import gzip
 import itertools
 import json
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from simtune.stored import RowRecord
-from simtune_dashboards.curves import Curve
+from simtune_dashboards.curves import Curve, Point, with_role
 from simtune_dashboards.naming import distinct
 from simtune_dashboards.sentences import Sentences
 
@@ -30,45 +31,39 @@ _OWN = (
 )
 _TRIED = 30
 
-Systems = Sequence[tuple[str, RowRecord]]
+Systems = Sequence[tuple[Curve, Point, RowRecord]]
 
 
-def explorer_data(
-    curves: Sequence[Curve], sentences: Sentences, most_bytes: int = MOST_BYTES
-) -> list[str]:
+def explorer_data(curves: Sequence[Curve], sentences: Sentences) -> list[str]:
     """For each test set, its systems at their first seed, as gzipped JSON in base 64."""
-    sets: dict[str, list[tuple[str, RowRecord]]] = {}
+    sets: dict[str, list[tuple[Curve, Point, RowRecord]]] = {}
     for curve in curves:
         for point in curve.points:
             for row in point.rows[curve.seeds[0]]:
                 if "output" in sentences.details(row, []):
-                    sets.setdefault(sentences.text(row), []).append((curve.label(point), row))
-    names = distinct([systems[0][1].split for systems in sets.values()])
+                    sets.setdefault(sentences.text(row), []).append((curve, point, row))
+    names = distinct([row.split for (_, _, row), *_ in sets.values()])
     return [
-        _fit(name, systems, sentences, most_bytes // len(sets))
+        _fit(name, systems, sentences, MOST_BYTES // len(sets))
         for name, systems in zip(names, sets.values(), strict=True)
     ]
 
 
 def _fit(name: str, systems: Systems, sentences: Sentences, most_bytes: int) -> str:
-    rates = np.array([_rates(row, sentences) for _, row in systems])
-    total = rates.shape[1]
-    count = min(total, _TRIED)
-    each = len(_pack(name, systems, sentences, rates, *_choose(rates, count))) / count
+    rates = np.array([_rates(curve, row, sentences) for curve, _, row in systems])
+    pack, total = functools.partial(_pack, name, systems, sentences, rates), rates.shape[1]
+    each = len(pack(min(total, _TRIED))) / min(total, _TRIED)
     count = max(1, min(total, int(most_bytes / each)))
-    while (
-        len(packed := _pack(name, systems, sentences, rates, *_choose(rates, count))) > most_bytes
-        and count > 1
-    ):
+    while len(packed := pack(count)) > most_bytes and count > 1:
         count = max(1, int(0.95 * count * most_bytes / len(packed)))
     return packed
 
 
-def _rates(row: RowRecord, sentences: Sentences) -> Any:
-    statistics = sentences.statistics(row)
-    if "hr" not in statistics:
-        return np.full(len(statistics["empty"]), np.nan)
-    return np.where(statistics["hr"][:, 1] > 0, statistics["hr"][:, 0], np.nan)
+def _rates(curve: Curve, row: RowRecord, sentences: Sentences) -> Any:
+    found = sentences.statistics(row).get(with_role(curve.record.metrics, "hallucination") or "")
+    if found is None:
+        return np.full(len(sentences.details(row)["output"]), np.nan)
+    return np.where(found[:, 1] > 0, found[:, 0], np.nan)
 
 
 def _choose(rates: Any, count: int) -> tuple[list[int], list[int]]:
@@ -82,14 +77,8 @@ def _choose(rates: Any, count: int) -> tuple[list[int], list[int]]:
     return worst, random.Random(1).sample(others, count - len(worst))
 
 
-def _pack(
-    split: str,
-    systems: Systems,
-    sentences: Sentences,
-    rates: Any,
-    worst: list[int],
-    sampled: list[int],
-) -> str:
+def _pack(split: str, systems: Systems, sentences: Sentences, rates: Any, count: int) -> str:
+    worst, sampled = _choose(rates, count)
     chosen, total = sorted(worst + sampled), rates.shape[1]
     note = f"All {total:,} sentences, at each system's first seed."
     if len(chosen) < total:
@@ -104,7 +93,7 @@ def _pack(
         "lines": chosen,
         "systems": [],
     }
-    for (name, row), own in zip(systems, rates[:, chosen].round(1).tolist(), strict=True):
+    for (curve, point, row), own in zip(systems, rates[:, chosen].round(1).tolist(), strict=True):
         details = sentences.details(row, chosen)
         data = {key: details[key] for key in (*_SHARED, "source_words") if key in details} | data
         system: dict[str, Any] = {
@@ -113,9 +102,8 @@ def _pack(
         system["spaced"] = all(
             " ".join(w) == o for w, o in zip(details["words"], details["output"], strict=True)
         )
-        data["systems"].append(
-            system | {"name": name, "hr": [None if np.isnan(r) else r for r in own]}
-        )
+        system |= {"name": curve.label(point), "setting": point.setting}
+        data["systems"].append(system | {"hr": [None if np.isnan(r) else r for r in own]})
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 

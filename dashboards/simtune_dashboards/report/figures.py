@@ -7,18 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from simtune.evidence.inference import Estimate
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of
-from simtune_dashboards.sentences import Sentences
+from simtune.evidence.verdicts import Sample
+from simtune_dashboards.comparability import Comparability, scope
+from simtune_dashboards.curves import Curve, latency_axis, metrics_of, records_of
 from simtune_dashboards.verdicts import covered
-from simtune_dashboards.yardsticks import Yardsticks, scope
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
-_ANALYSES = {
-    "perturbation": ("Words before the insertion", "BLEU against the unperturbed output"),
-    "unknown_chrf": ("Sentence chrF", "Sentences %"),
-    "unknown_people": ("People's score of the labelled translation", "Sentences %"),
-}
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,11 @@ class Line:
     def label(self) -> list[str]:
         """Its name in rows that fit beside a figure, with nothing left out."""
         return textwrap.wrap(self.name, 48, drop_whitespace=False)
+
+    @property
+    def band(self) -> tuple[list[float], list[float]]:
+        pairs = list(zip(self.y, self.margins or (), strict=True))
+        return [y - margin for y, margin in pairs], [y + margin for y, margin in pairs]
 
 
 @dataclass(frozen=True)
@@ -57,24 +57,20 @@ def _styles(curves: Sequence[Curve]) -> dict[Curve, tuple[int, int]]:
     return {curve: divmod(index, len(COLOURS))[::-1] for index, curve in enumerate(curves)}
 
 
-def metric_figures(curves: Sequence[Curve], yardsticks: Yardsticks) -> Iterator[Figure]:
+def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Iterator[Figure]:
     """Each metric against latency, or system by system where they all wait alike."""
     metrics, axis, styles = metrics_of(curves), latency_axis(curves), _styles(curves)
-    sentences = yardsticks.sentences
+    sentences = comparability.sentences
     if not any(axis and curve.has(axis) and len(curve.points) > 1 for curve in curves):
         axis = None
     for name, metric in metrics.items():
-        if name == axis or metric.direction is None or name == "empty":
+        if name == axis or metric.direction is None or metric.role == "check":
             continue
         measured = [curve for curve in curves if curve.has(name)]
-        for group in yardsticks.groups(measured, [name, *filter(None, [axis])]):
-            placed = dict.fromkeys(curve for curve in group if axis is None or curve.has(axis))
-            lines = [
-                line
-                for curve in placed
-                for line in _lines(curve, name, axis, sentences, styles[curve])
-            ]
-            noises = [(sentences.can_resample(curve, name), not curve.fixed) for curve in placed]
+        for group in comparability.groups(measured, [name, *filter(None, [axis])]):
+            placed = {c: sentences.sample(c, name) for c in group if axis is None or c.has(axis)}
+            lines = [x for c, own in placed.items() for x in _lines(c, name, own, axis, styles[c])]
+            noises = [(own.resampled, not own.fixed) for own in placed.values()]
             known = [noise for noise in noises if any(noise)]
             caption = metric.label + scope(group, measured)
             caption += f", with 95% intervals over {covered(known)}." if known else "."
@@ -85,11 +81,11 @@ def metric_figures(curves: Sequence[Curve], yardsticks: Yardsticks) -> Iterator[
 
 
 def _lines(
-    curve: Curve, metric: str, axis: str | None, sentences: Sentences, style: tuple[int, int]
+    curve: Curve, metric: str, sample: Sample, axis: str | None, style: tuple[int, int]
 ) -> Iterator[Line]:
-    draws = sentences.draws(curve, metric, curve.seeds) * curve.record.metrics[metric].scale
+    draws = sample.draws * curve.record.metrics[metric].scale
     found = {point: Estimate.of(draws[..., index]) for index, point in enumerate(curve.points)}
-    noise_known = not curve.fixed or sentences.can_resample(curve, metric)
+    noise_known = sample.resampled or not sample.fixed
 
     def line(name: str, x: list[float], estimates: Sequence[Estimate]) -> Line:
         margins = [each.margin() for each in estimates] if noise_known else None
@@ -104,10 +100,10 @@ def _lines(
 
 
 def analysis_figures(
-    curves: Sequence[Curve], yardsticks: Yardsticks, at: float | None
+    curves: Sequence[Curve], comparability: Comparability, at: float | None
 ) -> Iterator[Figure]:
     """The curves that analyses drew, at each system's point nearest `at`, over all seeds."""
-    axis, sentences = latency_axis(curves), yardsticks.sentences
+    axis, sentences = latency_axis(curves), comparability.sentences
     figures: dict[str, dict[Curve, list[Line]]] = collections.defaultdict(dict)
     metrics: dict[str, set[str]] = collections.defaultdict(set)
     for index, curve in enumerate(curves):
@@ -124,12 +120,14 @@ def analysis_figures(
             own, xs = figures[figure].setdefault(curve, []), sorted(by_x)
             means, label = [statistics.fmean(by_x[x]) for x in xs], f"{curve.label(point)}: {name}"
             own.append(Line(label, xs, means, None, index % len(COLOURS), len(own)))
+    known = (metric for record in records_of(curves) for metric in record.metrics.values())
+    declared = {axes.name: axes for metric in known for axes in metric.figures}
     for figure, drawn in figures.items():
-        x_label, y_label = _ANALYSES.get(figure, ("", figure))
-        for group in yardsticks.groups(list(drawn), sorted(metrics[figure])):
+        axes = declared.get(figure)
+        x_label, y_label = (axes.x_label, axes.y_label) if axes else ("", figure)
+        for group in comparability.groups(list(drawn), sorted(metrics[figure])):
             caption = (
                 f"{y_label}, by {x_label[:1].lower()}{x_label[1:]}{scope(group, list(drawn))}."
             )
-            # People judged one fixed translation, so that figure is the same for every system.
-            shown = group[:1] if figure == "unknown_people" else group
+            shown = group[:1] if axes and axes.shared else group
             yield Figure(figure, x_label, y_label, [x for c in shown for x in drawn[c]], caption)

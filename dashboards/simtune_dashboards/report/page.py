@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
@@ -31,11 +30,10 @@ def _title(records: Sequence[SweepRecord]) -> str:
 
 
 def render_page(content: Content) -> str:
-    files = resources.files(__package__)
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"plot": plot, "plotly_json": _json}
+    environment.filters |= {"plot": plot, "plotly_json": to_json_plotly}
     studies = {
         study.study_name: list(
             study_plots(study, {n: record.metrics[n].label for n in record.objectives})
@@ -43,24 +41,17 @@ def render_page(content: Content) -> str:
         for record in content.records
         for study in optuna_studies(record).values()
     }
-    return environment.from_string(files.joinpath("page.html").read_text("utf-8")).render(
+    return environment.from_string(str(_asset("page.html"))).render(
         title=_title(content.records),
         content=content,
         verdicts=verdicts.in_words(content.comparisons),
         studies=studies,
         detector=detector_examples(content.curves, content.sentences),
         explorer=explorer_data(content.curves, content.sentences),
-        style=Markup(files.joinpath("page.css").read_text("utf-8")),
-        scripts=[
-            Markup(get_plotlyjs()),
-            *(
-                Markup(files.joinpath(name).read_text("utf-8"))
-                for name in ("page.js", "explorer.js")
-            ),
-        ],
+        style=_asset("page.css"),
+        scripts=[Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")],
     )
 
 
-def _json(figure: dict[str, Any]) -> str:
-    """For an attribute, where the template escapes it like any other text."""
-    return str(to_json_plotly(figure))
+def _asset(name: str) -> Markup:
+    return Markup(resources.files(__package__).joinpath(name).read_text("utf-8"))

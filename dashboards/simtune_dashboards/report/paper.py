@@ -75,11 +75,7 @@ def _draw(figure: Figure, fonts: Fonts) -> Canvas:
             continue
         handles += axes.plot(line.x, line.y, linestyle=_DASHES[dash], **look)
         if line.margins and len(line.x) > 1:
-            low, high = (
-                [y + sign * m for y, m in zip(line.y, line.margins, strict=True)]
-                for sign in (-1, 1)
-            )
-            axes.fill_between(line.x, low, high, color=colour, alpha=0.13, linewidth=0)
+            axes.fill_between(line.x, *line.band, color=colour, alpha=0.13, linewidth=0)
         elif line.margins:
             axes.errorbar(line.x, line.y, yerr=line.margins, **look)
     if figure.x_label is None:

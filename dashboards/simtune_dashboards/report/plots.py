@@ -42,11 +42,8 @@ def plot(figure: Figure) -> dict[str, Any]:
         }
         trace["line"] = {"color": colour, "dash": _DASHES[line.dash % len(_DASHES)]}
         if line.margins and len(line.x) > 1:
-            edges = [
-                [y + sign * m for y, m in zip(line.y, line.margins, strict=True)]
-                for sign in (1, -1)
-            ]
-            band = {"x": line.x + line.x[::-1], "y": edges[0] + edges[1][::-1], "fill": "toself"}
+            low, high = line.band
+            band = {"x": line.x + line.x[::-1], "y": high + low[::-1], "fill": "toself"}
             quiet = {"mode": "none", "showlegend": False, "hoverinfo": "skip", "opacity": 0.13}
             traces.append(band | quiet | {"fillcolor": colour, "legendgroup": name})
         elif figure.x_label is None:
@@ -89,7 +86,6 @@ def study_plots(
     target: dict[str, Any] = {"target": first if several else None, "target_name": label}
     varied = [name for name in done[0].params if len({repr(t.params[name]) for t in done}) > 1]
     ranges = [name for name in varied if isinstance(done[0].distributions[name], FloatDistribution)]
-    ranges.sort(key=lambda name: not name.endswith("weight"))
     with warnings.catch_warnings(action="ignore"):
         drawn = {"History": visualization.plot_optimization_history(study, **target)}
         if len(objectives) in (2, 3):

@@ -3,7 +3,6 @@
 import collections
 
 from simtune.stored import SweepRecord
-from simtune_dashboards.studies import space_of
 from simtune_dashboards.tables import Table, describe_value, number
 
 
@@ -14,8 +13,8 @@ def layers_table(record: SweepRecord) -> Table | None:
         if trial.state == "done":
             cells[trial.cell].append(trial)
     for cell, done in cells.items():
-        for key, written in space_of(record.sweep["search"]["space"]):
-            for item in written.get("subset") or () if key in done[0].params else ():
+        for key, dimension in record.space.items():
+            for item in dimension.items if key in done[0].params else ():
                 groups = [
                     [t for t in done if (item in t.params[key]) is has] for has in (True, False)
                 ]
@@ -28,12 +27,7 @@ def layers_table(record: SweepRecord) -> Table | None:
                     [cell, f"{key}: {describe_value(item)}", *(str(len(g)) for g in groups), *means]
                 )
     labels = ["Trials", *(record.metrics[name].label for name in record.objectives)]
-    header = [
-        "Cell",
-        "Layer",
-        *(f"{label} {side}" for label in labels for side in ("with", "without")),
-    ]
+    sides = [f"{label} {side}" for label in labels for side in ("with", "without")]
     note = "Means on validation data. Trials differ in other settings too, so these are only leads."
-    return (
-        Table(f"{record.name}: the effect of each layer", header, rows, 2, [note]) if rows else None
-    )
+    title = f"{record.name}: the effect of each layer"
+    return Table(title, ["Cell", "Layer", *sides], rows, 2, [note]) if rows else None

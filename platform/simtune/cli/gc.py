@@ -1,17 +1,12 @@
 """`simtune gc`"""
 
-import collections
 import dataclasses
-import datetime
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, print_json
-
-if TYPE_CHECKING:
-    from simtune.store.garbage import LostModel
 
 
 def gc(
@@ -39,20 +34,18 @@ def gc(
     found, needs = find_garbage(store)
     wanted = {"leftovers": True, "checkpoints": checkpoints, "losers": losers, "unused": unused}
     chosen = [item for item in found if wanted[item.reason]]
-    sizes: collections.Counter[str] = collections.Counter()
-    for item in found:
-        sizes[item.reason] += item.size
-    fates = {
-        reason: "to free" if wanted[reason] else f"kept without --{reason}" for reason in REASONS
-    }
-    lines = [f"{decimal(sizes[r]):>10}  {fates[r]}: {meaning}" for r, meaning in REASONS.items()]
+    lines = []
+    for reason, meaning in REASONS.items():
+        size = sum(item.size for item in found if item.reason == reason)
+        fate = "to free" if wanted[reason] else f"kept without --{reason}"
+        lines.append(f"{decimal(size):>10}  {fate}: {meaning}")
     lines += [
         f"Sweep {name} was edited after its latest run, so it keeps all that it has ever used "
         "until it has run again."
         for name in (needs.edited if unused or losers else ())
     ]
     if models := [item.model for item in chosen if item.model]:
-        lines += ["These models would be removed:", *map(_describe, models)]
+        lines += ["These models would be removed:", *(f"  {model}" for model in models)]
     print("\n".join(lines), file=sys.stderr if as_json else sys.stdout, flush=True)
     total = sum(item.size for item in chosen)
     asking = sys.stdin.isatty() and not as_json
@@ -71,10 +64,3 @@ def gc(
         print(f"Freed {decimal(total)}.")
     else:
         print("Nothing was removed." + (f" --yes frees {decimal(total)}." if chosen else ""))
-
-
-def _describe(model: "LostModel") -> str:
-    owner = f"sweep {model.sweep}" if model.sweep else "your own Tuner"
-    time = datetime.timedelta(seconds=round(model.seconds))
-    cost = f"trained for {time} on a {'GPU' if model.gpus else 'CPU'}"
-    return f"  {model.id}  of {owner}, {cost}{'' if model.finished else ', unfinished'}"

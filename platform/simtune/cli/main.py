@@ -35,17 +35,8 @@ def create_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    commands = (
-        plan.plan,
-        run.run,
-        submit.submit,
-        status.status,
-        show.show,
-        ui.ui,
-        sync.sync,
-        gc.gc,
-    )
-    for command in commands:
+    running = (plan.plan, run.run, submit.submit, status.status)
+    for command in (*running, show.show, ui.ui, sync.sync, gc.gc):
         app.command()(command)
     for entry in importlib.metadata.entry_points(group="simtune.commands"):
         app.command(entry.name)(entry.load())
@@ -56,9 +47,9 @@ def main() -> None:
     _call(create_app(), "simtune")
 
 
-def run_parcel(parcel: Mapping[str, Any], rerun: list[str]) -> None:
+def run_packed(packed: Mapping[str, Any], rerun: list[str]) -> None:
     """What a script from `simtune submit --script` calls."""
-    _call(submit.parcel_app(parcel, rerun), None)
+    _call(submit.packed_app(packed, rerun), None)
 
 
 def _call(app: typer.Typer, name: str | None) -> None:

@@ -3,14 +3,11 @@
 import contextlib
 import sys
 import tempfile
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, SetOption, SweepArgument, print_json
-
-if TYPE_CHECKING:
-    from simtune.search.campaign import Campaign
 
 
 def plan(
@@ -23,7 +20,8 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Check a sweep, and list what running it would train."""
-    from simtune.search.campaign import Campaign
+    from simtune.scheduling.forecast import Forecast
+    from simtune.scheduling.scheduler import Scheduler
     from simtune.search.layout import Layout
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
@@ -35,45 +33,11 @@ def plan(
         store = Store(empty if no_data else home)
         layout = Layout(loaded)
         check_origin(loaded, store)
-        summary = _summarise(Campaign(loaded, layout, store, dry=True))
+        summary = Forecast(Scheduler(loaded, layout, store, dry=True)).summary()
     if as_json:
         print_json(summary)
     else:
         _print(summary)
-
-
-def _summarise(campaign: "Campaign") -> dict[str, Any]:
-    from simtune.search.forecast import Forecast
-
-    forecast = Forecast(campaign)
-    work = forecast.remaining()
-    return {
-        "name": campaign.sweep.name,
-        "trainings": work.trainings,
-        "evaluations": work.evaluations,
-        "estimate": any(cell.searching for cell in campaign.cells),
-        "stages": work.kinds,
-        "data": campaign.sweep.data_summary(),
-        "studies": [
-            {
-                "cells": [cell.name for cell in study.plan.cells],
-                "space": [dimension.key for dimension in study.plan.space],
-                "trials_done": len(study.trials) - study.running,
-                "trials_to_run": len(forecast.trials(study)) if study.running else 0,
-            }
-            for study in campaign.studies
-        ],
-        "cells": [
-            {
-                "name": cell.plan.cell.name,
-                "inherits": [dimension.key for dimension in cell.plan.inherits],
-                "seeds": len(campaign.sweep.file.seeds),
-                "seeds_done": sum(final.state == "done" for final in cell.finals),
-            }
-            for cell in campaign.cells
-        ],
-        "warnings": campaign.layout.warnings,
-    }
 
 
 def _print(summary: dict[str, Any]) -> None:

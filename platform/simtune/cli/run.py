@@ -17,7 +17,7 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
-from simtune.engine.streams import lasting_output
+from simtune.runner.streams import lasting_output
 
 if TYPE_CHECKING:
     from simtune.store.records import SweepRecord
@@ -67,7 +67,7 @@ def run_and_report(
 ) -> None:
     from rich.console import Console
 
-    from simtune.engine.run import run_sweep
+    from simtune.runner.run import run_sweep
     from simtune.store.store import Store
     from simtune.stored import result_rows
 

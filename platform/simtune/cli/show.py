@@ -35,12 +35,17 @@ def show(
     shown: dict[str, Any] = {}
     if found:
         sweep, model = found
+        others = [each for each in sweep.uses_of(model.id) if each.settings != model.settings]
         if as_sweep:
             own = {"name": f"model-{model.id}", "config": model.settings, "seeds": [model.seed]}
-            _print({"name": None, "trainable": None} | own | sweep.pinned, as_json)
+            variants = {each.label: each.settings for each in (model, *others)}
+            several = {"config": {}, "variants": variants} if others else {}
+            _print({"name": None, "trainable": None} | own | sweep.pinned | several, as_json)
             return
         fields = {"id", "cell", "seed", "state", "error", "params", "valid", "settings", "notes"}
         shown = {"sweep": sweep.name} | model.model_dump(include=fields, exclude_none=True)
+        if others:
+            shown["also"] = {m.label: m.model_dump(include={"params", "valid"}) for m in others}
         if ref := model.failed_attempt or model.attempt:
             attempt = store.attempt(ref)
     if attempt:

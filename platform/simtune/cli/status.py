@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, print_json
+from simtune.cli.options import HomeOption, JsonOption, LatestOption, print_json
 
 if TYPE_CHECKING:
     from simtune.store.store import Store
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 def status(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One sweep.")] = None,
-    latest: Annotated[
-        bool, typer.Option("--latest", help="The latest run, even if it had --set.")
-    ] = False,
+    latest: LatestOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:

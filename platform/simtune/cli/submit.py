@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -24,9 +24,6 @@ from simtune.cli.options import (
 )
 from simtune.cli.run import RerunOption, run_and_report
 from simtune.errors import InputError
-
-if TYPE_CHECKING:
-    from simtune.sweep.parcel import Parcel
 
 _HEADING = '"""A sweep packed by `simtune submit`. Run it on the head of a Ray cluster."""\n'
 
@@ -49,11 +46,11 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep on a Ray cluster as a job, with its files and your own modules."""
-    from simtune.engine.jobs import Jobs
+    from simtune.engine.submission import JobClient
     from simtune.search.layout import Layout
     from simtune.store.store import Store, given_home
     from simtune.sweep.load import Sweep
-    from simtune.sweep.parcel import pack
+    from simtune.sweep.packing import pack
     from simtune.writing import marked, writing_file
 
     if script and (address or detach):
@@ -70,20 +67,21 @@ def submit(
         Layout(loaded)
     store = Store(home) if given_home(home) else None
 
-    def packed() -> str:
-        return _script(pack(loaded, overrides or (), store, not no_data), rerun or [])
+    def text() -> str:
+        packed = pack(loaded, overrides or (), store, not no_data)
+        return _script(packed.model_dump(mode="json"), rerun or [])
 
     if script:
         # Private, since the sweep's runtime_env and tracking may hold credentials.
         with writing_file(script, marked(rf"\A{re.escape(_HEADING)}"), private=True) as draft:
-            draft.write_text(packed(), encoding="utf-8")
+            draft.write_text(text(), encoding="utf-8")
         next_step = f"Wrote {script}. Run it with: {_ray_submit(script)}"
         print_json({"name": loaded.name, "script": str(script)}) if as_json else print(next_step)
         return
     assert address
     logging.disable(logging.INFO)  # Ray tells of every upload
-    jobs = Jobs(address)
-    job = jobs.submit(loaded.name, packed(), loaded.file.runtime_env)
+    jobs = JobClient(address)
+    job = jobs.submit(loaded.name, text(), loaded.file.runtime_env)
     commands = {f"ray job {verb} {job} --address {address}": what for verb, what in _VERBS.items()}
     if store:
         commands[command_line("results", loaded.name, home=home)] = "the results so far"
@@ -101,11 +99,11 @@ def submit(
 _VERBS = {"logs --follow": "its progress", "stop": "stop it; submitting again resumes it"}
 
 
-def _script(parcel: "Parcel", rerun: list[str]) -> str:
-    content = pprint.pformat(parcel.model_dump(mode="json"), width=100, sort_dicts=False)
+def _script(packed: Mapping[str, Any], rerun: list[str]) -> str:
+    content = pprint.pformat(packed, width=100, sort_dicts=False)
     return (
-        f"{_HEADING}\nfrom simtune.cli.main import run_parcel\n\nPARCEL = {content}\n\n"
-        f'if __name__ == "__main__":\n    run_parcel(PARCEL, rerun={rerun!r})\n'
+        f"{_HEADING}\nfrom simtune.cli.main import run_packed\n\nSWEEP = {content}\n\n"
+        f'if __name__ == "__main__":\n    run_packed(SWEEP, rerun={rerun!r})\n'
     )
 
 
@@ -113,7 +111,7 @@ def _ray_submit(script: Path, *arguments: str) -> str:
     return shlex.join(["ray", "submit", "CLUSTER.yaml", str(script), *arguments])
 
 
-def parcel_app(content: Mapping[str, Any], packed_rerun: list[str]) -> typer.Typer:
+def packed_app(content: Mapping[str, Any], packed_rerun: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
     @app.command()
@@ -125,14 +123,14 @@ def parcel_app(content: Mapping[str, Any], packed_rerun: list[str]) -> typer.Typ
         as_json: JsonOption = False,
     ) -> None:
         """Run or resume the sweep that this script holds."""
-        from simtune.sweep.parcel import Parcel, unpack
+        from simtune.sweep.packing import PackedSweep, unpack
 
-        parcel = Parcel.model_validate(content)
-        print(f"Running {parcel.file} as it was at {parcel.packed}", file=sys.stderr)
+        packed = PackedSweep.model_validate(content)
+        print(f"Running {packed.file} as it was at {packed.packed}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
             run_and_report(
-                lambda store: unpack(parcel, store, Path(scratch), overrides or ()),
-                home or parcel.home,
+                lambda store: unpack(packed, store, Path(scratch), overrides or ()),
+                home or packed.home,
                 address=address,
                 rerun=[*packed_rerun, *(rerun or ())],
                 as_json=as_json,

@@ -1,1 +1,1 @@
-"""Build the wanted stages, as Ray Tune trials or in this process."""
+"""Execution: build the stages that are handed out, as Ray Tune trials or in this process."""

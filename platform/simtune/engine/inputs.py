@@ -1,7 +1,6 @@
 """A stage's result is stored under its key, so all that it reads must be what the key says."""
 
 import socket
-from pathlib import Path
 
 from simtune.engine.job import Job
 from simtune.errors import InputError
@@ -20,22 +19,18 @@ class Inputs:
             )
         use_code(job.import_folders, job.modules)
         self._job = job
-        self.paths: dict[str, Path] = {}
-        self._versions: dict[str, tuple[int, ...]] = {}
-        for name in job.stages:
-            self.paths[name] = store.attempt(job.input_refs[name]).result()
-        for name, file in job.files.items():
-            self.paths[name] = file.path or store.kept_file(job.input_refs[name], file.name)
-            if file.path and file.path.is_file():
-                self._versions[name] = file_version(file.path)
+        self.paths = {name: store.attempt(ref).result() for name, ref in job.input_stages.items()}
+        self._local = {} if job.code else job.files
+        self._versions = {n: file_version(p) for n, p in self._local.items() if p.is_file()}
+        for name, path in job.files.items():
+            self.paths[name] = store.kept_file(job.inputs[name], path.name) if job.code else path
         self.check()
 
     def check(self) -> None:
         """Call this before anything that was made from them counts as done."""
         check_code(self._job.modules)
-        for name in (name for name, file in self._job.files.items() if file.path):
-            path = self.paths[name]
-            if not path.is_file() or checksum(path) != self._job.input_refs[name]:
+        for name, path in self._local.items():
+            if not path.is_file() or checksum(path) != self._job.inputs[name]:
                 raise InputError(f"{path} changed while the sweep was running; run it again")
             # It may have been other for a while. This counts as a crash, and so is tried again.
             if file_version(path) != self._versions.get(name):

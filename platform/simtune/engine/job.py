@@ -1,35 +1,21 @@
 """What the driver and a worker tell each other. None of it is stored."""
 
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from pydantic import Field
 
-from simtune.store.attempts import Failure, Point
+from simtune.store.attempts import Failure, Point, StageRecord
 from simtune.store.files import Record
 
 
-class InputFile(Record):
-    name: str
-    path: Path | None
-    """Where the driver has it. Without this, the store has it."""
-
-
-class Job(Record):
+class Job(StageRecord):
     """All that a worker needs to know."""
 
     home: str
-    sweep: str | None
-    kind: str
-    key: str
-    version: int
     build: str
-    settings: dict[str, Any]
-    input_refs: dict[str, str]
-    """By name: an attempt's `ref`, or the checksum of a file or of a user's code."""
-    stages: list[str]
-    """The names of the inputs that are attempts."""
-    files: dict[str, InputFile]
+    files: dict[str, Path]
+    """Where the driver has them. On a cluster, just the names under which the store has them."""
     modules: dict[str, str]
     """By name, the checksums of the user's modules that are in its key or in its inputs' keys."""
     code: str | None
@@ -37,7 +23,6 @@ class Job(Record):
     ref: str
     earlier: list[str]
     """Attempts whose checkpoints it may resume from."""
-    training: bool
     keep_checkpoints: int
     cpus: float
     gpus: float
@@ -47,7 +32,7 @@ class Job(Record):
 class Report(Record):
     """The curve's new points. Whether an ended stage succeeded is for the store to say."""
 
-    points: list[Point]
+    points: list[Point] = Field(default_factory=list)
     ended: bool
     failure: Failure | None = None
     """The driver records it, since the worker may be unable to."""
@@ -56,3 +41,19 @@ class Report(Record):
     @property
     def crashed(self) -> bool:
         return self.failure is not None and self.failure.cause == "crash"
+
+
+class JobSource(Protocol):
+    """The driver, as an executor sees it."""
+
+    def next_job(self, slots: int) -> Job | None:
+        """None if no more can start until a running one reports, or if all are done."""
+
+    def report(self, key: str, report: Report) -> bool:
+        """Take in a running stage's report, and say whether it should go on."""
+
+    def lose(self, key: str, failure: Failure) -> None:
+        """A stage's worker has died."""
+
+    def use_cluster(self) -> None:
+        """Workers may be on other machines, which have neither the driver's files nor its code."""

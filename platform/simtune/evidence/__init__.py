@@ -1,1 +1,1 @@
-"""Pure functions that compare results."""
+"""Pure functions that compare results. They know neither the store nor translation."""

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from simtune.recipe import ratio
+from simtune.metric import ratio
 
 Array = NDArray[np.float64]
+Score = Callable[[Sequence[float]], float | None]
 ALPHA, RESAMPLES = 0.05, 1000
 
 
@@ -32,7 +33,7 @@ def resamples(sentences: int, test_set: str) -> NDArray[np.uint8]:
     return counts
 
 
-def score_sums(sums: Array, score: Callable[[Sequence[float]], float | None]) -> Array:
+def score_sums(sums: Array, score: Score) -> Array:
     """A metric of each row of summed statistics, or NaN where it is undefined."""
     if score is ratio:
         return sums[:, 0] / np.where(sums[:, 1] == 0, np.nan, sums[:, 1])

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from simtune.evidence.inference import Array
 
 
 def interpolate(latency: Array, values: Array, at: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Optuna studies, and the stages that each cell wants next."""
+"""Studies: which settings to try, which trials to prune, and which has won."""

@@ -1,21 +1,31 @@
 """Which studies a sweep has, what each searches, and whose winner each cell takes."""
 
+import itertools
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simtune.errors import InputError, suggest
-from simtune.search.candidate import searched_rows
 from simtune.store.files import digest
+from simtune.store.keys import KeyedRow
 from simtune.sweep.cells import Cell
 from simtune.sweep.load import Model, Sweep
+from simtune.sweep.schema import Search
 from simtune.sweep.space import Dimension, Range
 from simtune.sweep.tree import Node, flatten, merge, merge_order, nest
 from simtune.sweep.validate import UnknownKey
 
 Params = Mapping[str, Any]
 _RANDOM_PROBES, _MOST_GRID_POINTS, _MOST_TRIALS = 8, 100_000, 100_000
+
+
+def searched_rows(rows: Iterable[KeyedRow], latency: float | None) -> list[KeyedRow]:
+    """The validation rows that an objective averages. A model's only row always counts."""
+    valid = [row for row in rows if row.split == "valid"]
+    return (
+        valid if latency is None or len(valid) == 1 else [r for r in valid if r.latency == latency]
+    )
 
 
 def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
@@ -28,6 +38,7 @@ def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
 @dataclass(frozen=True)
 class StudyPlan:
     id: str
+    search: Search
     config: Node
     """What its trials start from: a cell's config with `search.at` applied."""
     space: list[Dimension]
@@ -35,9 +46,8 @@ class StudyPlan:
     """The cells that it is run for. Others may inherit its winner."""
 
     def trial(self, sweep: Sweep, params: Params) -> Model:
-        assert sweep.file.search
         model = sweep.model(configure(self.config, self.space, params), final=False)
-        rows = tuple(searched_rows(model.graph.rows, sweep.file.search.latency))
+        rows = tuple(searched_rows(model.graph.rows, self.search.latency))
         return replace(model, graph=replace(model.graph, rows=rows))
 
 
@@ -68,16 +78,14 @@ class Layout:
         for cell in sweep.cells:
             sweep.model(cell.config)
         if sweep.file.search:
-            self._plan_search()
+            self._plan_search(sweep.file.search)
 
     @property
     def studies(self) -> list[StudyPlan]:
         return list(self._studies.values())
 
-    def _plan_search(self) -> None:
-        sweep, search = self._sweep, self._sweep.file.search
-        assert search
-        section = sweep.root.section("search")
+    def _plan_search(self, search: Search) -> None:
+        sweep, section = self._sweep, self._sweep.root.section("search")
         variants = [cell.variant.name for cell in sweep.cells]
         if search.variant is not None and search.variant not in variants:
             remedy = suggest(search.variant, dict.fromkeys(variants))
@@ -98,7 +106,7 @@ class Layout:
                 raise dimension.node.error(f"{other} sets this key too; keep one of the two")
 
         searched = [cell for cell in sweep.cells if search.variant in (None, cell.variant.name)]
-        studies = {cell: self._study_for(cell, merge(cell.config, at)) for cell in searched}
+        studies = {c: self._study_for(c, search, merge(c.config, at)) for c in searched}
         for key, error in self._refused.items():
             if key not in self._accepted:
                 raise error
@@ -116,16 +124,15 @@ class Layout:
             if d.key not in used
         ]
 
-    def _study_for(self, cell: Cell, config: Node) -> StudyPlan | None:
+    def _study_for(self, cell: Cell, search: Search, config: Node) -> StudyPlan | None:
         sweep = self._sweep
-        sweep.model(config)
+        settings = flatten(sweep.model(config).settings)
         space = self._effective(cell, config, sweep.space)
         if not space:
             return None
-        settings = flatten(sweep.model(config).settings)
         searched = sorted(dimension.key for dimension in space)
         fixed = {key: value for key, value in settings.items() if key not in searched}
-        plan = StudyPlan(digest([fixed, searched, sweep.file.seeds[0]]), config, space)
+        plan = StudyPlan(digest([fixed, searched, sweep.file.seeds[0]]), search, config, space)
         if plan.id not in self._studies:
             self._check_study(plan, cell)
         plan = self._studies.setdefault(plan.id, plan)
@@ -133,8 +140,7 @@ class Layout:
         return plan
 
     def _check_study(self, plan: StudyPlan, cell: Cell) -> None:
-        sweep, search = self._sweep, self._sweep.file.search
-        assert search
+        sweep, search = self._sweep, plan.search
         section = sweep.root.section("search")
         graph = plan.trial(sweep, {}).graph
         if not graph.rows:
@@ -143,9 +149,10 @@ class Layout:
             )
         points = 1
         for dimension in plan.space if search.sampler == "grid" else ():
-            if (count := dimension.count()) is None:
+            if (values := dimension.all_values()) is None:
                 raise dimension.node.error("a grid cannot cover a range; list {values: [...]}")
-            if (points := points * count) > _MOST_GRID_POINTS:
+            points *= len(list(itertools.islice(values, _MOST_GRID_POINTS + 1)))
+            if points > _MOST_GRID_POINTS:
                 raise dimension.node.error(
                     f"a grid search may have {_MOST_GRID_POINTS:,} points at most; narrow the "
                     "space, or use the sampler tpe or random"

@@ -25,9 +25,9 @@ class Optimiser:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._search, self._objectives, self._space, self._seed = search, objectives, space, seed
         self._distributions = {k: v for d in space for k, v in _distributions(d).items()}
+        self._trials: list[optuna.Trial] = []
         self._study = optuna.create_study(
-            directions=["maximize" if way == "max" else "minimize" for way in objectives.values()],
-            pruner=_pruner(search.pruner),
+            directions=["maximize" if way == "max" else "minimize" for way in objectives.values()]
         )
 
     def suggest(self, number: int, attempt: int, at_random: bool) -> dict[str, Any]:
@@ -43,33 +43,34 @@ class Optimiser:
         self._study.tell(trial, state=TrialState.FAIL)
         return {dimension.key: _decode(dimension, trial.params) for dimension in self._space}
 
-    def begin(self, params: Mapping[str, Any]) -> optuna.Trial:
+    def begin(self, params: Mapping[str, Any]) -> None:
+        """Trials are numbered in the order in which they begin."""
         encoded = {k: v for d in self._space for k, v in _encode(d, params[d.key]).items()}
         self._study.sampler = samplers.RandomSampler(0)  # it draws nothing, and is the quickest
         self._study.enqueue_trial(encoded)
-        return self._study.ask(self._distributions)
+        self._trials.append(self._study.ask(self._distributions))
 
-    def complete(self, trial: optuna.Trial, scores: Mapping[str, float]) -> None:
-        for name, bounds in self._search.constraints.items():
-            trial.set_constraint(name, bounds.excess(scores[name]))
-        self._study.tell(trial, [scores[name] for name in self._objectives])
+    def tell(self, number: int, state: str, scores: Mapping[str, float]) -> None:
+        trial = self._trials[number]
+        if state == "done":
+            for name, bounds in self._search.constraints.items():
+                trial.set_constraint(name, bounds.excess(scores[name]))
+            self._study.tell(trial, [scores[name] for name in self._objectives])
+        else:
+            self._study.tell(trial, state=TrialState["PRUNED" if state == "pruned" else "FAIL"])
 
-    def abandon(self, trial: optuna.Trial, pruned: bool) -> None:
-        self._study.tell(trial, state=TrialState.PRUNED if pruned else TrialState.FAIL)
+    def should_prune(self, number: int, validation: int, value: float, silent: int) -> bool:
+        """Trials are compared at their n-th validation, so their lengths may differ.
 
-    @staticmethod
-    def should_prune(trial: optuna.Trial, validation: int, value: float) -> bool:
-        """Trials are compared at their n-th validation, so their lengths may differ."""
-        trial.report(value, validation)
+        `silent` finished trials reported no curve, and must not make the median start earlier.
+        """
+        self._study.pruner = (
+            pruners.MedianPruner(n_startup_trials=_TRIALS_BEFORE_PRUNING + silent)
+            if self._search.pruner == "median"
+            else pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
+        )
+        (trial := self._trials[number]).report(value, validation)
         return math.isfinite(value) and trial.should_prune()
-
-
-def _pruner(name: str) -> pruners.BasePruner:
-    if name == "median":
-        return pruners.MedianPruner(n_startup_trials=_TRIALS_BEFORE_PRUNING)
-    if name == "successive_halving":
-        return pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
-    return pruners.NopPruner()
 
 
 def _distributions(d: Dimension) -> dict[str, distributions.BaseDistribution]:

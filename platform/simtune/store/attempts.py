@@ -29,23 +29,35 @@ class Point(Record):
     time: float
     metrics: dict[str, float]
 
+    @property
+    def validation(self) -> dict[str, float]:
+        found = self.metrics.items()
+        return {name.removeprefix("valid/"): v for name, v in found if name.startswith("valid/")}
+
 
 class _OfAttempt(Record):
     remedy = "restore it from a backup, or delete its folder to have the stage built again"
 
 
-class About(_OfAttempt):
+class StageRecord(_OfAttempt):
     kind: str
     key: str
     version: int
     settings: dict[str, Any]
     inputs: dict[str, str]
-    """By name: an attempt's `ref`, or a file's checksum."""
-    started: float
-    environment: dict[str, str]
+    """By name: an attempt's `ref`, or the checksum of a file or of a user's code."""
     sweep: str | None = None
     """The one that asked for it."""
     training: bool
+
+    @property
+    def input_stages(self) -> dict[str, str]:
+        return {name: ref for name, ref in self.inputs.items() if "/" in ref}
+
+
+class AttemptRecord(StageRecord):
+    started: float
+    environment: dict[str, str]
 
     @property
     def gpus(self) -> float:
@@ -122,8 +134,8 @@ class Attempt:
         return digest({n: f.sha256 for n, f in manifest.files.items()}) if manifest else None
 
     @cached_property
-    def about(self) -> About | None:
-        return self.storage.read_record(self.folder / "attempt.json", About)
+    def about(self) -> AttemptRecord | None:
+        return self.storage.read_record(self.folder / "attempt.json", AttemptRecord)
 
     @cached_property
     def manifest(self) -> Manifest | None:
@@ -178,10 +190,10 @@ class Attempt:
     def read_log(self) -> str:
         return (self.storage.read(self.log) or b"").decode(errors="replace")
 
-    def checkpoints(self) -> "list[Saved]":
+    def checkpoints(self) -> "list[CheckpointFolder]":
         """The latest first."""
         folders = self.storage.glob(self.folder, "checkpoints/[0-9]*")
-        return [Saved(self.storage, folder) for folder in sorted(folders, reverse=True)]
+        return [CheckpointFolder(self.storage, folder) for folder in sorted(folders, reverse=True)]
 
     def trim_checkpoints(self, keep: int) -> None:
         for saved in self.checkpoints()[keep:]:
@@ -189,7 +201,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Saved:
+class CheckpointFolder:
     """A view of a checkpoint's folder."""
 
     storage: Storage
@@ -216,16 +228,18 @@ class Saved:
         return self.record is not None and check(self.files, self.record.files)
 
 
-def furthest_first(attempts: list[Attempt]) -> list[Saved]:
+def furthest_first(attempts: list[Attempt]) -> list[CheckpointFolder]:
     found = [saved for attempt in attempts for saved in attempt.checkpoints()]
     return sorted(found, key=lambda saved: saved.folder.name, reverse=True)
 
 
-def last_checkpoints(finished: Attempt, attempts: list[Attempt], read: bool) -> list[Saved]:
+def last_checkpoints(
+    finished: Attempt, attempts: list[Attempt], read: bool
+) -> list[CheckpointFolder]:
     """A finished stage's checkpoints, from its last validation back to the first that has none."""
     kept, found = furthest_first(attempts), []
     for point in reversed(finished.curve()):
-        if any(name.startswith("valid/") for name in point.metrics):
+        if point.validation:
             # Of another attempt's, only those that this one resumed from end in its own points.
             ending = (s for s in kept if s.record and s.record.curve[-1] == point)
             saved = next((s for s in ending if s.whole(read)), None)

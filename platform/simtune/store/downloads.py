@@ -1,6 +1,8 @@
 """Fetch a file from the web, and keep it only if it has its checksum."""
 
+import http.client
 import shutil
+import urllib.request
 from pathlib import Path
 
 from simtune.errors import InputError
@@ -9,9 +11,6 @@ from simtune.store.files import checksum, whole_file
 
 
 def fetch_download(download: Download, path: Path) -> None:
-    import http.client
-    import urllib.request
-
     try:
         with whole_file(path) as partial:
             with (

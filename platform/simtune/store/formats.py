@@ -1,31 +1,35 @@
-"""All that knows of a store's earlier formats. Other code knows the current one alone.
+"""All that knows the records of earlier formats. Other code knows the current one alone.
 
 Each record says which format it was written in, and is upgraded as it is read. So an old store
 is never rewritten, and opens even if it is read-only. To change a record, raise `FORMAT` and add
 a step to `_UPGRADES`. `tests/data/` has stores of each released format.
 """
 
-from __future__ import annotations
-
-import collections
-import contextlib
-import inspect
-import json
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simtune.errors import Damaged
-from simtune.own_code import import_module
-from simtune.recipe import Stage
-from simtune.store.files import digest
-
-if TYPE_CHECKING:
-    from simtune.store.store import Store
+from simtune.metric import Figure
 
 FORMAT = 2
 Fields = dict[str, Any]
 _NO_TRAININGS = ("text", "corpus", "import", "aligner", "decoding", "scoring", "analysis")
+_ROLES = {
+    "bleu": "quality",
+    "bleu_round_trip": "quality_estimate",
+    "al": "lag",
+    "hr": "hallucination",
+    "phs": "hallucinated",
+    "empty": "check",
+}
+_COMPONENTS = {"bleu": 1, "bleu_ae": 2, "s_fluency": 3, "csd": 4, "s_faith": 5}
+_FIGURES = (
+    Figure("perturbation", "Words before the insertion", "BLEU against the unperturbed output"),
+    Figure("unknown_chrf", "Sentence chrF", "Sentences %"),
+    Figure("unknown_people", "People's score of the labelled translation", "Sentences %", True),
+)
+_BLEU_OPTIONS, _UNLABELLED = ("lowercase", "tokenize", "language"), {"label": "", "direction": None}
 
 
 def upgrade(path: Path, fields: Fields, written_in: int) -> Fields:
@@ -38,22 +42,59 @@ def upgrade(path: Path, fields: Fields, written_in: int) -> Fields:
 
 
 def _sweep_of_1(old: Fields) -> Fields:
-    def refs(models: Iterable[Fields]) -> list[str]:
-        return [
-            ref
-            for m in models
-            for ref in (m["attempt"], *(ref for row in m["rows"] for ref in row["attempts"]))
-            if ref
-        ]
+    def refs(models: list[Fields]) -> list[str]:
+        rows = (ref for m in models for row in m["rows"] for ref in row["attempts"])
+        return [*(m["attempt"] for m in models if m["attempt"]), *rows]
 
     ended = old["state"] == "done"
     lost = [trial for trial in old["trials"] if ended and not trial["winner"]]
     kept = [trial for trial in old["trials"] if not ended or trial["winner"]]
     file = old["file"]  # as it was typed, so a relative one cannot be found again
     origin = {"path": file, "name": old["name"], "files": {}} if Path(file).is_absolute() else None
-    used = refs([*kept, *old["finals"]])
-    models = {part: list(map(_model_of_1, old[part])) for part in ("trials", "finals")}
-    return models | {"overrides": [], "origin": origin, "used": used, "tried": refs(lost)}
+    unreported = sorted({"bleu", "chrf", "phs"} - old["metrics"].keys())
+    return {
+        **{part: list(map(_model_of_1, old[part])) for part in ("trials", "finals")},
+        "cells": list(map(_cell_of_1, old["cells"])),
+        "metrics": {name: _metric_of_1(name, metric) for name, metric in old["metrics"].items()},
+        "unreported": {name: _metric_of_1(name, _UNLABELLED) for name in unreported},
+        "space": dict(_space_of_1((old["sweep"].get("search") or {}).get("space") or {})),
+        "origin": origin,
+        "used": refs([*kept, *old["finals"]]),
+        "tried": refs(lost),
+    }
+
+
+def _metric_of_1(name: str, old: Fields) -> Fields:
+    """Format 1 declared none of this, and gave each of these names one meaning."""
+    options = () if name.startswith(("bleu", "robustness")) else _BLEU_OPTIONS
+    reverse = ["model"] if name == "bleu_round_trip" else []
+    return old | {
+        "role": _ROLES.get(name),
+        "tolerance": 0.02 if name.startswith("ap") else 0.2,
+        "judges": ["aligner", "language_model", "judge", "metric", *reverse],
+        "signature": f"{name}_signature",
+        "ignores": ["latency", "beam", *options],
+        "component": _COMPONENTS.get(name),
+        "figures": _FIGURES,
+    }
+
+
+def _cell_of_1(old: Fields) -> Fields:
+    def values(label: str) -> dict[str, str]:
+        parts = re.split(r",(?=[\w.]+=)", label)  # a list has commas of its own
+        return dict(part.partition("=")[::2] for part in parts if part)
+
+    place = old["curve"].removeprefix(old["variant"]).removeprefix("/")
+    return old | {"point": values(old["point"]), "place": values(place)}
+
+
+def _space_of_1(section: Fields, prefix: str = "") -> Iterator[tuple[str, Fields]]:
+    for name, written in section.items():
+        if all(isinstance(child, dict) for child in written.values()):
+            yield from _space_of_1(written, f"{prefix}{name}.")
+        else:
+            fields = written | {"items": written.get("subset")}
+            yield prefix + name, {key: value for key, value in fields.items() if value}
 
 
 def _model_of_1(old: Fields) -> Fields:
@@ -64,8 +105,8 @@ def _model_of_1(old: Fields) -> Fields:
 
 
 def _trial_of_1(old: Fields) -> Fields:
-    verdicts = {verdict["basis"]: verdict} if (verdict := old.get("verdict")) else {}
-    return {"verdicts": verdicts, "previous": None, "run": "", "search": ""}
+    pruning = {decision["basis"]: decision} if (decision := old.get("verdict")) else {}
+    return {"pruning": pruning, "previous": None, "run": "", "search": ""}
 
 
 _UPGRADES: dict[int, dict[str, Callable[[Fields], Fields]]] = {
@@ -78,72 +119,3 @@ _UPGRADES: dict[int, dict[str, Callable[[Fields], Fields]]] = {
     },
 }
 """For each format and name of a record, the fields that the next format adds or changes."""
-
-
-def former_keys(store: Store) -> FormerKeys | None:
-    return FormerKeys(store) if store.first_format == 1 else None
-
-
-class FormerKeys:
-    """Lets a stage keep its key of format 1, where it is clear that the result there is its own.
-
-    Those keys left out the build function of a user's recipe, and what a GPU changes.
-    """
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._builds: dict[str, set[str]] = collections.defaultdict(set)
-        self._chosen: dict[str, str] = {}
-
-    def meet(self, stages: Iterable[Stage]) -> None:
-        """Note which functions a user's recipe builds each kind with."""
-        for stage in stages:
-            self._builds[stage.kind].add(stage.build)
-            self.meet(item for item in stage.inputs.values() if isinstance(item, Stage))
-
-    def key(self, stage: Stage, parts: Mapping[str, Any], gpu: bool) -> str:
-        """`parts` are what the current key is made of."""
-        key = digest(parts)
-        if key not in self._chosen and (stage.on_gpu or "build" in parts):
-            self._chosen[key] = self._choose(stage, parts, key, gpu)
-        return self._chosen.get(key, key)
-
-    def _choose(self, stage: Stage, parts: Mapping[str, Any], key: str, gpu: bool) -> str:
-        settings = json.loads(json.dumps(dict(stage.settings)))
-        former = digest({n: p for n, p in parts.items() if n != "build"} | {"settings": settings})
-        # A CPU's key has not changed, so it must give way where a GPU's result lies under it.
-        fresh = key if key != former else digest([key, "cpu"])
-        if self._store.attempts(stage.kind, fresh):
-            return fresh
-        if not self._store.attempts(stage.kind, former):
-            return key
-        same_device = not stage.on_gpu or self._devices(stage.kind, former) <= {gpu}
-        same_build = "build" not in parts or (
-            parts["build"]["code"] == parts["recipe"] and self._has_no_rival(stage)
-        )
-        return former if same_device and same_build else fresh
-
-    def _devices(self, kind: str, key: str) -> set[bool]:
-        """Whether a GPU was used, for each finished attempt or else for each begun."""
-        found: dict[bool, set[bool]] = {True: set(), False: set()}
-        for attempt in self._store.attempts(kind, key):
-            with contextlib.suppress(Damaged):  # it is reported when it is to be used
-                if attempt.about:
-                    found[attempt.manifest is not None].add(attempt.about.gpus > 0)
-        return found[True] or found[False]
-
-    def _has_no_rival(self, stage: Stage) -> bool:
-        """Whether every other build function in its file is known to build another kind."""
-        module = import_module(stage.build.partition(":")[0])
-        known = {build.partition(":")[2] for builds in self._builds.values() for build in builds}
-        others = (value for name, value in vars(module).items() if name not in known)
-        return len(self._builds[stage.kind]) == 1 and not any(map(_could_build, others))
-
-
-def _could_build(function: Any) -> bool:
-    if not (inspect.isfunction(function) or inspect.isgeneratorfunction(function)):
-        return False
-    parameters = inspect.signature(function).parameters
-    required = [name for name, p in parameters.items() if p.default is p.empty]
-    named_so = list(parameters)[1:] == ["workspace"]
-    return named_so or (inspect.isgeneratorfunction(function) and len(required) == 2)

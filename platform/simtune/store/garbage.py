@@ -1,6 +1,7 @@
 """What a store can do without. Records, curves and logs of needed stages always stay."""
 
 import collections
+import datetime
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,12 @@ class LostModel:
     seconds: float
     gpus: float
     finished: bool
+
+    def __str__(self) -> str:
+        owner = f"sweep {self.sweep}" if self.sweep else "your own Tuner"
+        time = datetime.timedelta(seconds=round(self.seconds))
+        cost = f"trained for {time} on a {'GPU' if self.gpus else 'CPU'}"
+        return f"{self.id}  of {owner}, {cost}{'' if self.finished else ', unfinished'}"
 
 
 @dataclass(frozen=True)

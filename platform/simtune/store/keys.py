@@ -6,16 +6,14 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simtune.errors import InputError
 from simtune.own_code import Module
 from simtune.plugins import code_key, code_modules
 from simtune.recipe import Code, Download, Graph, Latency, Stage
 from simtune.store.files import checksum, digest
-
-if TYPE_CHECKING:
-    from simtune.store.formats import FormerKeys
+from simtune.store.former_keys import FormerKeys
 
 
 @dataclass(frozen=True)

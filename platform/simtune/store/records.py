@@ -1,17 +1,17 @@
 """What the store keeps about a sweep. Tables and MLflow need nothing but these and the stages."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field
 
+from simtune.metric import Metric
 from simtune.store.files import Record
 
 State = Literal["waiting", "running", "done", "pruned", "diverged", "failed"]
 
 
-class Verdict(Record):
-    """A pruner's decision on a trial."""
-
+class PruningDecision(Record):
     pruned: bool
     values: list[float]
 
@@ -37,7 +37,7 @@ class TrialRecord(Record):
     settings: dict[str, Any]
     """All of them, flat, so that the trial can be placed in a space that has gained a key."""
     model_key: str
-    verdicts: dict[str, Verdict] = Field(default_factory=dict)
+    pruning: dict[str, PruningDecision] = Field(default_factory=dict)
     """By a hash of what each rests on."""
 
 
@@ -69,14 +69,14 @@ class Origin(Record):
     """Checksums by absolute path: of the file itself, its data and the user's modules."""
 
 
-class MetricRecord(Record):
-    label: str
-    direction: Literal["max", "min"] | None
-    digits: int
-    scale: float
-    footnote: bool
-    latency: bool = False
-    table: str | None = None
+class DimensionRecord(Record):
+    """A range, a list of `values`, or the `items` of a subset."""
+
+    low: float = 0
+    high: float = 0
+    log: bool = False
+    values: tuple[Any, ...] = ()
+    items: tuple[Any, ...] = ()
 
 
 class RowRecord(Record):
@@ -113,10 +113,12 @@ class ModelRecord(Record):
     """The names of its input files, by checksum."""
 
     @property
-    def refs(self) -> list[str]:
-        """The attempts that it names."""
-        scores = (ref for row in self.rows for ref in row.attempts)
-        return [*filter(None, [self.attempt, self.failed_attempt]), *scores]
+    def label(self) -> str:
+        return f"{self.cell} seed {self.seed}"
+
+    @property
+    def scorings(self) -> list[str]:
+        return [ref for row in self.rows for ref in row.attempts]
 
 
 class SearchedRecord(ModelRecord):
@@ -125,13 +127,23 @@ class SearchedRecord(ModelRecord):
     pareto: bool
     winner: bool
 
+    @property
+    def label(self) -> str:
+        return f"{self.cell} trial {self.trial}"
+
+
+def point_label(point: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in point.items())
+
 
 class CellRecord(Record):
     name: str
     variant: str
     against: str | None
-    point: str
-    """Its place on the grid, or "" without a grid."""
+    point: dict[str, str]
+    """Its values on the grid, as text."""
+    place: dict[str, str]
+    """Those that do not trade latency for quality. A variant's cells at one place form a curve."""
     curve: str
     state: Literal["searching", "training", "done", "failed"]
     message: str | None
@@ -141,7 +153,6 @@ class SweepRecord(Record):
     remedy = "run the sweep again, which writes it anew and repeats nothing that is finished"
 
     name: str
-    file: str
     sweep: dict[str, Any]
     """The sweep file after `--set`, without the sections that may hold credentials."""
     pinned: dict[str, Any]
@@ -149,7 +160,10 @@ class SweepRecord(Record):
     code: str
     state: Literal["running", "interrupted", "done", "failed"]
     updated: float
-    metrics: dict[str, MetricRecord]
+    metrics: dict[str, Metric]
+    unreported: dict[str, Metric]
+    """The recipe's other metrics, which its stages may score along with these."""
+    space: dict[str, DimensionRecord]
     objectives: dict[str, str]
     cells: list[CellRecord]
     trials: list[SearchedRecord]
@@ -169,3 +183,13 @@ class SweepRecord(Record):
     """The attempts that its final models and open searches use, and that its file asks for."""
     tried: list[str] = Field(default_factory=list)
     """The attempts of the trials that have lost."""
+
+    def uses_of(self, model_id: str) -> list[ModelRecord]:
+        """The finals and trials with this model, less those that add no scoring of their own."""
+        found: list[ModelRecord] = []
+        seen: set[str] = set()
+        for model in (*self.finals, *self.trials):
+            if model.id == model_id and not seen.issuperset(model.scorings):
+                found.append(model)
+                seen.update(model.scorings)
+        return found

@@ -8,15 +8,12 @@ import fnmatch
 import os
 import shutil
 import stat
-import urllib.parse
-import urllib.request
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic_core import from_json
 
-from simtune.credentials import public_address
 from simtune.errors import Damaged, InputError
 from simtune.store.files import FileRecord, R, Record, checksum, describe_files, whole_file
 from simtune.store.formats import FORMAT, upgrade
@@ -152,26 +149,3 @@ class Storage:
     def fetch_files(self, folder: Path, files: Mapping[str, FileRecord]) -> bool:
         """Have them at their local paths, and say whether all are as recorded."""
         return all(self.fetch(folder / name, file.sha256) for name, file in files.items())
-
-
-def open_storage(address: str) -> Storage:
-    if "://" not in address:
-        return Storage(Path(os.path.expanduser(address)).resolve())
-    parts = urllib.parse.urlsplit(address)
-    if parts.scheme == "file":
-        return open_storage(urllib.request.url2pathname(parts.path))
-    options = urllib.parse.parse_qs(parts.query).keys() - {"region", "scheme", "endpoint_override"}
-    # A secret key may hold a slash, and is then not where an address has its login.
-    if "@" in parts.netloc or (":" in parts.netloc and "@" in address) or options:
-        raise InputError(
-            "the home's address may hold no credentials, since it is logged, and no options but "
-            "region, scheme and endpoint_override; set AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY, or use ~/.aws/credentials"
-        )
-    if parts.scheme != "s3" or not parts.netloc:
-        raise InputError(
-            f"{public_address(address)} cannot be a home; give a folder, or s3://BUCKET/PREFIX"
-        )
-    from simtune.store.bucket import Bucket
-
-    return Bucket(address)

@@ -4,20 +4,23 @@ import contextlib
 import functools
 import os
 import secrets
-import socket
 import time
+import urllib.parse
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from simtune.credentials import public_address
 from simtune.errors import Damaged, InputError, StoreError, is_disk_full, suggest
 from simtune.names import file_name, normal_name
 from simtune.store.attempts import ID_LENGTH, Attempt
 from simtune.store.downloads import fetch_download
 from simtune.store.files import Record, checksum
 from simtune.store.formats import FORMAT
+from simtune.store.former_keys import FormerKeys
 from simtune.store.keys import File
 from simtune.store.records import Ledger, ModelRecord, SweepRecord, TrialRecord
-from simtune.store.storage import Storage, open_storage
+from simtune.store.storage import Storage
 
 Home = str | os.PathLike[str] | None
 _READERS = 16  # a bucket answers slowly, but many requests at once
@@ -33,6 +36,29 @@ class _Format(Record):
 
 def given_home(home: Home) -> str | None:
     return os.fspath(home) if home else os.environ.get("SIMTUNE_HOME") or None
+
+
+def open_storage(address: str) -> Storage:
+    if "://" not in address:
+        return Storage(Path(os.path.expanduser(address)).resolve())
+    parts = urllib.parse.urlsplit(address)
+    if parts.scheme == "file":
+        return open_storage(urllib.request.url2pathname(parts.path))
+    options = urllib.parse.parse_qs(parts.query).keys() - {"region", "scheme", "endpoint_override"}
+    # A secret key may hold a slash, and is then not where an address has its login.
+    if "@" in parts.netloc or (":" in parts.netloc and "@" in address) or options:
+        raise InputError(
+            "the home's address may hold no credentials, since it is logged, and no options but "
+            "region, scheme and endpoint_override; set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, or use ~/.aws/credentials"
+        )
+    if parts.scheme != "s3" or not parts.netloc:
+        raise InputError(
+            f"{public_address(address)} cannot be a home; give a folder, or s3://BUCKET/PREFIX"
+        )
+    from simtune.store.bucket import Bucket
+
+    return Bucket(address)
 
 
 class Store:
@@ -55,10 +81,8 @@ class Store:
         """What tells its runs from another store's, on an MLflow server that they share."""
         return self._format.id if self._format else ""
 
-    @property
-    def first_format(self) -> int:
-        """The earliest that anything in it can have."""
-        return self._format.first if self._format else FORMAT
+    def former_keys(self) -> FormerKeys | None:
+        return FormerKeys(self.attempts) if self._format and self._format.first == 1 else None
 
     def create(self) -> None:
         """Make it ready to be written to. Earlier releases refuse it from then on."""
@@ -72,7 +96,7 @@ class Store:
             self.storage.write_record(path, self._format)
         except OSError as error:
             if is_disk_full(error):
-                raise StoreError.disk_full(self.address, socket.gethostname()) from None
+                raise StoreError.disk_full(self.address) from None
             raise InputError(
                 f"cannot write to {self.home} ({error.strerror}); mend that, or use another --home"
             ) from None

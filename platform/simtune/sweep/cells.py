@@ -10,6 +10,7 @@ from typing import Any
 from simtune.errors import InputError, suggest
 from simtune.names import check_names, normal_name
 from simtune.settings import SettingError
+from simtune.store.records import point_label
 from simtune.sweep.tree import Node, at_key, first_repeat, flatten, merge, merge_order, nest
 
 DEFAULT_VARIANT = "default"
@@ -45,16 +46,15 @@ class Cell:
         """What the grid and the variant set, and is still in force."""
         return {**self.point, **flatten(self.variant.settings.plain())}
 
-    def point_label(self, without: Collection[str] = ()) -> str:
-        parts = (
-            f"{key.removesuffix('.type')}={value if isinstance(value, str) else json.dumps(value)}"
+    def point_texts(self, without: Collection[str] = ()) -> dict[str, str]:
+        return {
+            key.removesuffix(".type"): value if isinstance(value, str) else json.dumps(value)
             for key, value in self.point.items()
             if key not in without
-        )
-        return ",".join(parts)
+        }
 
     def label(self, without: Collection[str] = ()) -> str:
-        return "/".join(filter(None, [self.variant.name, self.point_label(without)]))
+        return "/".join(filter(None, [self.variant.name, point_label(self.point_texts(without))]))
 
 
 def read_axes(grid: Node, prefix: str = "") -> dict[str, list[Node]]:

@@ -16,7 +16,6 @@ from simtune.plugins import load_object
 from simtune.recipe import Evaluate, Metric, Recipe
 from simtune.settings import Context
 from simtune.store.files import checksum, digest
-from simtune.store.formats import former_keys
 from simtune.store.keys import KeyedGraph, Keys
 from simtune.store.records import Origin
 from simtune.store.store import Store
@@ -39,7 +38,7 @@ MOST_MODELS = 20_000
 
 
 @dataclass(frozen=True)
-class Moved:
+class UnpackedSweep:
     """A sweep file from another machine, with where this machine has what it names."""
 
     path: Path
@@ -54,7 +53,7 @@ class Moved:
     origin: Origin | None
 
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Moved
+Source = str | os.PathLike[str] | Mapping[str, Any] | UnpackedSweep
 """A file, the name of a shipped sweep, or the content of a sweep file."""
 
 
@@ -78,20 +77,18 @@ class Sweep:
         home: str | os.PathLike[str] | None = None,
     ) -> None:
         self._source, self._given, self._validation_only = source, list(overrides), validation_only
-        self.moved = source if isinstance(source, Moved) else None
+        self.unpacked = source if isinstance(source, UnpackedSweep) else None
         self.location: Path | None = None
         """Its file, if this machine has one."""
         if isinstance(source, Mapping):
             self.path = Path("sweep")
             written = sweep_tree(self.path, source)
-        elif isinstance(source, Moved):
+        elif isinstance(source, UnpackedSweep):
             self.path, written = source.path, sweep_tree(source.path, source.text)
         else:
             self.path = find_sweep(source)
-            self.location, written = (
-                self.path.resolve(),
-                sweep_tree(self.path, read_sweep_text(self.path)),
-            )
+            self.location = self.path.resolve()
+            written = sweep_tree(self.path, read_sweep_text(self.path))
         self._own_checksum = {self.location: checksum(self.location)} if self.location else {}
         self.written: dict[str, Any] = written.plain()
         """What the file says, before any override."""
@@ -99,11 +96,11 @@ class Sweep:
         self.overrides = _changing_results(written, self._given)
         self.run = digest(self.overrides) if self.overrides else ""
         """Stands for the overrides in what runs with different ones must not share."""
-        if self.moved:
-            root = apply_override(root, f"runtime_env.py_modules={json.dumps(self.moved.modules)}")
+        if isinstance(source, UnpackedSweep):
+            root = apply_override(root, f"runtime_env.py_modules={json.dumps(source.modules)}")
         _refuse_logins(root)
         self.root = root
-        self.folder = self.moved.folder if self.moved else self.path.resolve().parent
+        self.folder = self.unpacked.folder if self.unpacked else self.path.resolve().parent
         self._context = Context(self.folder, read_files, home)
         self.file = validate(SweepFile, root, self._context)
         self.name = self.file.name
@@ -116,7 +113,7 @@ class Sweep:
             self.file.trainable if is_own else None,
             read_files,
             gpu=self.file.resources.gpu > 0,
-            former=former_keys(Store(home)) if read_files else None,
+            former=Store(home).former_keys() if read_files else None,
         )
         self.evaluate, self.asked_metrics, self.metrics = self._read_evaluate()
 
@@ -198,12 +195,12 @@ class Sweep:
 
     def as_at_origin(self, value: Any) -> Any:
         """Records name files as the user does, wherever the sweep runs."""
-        if self.moved is None:
+        if self.unpacked is None:
             return value
-        return Node.of(value, self.root.place).replacing(self.moved.origins).plain()
+        return Node.of(value, self.root.place).replacing(self.unpacked.origins).plain()
 
     def _as_here(self, node: Node) -> Node:
-        return node.replacing(self.moved.paths) if self.moved else node
+        return node.replacing(self.unpacked.paths) if self.unpacked else node
 
     def _load_recipe(self) -> tuple[Recipe[Any, Any], bool]:
         """And whether it is a user's own."""

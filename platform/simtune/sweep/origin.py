@@ -16,8 +16,8 @@ _JOB_FOLDER = "working_dir_files"
 
 def origin_of(sweep: Sweep) -> Origin | None:
     """`sweep` has been laid out, so that it knows its files."""
-    if sweep.moved:
-        return sweep.moved.origin
+    if sweep.unpacked:
+        return sweep.unpacked.origin
     # Ray unpacks a job's working directory in another place after every edit.
     if sweep.location is None or _JOB_FOLDER in sweep.location.parts:
         return None
@@ -35,7 +35,7 @@ def check_origin(sweep: Sweep, store: Store) -> None:
             f"{store.address} has a sweep {records[-1].name}, and its disk cannot tell that name "
             f"from {sweep.name}; give this sweep another `name`"
         )
-    origin = records[-1].origin if records and not sweep.moved else None
+    origin = records[-1].origin if records and not sweep.unpacked else None
     if origin and (difference := _difference(sweep, origin)):
         raise InputError(
             f"{store.address} has a sweep {sweep.name} from {origin.path}, and {difference}. To "

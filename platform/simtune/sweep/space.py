@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -34,12 +35,8 @@ class Dimension(ABC):
     def contains(self, value: Any) -> bool: ...
 
     @abstractmethod
-    def all_values(self) -> list[Any] | None:
-        """None if they cannot be listed."""
-
-    @abstractmethod
-    def count(self) -> int | None:
-        """How many `all_values` would give."""
+    def all_values(self) -> Iterable[Any] | None:
+        """None if they cannot be listed. There may be too many to hold."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +62,8 @@ class Range(Dimension):
     def contains(self, value: Any) -> bool:
         return type(value) in (int, float) and self.low <= value <= self.high
 
-    def all_values(self) -> list[Any] | None:
-        return list(range(int(self.low), int(self.high) + 1)) if self.whole else None
-
-    def count(self) -> int | None:
-        return int(self.high) - int(self.low) + 1 if self.whole else None
+    def all_values(self) -> Iterable[Any] | None:
+        return range(int(self.low), int(self.high) + 1) if self.whole else None
 
 
 @dataclass(frozen=True)
@@ -85,11 +79,8 @@ class Values(Dimension):
     def contains(self, value: Any) -> bool:
         return value in self.values
 
-    def all_values(self) -> list[Any]:
-        return list(self.values)
-
-    def count(self) -> int:
-        return len(self.values)
+    def all_values(self) -> Iterable[Any]:
+        return self.values
 
 
 @dataclass(frozen=True)
@@ -108,12 +99,9 @@ class Subset(Dimension):
     def contains(self, value: Any) -> bool:
         return isinstance(value, list) and bool(value) and all(v in self.items for v in value)
 
-    def all_values(self) -> list[Any]:
+    def all_values(self) -> Iterable[Any]:
         sizes = range(1, len(self.items) + 1)
-        return [list(chosen) for n in sizes for chosen in itertools.combinations(self.items, n)]
-
-    def count(self) -> int:
-        return (1 << len(self.items)) - 1
+        return (list(chosen) for n in sizes for chosen in itertools.combinations(self.items, n))
 
 
 class _Written(Settings):

@@ -11,19 +11,19 @@ from mlflow import MlflowClient
 from simtune.credentials import public_address
 from simtune.store.files import digest
 from simtune.tracking.destination import origin
-from simtune.tracking.held import FILES, REPORTS, Held, report_marks
 from simtune.tracking.layout import Run
+from simtune.tracking.logged import FILES, REPORTS, LoggedRun, report_marks
 
 
-def send_files(client: MlflowClient, held: Held, run: Run) -> str | None:
+def send_files(client: MlflowClient, logged: LoggedRun, run: Run) -> str | None:
     """Returns why they could not be sent, if so."""
-    if held.has_files(run, look=not client.tracking_uri.startswith("http")):
+    if logged.has_files(run, look=not client.tracking_uri.startswith("http")):
         return None
-    place = public_address(held.artifacts).removesuffix(f"/{held.run_id}/artifacts")
-    if _leads_elsewhere(held.artifacts, client.tracking_uri):
+    place = public_address(logged.artifacts).removesuffix(f"/{logged.run_id}/artifacts")
+    if _leads_elsewhere(logged.artifacts, client.tracking_uri):
         return f"it has the runs, but no file was sent to {place}, which is another server"
     # First, so that a report that arrives in part is also known to be there.
-    _set_tag(client, held, REPORTS, " ".join(report_marks(run)))
+    _set_tag(client, logged, REPORTS, " ".join(report_marks(run)))
     with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
         for name, document in run.documents.items():
             text = json.dumps(document, ensure_ascii=False, indent=2)
@@ -33,10 +33,10 @@ def send_files(client: MlflowClient, held: Held, run: Run) -> str | None:
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, Path(scratch, name))
         try:
-            client.log_artifacts(held.run_id, scratch)
+            client.log_artifacts(logged.run_id, scratch)
         except Exception as error:
             return f"it has the runs, but {place} takes no files: {error}"
-    _set_tag(client, held, FILES, digest(run.files))
+    _set_tag(client, logged, FILES, digest(run.files))
     return None
 
 
@@ -50,7 +50,7 @@ def _leads_elsewhere(artifacts: str, tracking: str) -> bool:
     return origin(parts.geturl()) != origin(tracking)
 
 
-def _set_tag(client: MlflowClient, held: Held, key: str, value: str) -> None:
-    if held.tags.get(key, "") != value:
-        client.set_tag(held.run_id, key, value)
-        held.tags[key] = value
+def _set_tag(client: MlflowClient, logged: LoggedRun, key: str, value: str) -> None:
+    if logged.tags.get(key, "") != value:
+        client.set_tag(logged.run_id, key, value)
+        logged.tags[key] = value

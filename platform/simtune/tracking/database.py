@@ -8,7 +8,7 @@ import urllib.parse
 from pathlib import Path
 
 from simtune.store.store import Store
-from simtune.tracking.held import IDENTITY, local_folder
+from simtune.tracking.logged import IDENTITY, local_folder
 
 _ARTIFACTS = "mlflow-artifacts"
 _OURS = "SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = :identity"

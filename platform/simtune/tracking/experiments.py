@@ -10,9 +10,9 @@ from simtune.store.files import digest
 from simtune.store.store import Store
 from simtune.tracking.attachments import current_reports
 from simtune.tracking.destination import Destination
-from simtune.tracking.held import Held
 from simtune.tracking.keys import shortened
 from simtune.tracking.layout import Run, planned_runs
+from simtune.tracking.logged import LoggedRun
 from simtune.tracking.views import view_tags
 
 MARK = "mlflow.simtune.sweep"
@@ -28,7 +28,7 @@ class Experiment:
     tags: dict[str, str]
     complete: bool
 
-    def has_no_room_for(self, unplanned: Held) -> bool:
+    def has_no_room_for(self, unplanned: LoggedRun) -> bool:
         """An incomplete sweep may yet come to want a run, but never one with other overrides."""
         overrides = unplanned.tags.get("overrides", "")
         return self.complete or overrides != self.runs[0].tags["overrides"]

@@ -19,7 +19,7 @@ from simtune.store.store import Store
 from simtune.tracking import database
 from simtune.tracking.destination import URI, Destination
 from simtune.tracking.experiments import Experiment, planned_experiments
-from simtune.tracking.held import local_folder
+from simtune.tracking.logged import local_folder
 from simtune.tracking.mirror import Mirror, describe
 
 _SECONDS_BETWEEN_UPDATES = 3.0

@@ -84,8 +84,7 @@ class History:
                     points = other.curve()
                     if points and points[0].time == curve[0].time:
                         spans.append((other.about.started, points[-1].time))
-        inputs = [each for each in about.inputs.values() if "/" in each]
-        work = _Work(about.environment.get("code"), inputs, spans)
+        work = _Work(about.environment.get("code"), list(about.input_stages.values()), spans)
         if attempt.manifest:
             self._finished[ref] = work
         return work

@@ -72,7 +72,7 @@ def planned_runs(
         status=_STATUS.get(record.state, unfinished),
         tags=_texts((about | common | {"mlflow.note.content": _description(record)}).items()),
         trainings=[model.attempt for model in models if model.attempt],
-        scorings=[ref for model in models for row in model.rows for ref in row.attempts],
+        scorings=[ref for model in models for ref in model.scorings],
         documents={"sweep.json": record.sweep},
         reports=reports,
     )
@@ -96,7 +96,7 @@ def _model_run(model: ModelRecord, status: str, tags: Mapping[str, Any]) -> Run:
     return Run(
         identity=digest([model.key, model.cell, params]),
         parent="sweep",
-        name=_name(model, None),
+        name=shortened(model.label, _MOST_IN_NAME),
         status=status,
         tags=_tags(model, {**tags, **own}, {}),
         trainings=[model.attempt] if model.attempt else [],
@@ -124,10 +124,11 @@ def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> It
         apart = [(f"{s}/{name}", v) for s, row in rows.items() for name, v in row.metrics.items()]
         metrics = keyed([*headline.metrics.items(), *apart])
         defined = {name: value for name, value in metrics.items() if value is not None}
+        at = "" if latency is None else f" latency {latency}"
         yield Run(
             identity=digest([parent.identity, model.id, latency, defined]),
             parent=parent.identity,
-            name=_name(model, latency),
+            name=shortened(model.label + at, _MOST_IN_NAME),
             status="FINISHED",
             tags=_tags(model, {**tags, "kind": "result"}, notes),
             trainings=parent.trainings,
@@ -135,12 +136,6 @@ def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> It
             params=_params(model, {} if latency is None else {"latency": latency}),
             metrics=metrics,
         )
-
-
-def _name(model: ModelRecord, latency: float | None) -> str:
-    which = f"trial {model.trial}" if isinstance(model, SearchedRecord) else f"seed {model.seed}"
-    at = "" if latency is None else f" latency {latency}"
-    return shortened(f"{model.cell} {which}{at}", _MOST_IN_NAME)
 
 
 def _params(model: ModelRecord, own: Mapping[str, Any]) -> dict[str, str]:

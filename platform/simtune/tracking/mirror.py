@@ -13,10 +13,10 @@ from simtune.store.attempts import Point
 from simtune.store.store import Store
 from simtune.tracking.artifacts import send_files
 from simtune.tracking.experiments import MARK, Experiment
-from simtune.tracking.held import CONTENT, CURVE, IDENTITY, PARENT, STORE, TAGS, Held
 from simtune.tracking.history import History
 from simtune.tracking.keys import keyed
 from simtune.tracking.layout import Run
+from simtune.tracking.logged import CONTENT, CURVE, IDENTITY, PARENT, STORE, TAGS, LoggedRun
 
 _MOST_FAILED_UPLOADS = 3
 
@@ -29,7 +29,7 @@ class Mirror:
         self._history = History(store)
         self._experiment = ""
         self._tags: dict[str, str] = {}
-        self._held: dict[str, Held] = {}
+        self._logged: dict[str, LoggedRun] = {}
 
     def update(self, planned: Experiment) -> str | None:
         """Returns what MLflow refused, which keeps nothing else out. An outage is raised."""
@@ -38,27 +38,27 @@ class Mirror:
         refusal = None
         for run in planned.runs:
             try:
-                if run.parent is None or run.parent in self._held:
+                if run.parent is None or run.parent in self._logged:
                     self._update(run)
             except Exception as error:
                 refusal = refusal or describe(error)
                 # This raises if the fault is not the run's, so that no outage is met for each.
                 self._client.set_experiment_tag(self._experiment, MARK, planned.mark)
-        for identity in self._held.keys() - {run.identity for run in planned.runs}:
-            if planned.has_no_room_for(self._held[identity]):
-                self._delete(self._held.pop(identity))
-            elif self._held[identity].status == "RUNNING":
-                self._kill(self._held[identity])
+        for identity in self._logged.keys() - {run.identity for run in planned.runs}:
+            if planned.has_no_room_for(self._logged[identity]):
+                self._delete(self._logged.pop(identity))
+            elif self._logged[identity].status == "RUNNING":
+                self._kill(self._logged[identity])
         for key, value in ({MARK: planned.mark} | planned.tags).items():
             if self._tags.get(key) != value:
                 self._client.set_experiment_tag(self._experiment, key, value)
                 self._tags[key] = value
         # Last, since files go to another place, which may be out of reach for all of them.
-        held = ((self._held[r.identity], r) for r in planned.runs if r.identity in self._held)
-        failures = filter(None, (send_files(self._client, *each) for each in held))
+        logged = ((self._logged[r.identity], r) for r in planned.runs if r.identity in self._logged)
+        failures = filter(None, (send_files(self._client, *each) for each in logged))
         failed = list(itertools.islice(failures, _MOST_FAILED_UPLOADS))
         if refusal:
-            self._experiment, self._held = "", {}  # the next update must see what has arrived
+            self._experiment, self._logged = "", {}  # the next update must see what has arrived
         return refusal or next(iter(failed), None)
 
     def _open(self, planned: Experiment) -> bool:
@@ -84,58 +84,60 @@ class Mirror:
                 info, tags, metrics = run.info, run.data.tags, run.data.metrics
                 if IDENTITY in tags and tags.get(STORE, "") == self._store.id:
                     place = (info.run_id, info.status, info.artifact_uri)
-                    held = Held(*place, tags, info.start_time, metrics, set(metrics))
-                    if self._held.setdefault(tags[IDENTITY], held) is not held:
-                        doubles.append(held)
+                    logged = LoggedRun(*place, tags, info.start_time, metrics, set(metrics))
+                    if self._logged.setdefault(tags[IDENTITY], logged) is not logged:
+                        doubles.append(logged)
         # A request to create a run is sent again when its answer is lost.
-        for held in doubles:
-            self._delete(held)
+        for logged in doubles:
+            self._delete(logged)
 
     def _update(self, run: Run) -> None:
-        held, parent = self._held.get(run.identity), self._held.get(run.parent or "")
-        if held and held.has_values(run, parent) and not held.has_too_much(run):
+        logged, parent = self._logged.get(run.identity), self._logged.get(run.parent or "")
+        if logged and logged.has_values(run, parent) and not logged.has_too_much(run):
             return
         curve = self._store.attempt(run.curve_of).curve() if run.curve_of else []
         # A resumed training keeps its first point, so another one means that it was rebuilt.
         origin = f"{curve[0].time}" if curve else ""
-        sent_origin, _, sent_step = (held.tags.get(CURVE, "") if held else "").partition("@")
-        if held and (held.has_too_much(run) or (origin and sent_origin not in ("", origin))):
-            self._delete(self._held.pop(run.identity))
-            held, sent_step = None, ""
-        if held is None:
-            held = self._held[run.identity] = self._create(run)
+        sent_origin, _, sent_step = (logged.tags.get(CURVE, "") if logged else "").partition("@")
+        if logged and (logged.has_too_much(run) or (origin and sent_origin not in ("", origin))):
+            self._delete(self._logged.pop(run.identity))
+            logged, sent_step = None, ""
+        if logged is None:
+            logged = self._logged[run.identity] = self._create(run)
 
         fresh = [point for point in curve if point.step > int(sent_step or -1)]
         try:
-            self._send_values(held, run, fresh)
+            self._send_values(logged, run, fresh)
         finally:
-            self._send_status(held, run)
-        self._send_tags(held, run, parent, f"{origin}@{fresh[-1].step}" if fresh else None)
+            self._send_status(logged, run)
+        self._send_tags(logged, run, parent, f"{origin}@{fresh[-1].step}" if fresh else None)
 
-    def _send_status(self, held: Held, run: Run) -> None:
+    def _send_status(self, logged: LoggedRun, run: Run) -> None:
         """MLflow shows the time from start to end, so the end leaves out all pauses."""
         if run.status != "RUNNING":
-            end = held.started + round(self._history.time(run)[1] * 1000)
-            self._client.set_terminated(held.run_id, run.status, end)
-        elif held.status != "RUNNING":
-            self._client.update_run(held.run_id, "RUNNING")
-        held.status = run.status
+            end = logged.started + round(self._history.time(run)[1] * 1000)
+            self._client.set_terminated(logged.run_id, run.status, end)
+        elif logged.status != "RUNNING":
+            self._client.update_run(logged.run_id, "RUNNING")
+        logged.status = run.status
 
-    def _send_tags(self, held: Held, run: Run, parent: Held | None, curve: str | None) -> None:
+    def _send_tags(
+        self, logged: LoggedRun, run: Run, parent: LoggedRun | None, curve: str | None
+    ) -> None:
         code = self._history.code_version(run)
         tags = run.tags | ({"code_version": code} if code else {})
-        for key in set(json.loads(held.tags.get(TAGS, "[]"))) & held.tags.keys() - tags.keys():
-            self._client.delete_tag(held.run_id, key)
-            del held.tags[key]
+        for key in set(json.loads(logged.tags.get(TAGS, "[]"))) & logged.tags.keys() - tags.keys():
+            self._client.delete_tag(logged.run_id, key)
+            del logged.tags[key]
         tags[TAGS] = json.dumps(sorted(tags), ensure_ascii=False)
         tags |= {PARENT: parent.run_id} if parent else {}
         # Last, so that an update that is cut short is sent again.
         tags |= ({CURVE: curve} if curve else {}) | {CONTENT: run.content}
-        if changed := [RunTag(k, v) for k, v in tags.items() if held.tags.get(k) != v]:
-            self._client.log_batch(held.run_id, tags=changed)
-        held.tags |= tags
+        if changed := [RunTag(k, v) for k, v in tags.items() if logged.tags.get(k) != v]:
+            self._client.log_batch(logged.run_id, tags=changed)
+        logged.tags |= tags
 
-    def _send_values(self, held: Held, run: Run, fresh: Sequence[Point]) -> None:
+    def _send_values(self, logged: LoggedRun, run: Run, fresh: Sequence[Point]) -> None:
         names = dict.fromkeys(name for point in fresh for name in point.metrics)
         keys = {name: key for key, name in keyed(((n, n) for n in names), run.metrics).items()}
         metrics = [
@@ -146,32 +148,32 @@ class Mirror:
         # A step that was trained again has another time, so MLflow would keep both points.
         sent = {
             (key, metric.step)
-            for key in held.unchecked.intersection(keys.values())
-            for metric in self._client.get_metric_history(held.run_id, key)
+            for key in logged.unchecked.intersection(keys.values())
+            for metric in self._client.get_metric_history(logged.run_id, key)
         }
         metrics = [metric for metric in metrics if (metric.key, metric.step) not in sent]
-        values = {k: v for k, v in run.metrics.items() if v not in (None, held.metrics.get(k))}
+        values = {k: v for k, v in run.metrics.items() if v not in (None, logged.metrics.get(k))}
         now = int(time.time() * 1000)
         metrics += [Metric(key, value, now, 0) for key, value in values.items()]
-        params = [] if CONTENT in held.tags else [Param(*item) for item in run.params.items()]
-        self._client.log_batch(held.run_id, metrics, params)
-        held.metrics |= values
+        params = [] if CONTENT in logged.tags else [Param(*item) for item in run.params.items()]
+        self._client.log_batch(logged.run_id, metrics, params)
+        logged.metrics |= values
 
-    def _create(self, run: Run) -> Held:
+    def _create(self, run: Run) -> LoggedRun:
         tags = {IDENTITY: run.identity, STORE: self._store.id, "mlflow.source.name": "simtune"}
         start = int((self._history.time(run)[0] or time.time()) * 1000)
         info = self._client.create_run(self._experiment, start, tags, run.name).info
-        return Held(info.run_id, "RUNNING", info.artifact_uri, tags, start)
+        return LoggedRun(info.run_id, "RUNNING", info.artifact_uri, tags, start)
 
-    def _delete(self, held: Held) -> None:
-        if held.status == "RUNNING":
-            self._kill(held)
-        self._client.delete_run(held.run_id)
+    def _delete(self, logged: LoggedRun) -> None:
+        if logged.status == "RUNNING":
+            self._kill(logged)
+        self._client.delete_run(logged.run_id)
 
-    def _kill(self, held: Held) -> None:
+    def _kill(self, logged: LoggedRun) -> None:
         """How long a run worked that is no longer planned is unknown, so it gets no end."""
-        self._client.update_run(held.run_id, "KILLED")
-        held.status = "KILLED"
+        self._client.update_run(logged.run_id, "KILLED")
+        logged.status = "KILLED"
 
 
 def describe(error: Exception) -> str:

@@ -13,7 +13,7 @@ from simtune.store.store import Store
 from simtune.sweep.load import Sweep
 from simtune.tracking.attachments import keep_report
 from simtune.tracking.destination import Destination
-from simtune.tracking.in_step import not_in_step
+from simtune.tracking.outdated import outdated_sweeps
 from simtune.tracking.process import Tracker
 
 
@@ -28,7 +28,7 @@ class Outcome:
 def tracked(store: Store, sweep: Sweep, idle: bool, warn: Callable[[str], None]) -> Iterator[None]:
     """Follow a run, whose first record is written. One that is `idle` will build nothing."""
     destination = Destination.of_sweep(store, sweep)
-    if idle and not not_in_step(store, [sweep.name], destination):
+    if idle and not outdated_sweeps(store, [sweep.name], destination):
         yield
         return
     tracker = Tracker(store, [sweep.name], destination, follow=not idle)
@@ -62,11 +62,10 @@ def sync(store: Store, names: Sequence[str], uri: str | None) -> list[Outcome]:
     return outcomes
 
 
-def attach(
-    store: Store, record: SweepRecord, folder: Path, others: Sequence[SweepRecord] = ()
-) -> str | None:
-    """Log a report on a record, and on any `others`, to its run. Returns what went wrong."""
-    keep_report(store, [record, *others], folder)
+def attach(store: Store, records: Sequence[SweepRecord], folder: Path) -> str | None:
+    """Log a report on these records to the first one's run. Returns what went wrong."""
+    keep_report(store, records, folder)
+    record = records[0]
     # The writer of a running sweep sends it itself.
     if has_driver(store.sweep(record.name)):
         return None
@@ -74,5 +73,5 @@ def attach(
 
 
 def _send(store: Store, names: list[str], destination: Destination) -> dict[str, str]:
-    names = not_in_step(store, names, destination)
+    names = outdated_sweeps(store, names, destination)
     return Tracker(store, names, destination).close() if names else {}

@@ -11,10 +11,10 @@ from simtune.store.store import Store
 from simtune.tracking.database import database_file, relocations
 from simtune.tracking.destination import Destination
 from simtune.tracking.experiments import MARK, Experiment, planned_experiments
-from simtune.tracking.held import IDENTITY, STORE, Held
+from simtune.tracking.logged import IDENTITY, STORE, LoggedRun
 
 
-def not_in_step(store: Store, sweeps: list[str], destination: Destination) -> list[str]:
+def outdated_sweeps(store: Store, sweeps: list[str], destination: Destination) -> list[str]:
     """Those that a writer must see to. In any doubt, as with tables of another shape, all."""
     file = database_file(destination.uri)
     if file is None:
@@ -54,26 +54,26 @@ def _has(connection: sqlite3.Connection, store: Store, planned: Experiment) -> b
         for run in _runs(connection, found[0][0])
         if IDENTITY in run.tags and run.tags.get(STORE, "") == store.id
     ]
-    held = {run.tags[IDENTITY]: run for run in ours}
-    others = [held[each] for each in held.keys() - {run.identity for run in planned.runs}]
+    logged = {run.tags[IDENTITY]: run for run in ours}
+    others = [logged[each] for each in logged.keys() - {run.identity for run in planned.runs}]
     return (
-        len(held) == len(ours)
+        len(logged) == len(ours)
         and not any(planned.has_no_room_for(run) or run.status == "RUNNING" for run in others)
         and all(
-            (known := held.get(run.identity))
-            and known.has_values(run, held.get(run.parent or ""))
+            (known := logged.get(run.identity))
+            and known.has_values(run, logged.get(run.parent or ""))
             and known.has_files(run, look=True)
             for run in planned.runs
         )
     )
 
 
-def _runs(connection: sqlite3.Connection, experiment: int) -> list[Held]:
-    runs: dict[str, Held] = {}
+def _runs(connection: sqlite3.Connection, experiment: int) -> list[LoggedRun]:
+    runs: dict[str, LoggedRun] = {}
     for run_id, status, artifacts, key, value in connection.execute(
         "SELECT run_uuid, status, artifact_uri, key, value FROM runs JOIN tags USING (run_uuid) "
         "WHERE experiment_id = ? AND lifecycle_stage = 'active'",
         (experiment,),
     ):
-        runs.setdefault(run_id, Held(run_id, status, artifacts, {})).tags[key] = value
+        runs.setdefault(run_id, LoggedRun(run_id, status, artifacts, {})).tags[key] = value
     return list(runs.values())

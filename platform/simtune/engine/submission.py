@@ -20,7 +20,7 @@ _SCRIPT = "simtune_job.py"
 _PATIENT = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}
 
 
-class Jobs:
+class JobClient:
     def __init__(self, address: str) -> None:
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient

@@ -5,7 +5,6 @@ import datetime
 import statistics
 import time
 from collections.abc import Iterator
-from types import TracebackType
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,10 +12,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from simtune.search.board import Entry
-from simtune.search.campaign import Campaign
-from simtune.search.candidate import Candidate
-from simtune.search.forecast import Forecast, Work
+from simtune.scheduling.forecast import Forecast, Work
+from simtune.scheduling.model_run import ModelRun
+from simtune.scheduling.queue import Entry
+from simtune.scheduling.scheduler import Scheduler
 
 _SECONDS_BETWEEN_LINES = 30.0
 
@@ -26,16 +25,16 @@ def _clock(seconds: float) -> str:
 
 
 class ProgressView:
-    def __init__(self, campaign: Campaign, console: Console) -> None:
-        self._campaign, self._console = campaign, console
-        self._forecast = Forecast(campaign)
+    def __init__(self, scheduler: Scheduler, console: Console) -> None:
+        self._scheduler, self._console = scheduler, console
+        self._forecast = Forecast(scheduler)
         self._began = time.time()
         self._next = 0.0
-        self._built = self._mishaps = self._warnings = 0
-        self._pruned = {study: len(study.pruned) for study in campaign.studies}
+        self._built = self._failed = self._warnings = 0
+        self._pruned = len(scheduler.pruned)
         self._seconds: dict[str, list[float]] = {}
         self._names: dict[Entry, str] = {}
-        self._named: set[Candidate] = set()
+        self._named: set[ModelRun] = set()
         self._summary = ""
         self._running: list[Entry] = []
         self._bars: RenderableType = Text("starting")
@@ -43,22 +42,21 @@ class ProgressView:
         if console.is_terminal:
             self._live = Live(console=console, transient=True, get_renderable=self._render)
 
-    def __enter__(self) -> "ProgressView":
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
         if self._live:
             self._live.start()
-        self.refresh()
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
-        if self._live:
-            with contextlib.suppress(OSError):  # the terminal may have hung up
-                self._live.stop()
+        try:
+            self.refresh()
+            yield
+        finally:
+            if self._live:
+                with contextlib.suppress(OSError):  # the terminal may have hung up
+                    self._live.stop()
 
     def refresh(self) -> None:
         self._announce()
-        now, running = time.monotonic(), list(self._campaign.board.running.values())
+        now, running = time.monotonic(), list(self._scheduler.states.running.values())
         due = now >= self._next
         # A stage may stay silent for long, so one that has just started is shown at once.
         if self._live and (running != self._running or (due and running)):
@@ -93,14 +91,14 @@ class ProgressView:
 
     def _announce(self) -> None:
         """A lasting line for each training that has ended, and for each failure."""
-        board = self._campaign.board
-        for entry, attempt in board.built[self._built :]:
+        states = self._scheduler.states
+        for entry, attempt in states.built[self._built :]:
             seconds = attempt.seconds()
             self._seconds.setdefault(entry.task.stage.kind, []).append(seconds)
             if entry.task.stage.training:
                 took = f"trained {self._name(entry)} in {_clock(seconds)}"
                 self._say(f"{took}  {self._latest(entry)}".rstrip())
-        for entry, attempt, again in board.mishaps[self._mishaps :]:
+        for entry, attempt, again in states.failed[self._failed :]:
             assert attempt.failure
             what = "diverged" if attempt.failure.cause == "diverged" else "failed"
             self._say(
@@ -108,17 +106,15 @@ class ProgressView:
                 f"{attempt.failure.message}",
                 "yellow" if again else "red",
             )
-        for entry, text in board.warnings[self._warnings :]:
+        for entry, text in states.warnings[self._warnings :]:
             self._say(f"warning: {self._name(entry)}: {text}", "yellow")
-        self._built, self._mishaps = len(board.built), len(board.mishaps)
-        self._warnings = len(board.warnings)
-        for study in self._campaign.studies:
-            for trial in study.pruned[self._pruned[study] :]:
-                self._say(f"pruned {study.plan.cells[0].name} trial {trial.number}")
-            self._pruned[study] = len(study.pruned)
+        for trial in (pruned := self._scheduler.pruned)[self._pruned :]:
+            self._say(f"pruned {self._scheduler.trials[trial].cell.name} trial {trial.number}")
+        self._built, self._failed = len(states.built), len(states.failed)
+        self._warnings, self._pruned = len(states.warnings), len(pruned)
 
     def _summarise(self) -> str:
-        work, built = self._forecast.remaining(), self._campaign.board.built
+        work, built = self._forecast.remaining(), self._scheduler.states.built
         trained = sum(entry.task.stage.training for entry, _ in built)
         left = self._time_left(work)
         return (
@@ -131,7 +127,7 @@ class ProgressView:
         """A running stage goes on at its own pace, and others take as long as their kind has."""
         lengths = {kind: list(seconds) for kind, seconds in self._seconds.items()}
         left: dict[Entry, float] = {}
-        for entry in self._campaign.board.running.values():
+        for entry in self._scheduler.states.running.values():
             recent = [point for point in entry.curve or [] if point.time >= self._began]
             if len(recent) > 1 and recent[-1].step > recent[0].step:
                 first, last = recent[0], recent[-1]
@@ -144,25 +140,19 @@ class ProgressView:
             if stage.training and stage.kind not in usual:
                 return None
             left.setdefault(entry, usual.get(stage.kind, 1.0))
-        seconds = max([sum(left.values()) / self._campaign.slots, *left.values()])
-        search = self._campaign.sweep.file.search
-        searching = any(cell.searching for cell in self._campaign.cells)
+        seconds = max([sum(left.values()) / self._scheduler.slots, *left.values()])
+        search = self._scheduler.sweep.file.search
+        searching = any(cell.searching for cell in self._scheduler.cells)
         if search and search.hours and not search.trials and searching:
-            seconds += max(0, search.hours * 3600 - self._campaign.search_seconds)
+            seconds += max(0, search.hours * 3600 - self._scheduler.search_seconds)
         return seconds
-
-    def _owners(self) -> Iterator[tuple[str, Candidate]]:
-        for study in self._campaign.studies:
-            for trial in study.trials:
-                yield f"{study.plan.cells[0].name} trial {trial.number}", trial.candidate
-        for cell in self._campaign.cells:
-            for final in cell.finals:
-                yield f"{cell.plan.cell.name} seed {final.model.seed}", final
 
     def _name(self, entry: Entry) -> str:
         """A model by its trial or its cell, and another stage by a model that needs it."""
         if entry not in self._names:
-            new = [(name, model) for name, model in self._owners() if model not in self._named]
+            owners = [(f"trial {t.number}", run) for t, run in self._scheduler.trials.items()]
+            owners += [(f"seed {f.model.seed}", f) for c in self._scheduler.cells for f in c.finals]
+            new = [(f"{m.cell.name} {which}", m) for which, m in owners if m not in self._named]
             for name, model in new:
                 self._names.setdefault(model.training, name)
             for name, model in new:
@@ -183,6 +173,6 @@ class ProgressView:
         if not (entry.curve and entry.task.stage.training):
             return ""
         latest = {name: value for point in entry.curve for name, value in point.metrics.items()}
-        shown = ("train/loss", f"valid/{self._campaign.sweep.evaluate.metrics[0]}")
+        shown = ("train/loss", f"valid/{self._scheduler.sweep.evaluate.metrics[0]}")
         values = (f"{name} {latest[name]:.2f}" for name in shown if name in latest)
         return "  ".join(["{}/{}".format(*self._position(entry)), *values])

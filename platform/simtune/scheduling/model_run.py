@@ -1,26 +1,19 @@
-"""One model on the board, a search trial or a final, and the scores that it has so far."""
+"""One model of a sweep, a search trial or a final, and the scores that it has so far."""
 
 import collections
 import functools
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from simtune.search.board import Board, Entry
+from simtune.scheduling.queue import Entry
+from simtune.scheduling.states import StageStates
+from simtune.search.layout import Params, searched_rows
 from simtune.store.attempts import ID_LENGTH, Attempt
 from simtune.store.keys import File, KeyedRow
 from simtune.store.records import ModelRecord, RowRecord, State
 from simtune.sweep.cells import Cell
-from simtune.sweep.load import Model
-
-
-def searched_rows(rows: Iterable[KeyedRow], latency: float | None) -> list[KeyedRow]:
-    """The validation rows that an objective averages. A model's only row always counts."""
-    valid = [row for row in rows if row.split == "valid"]
-    return (
-        valid if latency is None or len(valid) == 1 else [r for r in valid if r.latency == latency]
-    )
+from simtune.sweep.load import Model, Sweep
 
 
 def _mean(rows: Sequence[RowRecord], metrics: Iterable[str]) -> dict[str, float | None]:
@@ -32,47 +25,44 @@ def _mean(rows: Sequence[RowRecord], metrics: Iterable[str]) -> dict[str, float 
     return means
 
 
-def _joined(notes: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """By topic, each different text once."""
-    texts: dict[str, dict[str, None]] = collections.defaultdict(dict)
-    for topic, text in (item for each in notes for item in each.items()):
-        texts[topic][text] = None
-    return {topic: "; ".join(found) for topic, found in texts.items()}
+def _by_topic(notes: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
+    """Each different text once."""
+    texts = collections.defaultdict(list)
+    for topic, text in dict.fromkeys(item for each in notes for item in each.items()):
+        texts[topic].append(text)
+    return texts
 
 
-class Candidate:
+def _joined(notes: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    return {topic: "; ".join(texts) for topic, texts in _by_topic(notes).items()}
+
+
+class ModelRun:
     def __init__(
-        self,
-        board: Board,
-        model: Model,
-        params: Mapping[str, Any],
-        metrics: Sequence[str],
-        latency: float | None,
+        self, states: StageStates, sweep: Sweep, cell: Cell, model: Model, params: Params
     ) -> None:
-        self.model, self.params = model, dict(params)
-        self._board, self._metrics, self._latency = board, metrics, latency
-        self.entries = [board.entry(task) for task in model.graph.tasks]
+        self.cell, self.model, self._params = cell, model, dict(params)
+        self._states, self._metrics = states, sweep.metrics
+        self._latency = sweep.file.search.latency if sweep.file.search else None
+        self.entries = [states.entry(task) for task in model.graph.tasks]
         self.training = self.entries[0]
 
     @property
     def state(self) -> State:
-        if cause := self._cause:
-            assert cause.attempt and cause.attempt.failure
-            return "diverged" if cause.attempt.failure.cause == "diverged" else "failed"
+        if failed := self._failed:
+            return "diverged" if failed.failure and failed.failure.cause == "diverged" else "failed"
         if all(entry.state == "done" for entry in self.entries):
             return "done"
         return "waiting" if self.training.state == "waiting" else "running"
 
     @property
     def error(self) -> str | None:
-        cause = self._cause
-        if cause is None:
-            return None
-        assert cause.attempt and cause.attempt.failure
-        return f"{cause.task.stage.kind} {cause.attempt.id}: {cause.attempt.failure.message}"
+        if (failed := self._failed) and failed.failure:
+            return f"{failed.ref.split('/')[0]} {failed.id}: {failed.failure.message}"
+        return None
 
     @property
-    def _cause(self) -> Entry | None:
+    def _failed(self) -> Attempt | None:
         return next((entry.cause for entry in self.entries if entry.cause), None)
 
     def valid_scores(self) -> dict[str, float | None]:
@@ -83,18 +73,17 @@ class Candidate:
     def _row(self, row: KeyedRow) -> RowRecord | None:
         scores: dict[str, float] = {}
         notes, refs = [], []
-        for entry in map(self._board.entry, row.scores):
+        for entry in map(self._states.entry, row.scores):
             if entry.state != "done":
                 return None
             assert entry.attempt and entry.attempt.manifest
             scores |= {k: v for k, v in entry.attempt.manifest.metrics.items() if math.isfinite(v)}
             notes.append(entry.attempt.manifest.notes)
             refs.append(entry.attempt.ref)
-        metrics = {name: scores.get(name) for name in self._metrics}
         return RowRecord(
             split=row.split,
             latency=row.latency,
-            metrics=metrics,
+            metrics={name: scores.get(name) for name in self._metrics},
             attempts=refs,
             notes=_joined(notes),
         )
@@ -123,7 +112,7 @@ class Candidate:
     def stages(self) -> list[Entry]:
         """Its model and scorings, and all that these need."""
         tasks = {t.key: t for task in self.model.graph.tasks for t in task.walk()}
-        return list(map(self._board.entry, tasks.values()))
+        return list(map(self._states.entry, tasks.values()))
 
     def attempts(self) -> list[str]:
         """Those of its stages. For a stopped training, the one that it would go on from."""
@@ -133,34 +122,29 @@ class Candidate:
     def _training_attempt(self) -> Attempt | None:
         training = self.training
         if training.attempt is None and training.inputs_done:
-            return next(iter(self._board.earlier_attempts(training)), None)
+            return next(iter(self._states.earlier_attempts(training)), None)
         return training.attempt
 
-    def record(self, cell: Cell) -> ModelRecord:
-        notes: dict[str, list[str]] = {}
-        files: dict[str, str] = {}
-        for entry in self.stages:
-            files |= {i.key: i.name for i in entry.task.inputs.values() if isinstance(i, File)}
-            if entry.state == "done" and entry.attempt and entry.attempt.manifest:
-                for topic, text in entry.attempt.manifest.notes.items():
-                    notes[topic] = list(dict.fromkeys([*notes.get(topic, []), text]))
-        training, cause, attempt = self.training, self._cause, self._training_attempt()
+    def record(self) -> ModelRecord:
+        inputs = (item for entry in self.stages for item in entry.task.inputs.values())
+        done = (entry.attempt for entry in self.stages if entry.state == "done")
+        notes = _by_topic(each.manifest.notes for each in done if each and each.manifest)
+        training, attempt = self.training, self._training_attempt()
+        trained = attempt if training.state == "done" else None
         return ModelRecord(
-            cell=cell.name,
-            variant=cell.variant.name,
+            cell=self.cell.name,
+            variant=self.cell.variant.name,
             seed=self.model.seed,
-            params=self.params,
+            params=self._params,
             settings=self.model.settings,
             key=training.task.key,
-            id=attempt.id
-            if attempt and training.state == "done"
-            else training.task.key[:ID_LENGTH],
+            id=trained.id if trained else training.task.key[:ID_LENGTH],
             attempt=attempt.ref if attempt else None,
             state=self.state,
             error=self.error,
-            failed_attempt=cause.attempt.ref if cause and cause.attempt else None,
+            failed_attempt=self._failed.ref if self._failed else None,
             rows=self._rows(),
             valid=self.valid_scores(),
             notes=notes,
-            files=files,
+            files={item.key: item.name for item in inputs if isinstance(item, File)},
         )

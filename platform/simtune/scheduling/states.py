@@ -1,14 +1,10 @@
-"""Which stages are wanted, which of them can start, and what has become of each."""
+"""What has become of each stage: found in the store, running, finished, or to be tried again."""
 
-from __future__ import annotations
-
-import collections
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import Literal
 
 from simtune.errors import StoreError
-from simtune.search.reuse import Reuse
+from simtune.scheduling.queue import Entry, StageQueue
+from simtune.scheduling.reuse import Reuse
 from simtune.store.attempts import Attempt, Failure, Point, furthest_first
 from simtune.store.keys import Task
 
@@ -16,51 +12,14 @@ _RETRIES = {"crash": 2, "lost": 5}
 """By cause, how often a stage is tried again without reaching a new checkpoint."""
 
 
-@dataclass(eq=False)
-class Entry:
-    """One stage on the board."""
-
-    task: Task
-    inputs: dict[str, Entry]
-    state: Literal["waiting", "running", "done", "failed"] = "waiting"
-    attempt: Attempt | None = None
-    cause: Entry | None = None
-    """Once it has failed: itself, or the input whose failure it inherited."""
-    failures: collections.Counter[str] = field(default_factory=collections.Counter)
-    """By cause, since the checkpoint at step `reached`."""
-    reached: int = -1
-    urgent: bool = False
-    """Whether a search has wanted it. Those go first, since its final models wait for them."""
-    needs_files: bool = False
-    """Whether its scores alone will not do, as they do for a trial whose model `gc` has freed."""
-    curve: list[Point] | None = None
-    dependents: list[Entry] = field(default_factory=list)
-    wanted_by: dict[Hashable, None] = field(default_factory=dict)
-    """Owners, and wanted entries that need this one. A dict, so that its order repeats."""
-
-    @property
-    def rank(self) -> int:
-        """The lowest starts first. Behind the trainings, a shared judge would hold up every row."""
-        return (0 if self.urgent else 2) + self.task.stage.training
-
-    @property
-    def input_attempts(self) -> dict[str, Attempt]:
-        """The stages that it is built from, once they are all done."""
-        return {name: entry.attempt for name, entry in self.inputs.items() if entry.attempt}
-
-    @property
-    def inputs_done(self) -> bool:
-        return all(entry.state == "done" for entry in self.inputs.values())
-
-
-class Board:
+class StageStates:
     def __init__(self, reuse: Reuse) -> None:
         self.reuse, self._store = reuse, reuse.store
         self._entries: dict[str, Entry] = {}
-        self._queues = [collections.deque[Entry]() for _ in range(4)]
+        self.queue = StageQueue(reuse.needed)
         self.running: dict[str, Entry] = {}
         self.built: list[tuple[Entry, Attempt]] = []
-        self.mishaps: list[tuple[Entry, Attempt, bool]] = []
+        self.failed: list[tuple[Entry, Attempt, bool]] = []
         """Each attempt of this run that failed, and whether its stage is tried again."""
         self.warnings: list[tuple[Entry, str]] = []
         self.changed: dict[Hashable, None] = {}
@@ -75,24 +34,6 @@ class Board:
             self._look_up(entry)
         return self._entries[task.key]
 
-    def want(self, owner: Hashable, entries: Iterable[Entry], urgent: bool = False) -> None:
-        for entry in entries:
-            first = not entry.wanted_by or (urgent and not entry.urgent)
-            entry.urgent |= urgent
-            entry.wanted_by[owner] = None
-            if first:
-                self.reuse.needed(entry.task)
-                self.want(entry, entry.inputs.values(), urgent)
-                if entry.state == "waiting" and entry.inputs_done:
-                    self._queues[entry.rank].append(entry)
-
-    def release(self, owner: Hashable, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            if owner in entry.wanted_by:
-                del entry.wanted_by[owner]
-                if not entry.wanted_by:
-                    self.release(entry, entry.inputs.values())
-
     def need_files(self, entries: Iterable[Entry]) -> None:
         """Have them built again if their files are gone."""
         for entry in entries:
@@ -106,17 +47,15 @@ class Board:
 
     def start_next(self) -> Entry | None:
         """Give the next wanted stage whose inputs are done a new attempt."""
-        while queue := next(filter(None, self._queues), None):
-            entry = queue.popleft()
-            if entry.wanted_by and entry.state == "waiting":
-                self._look_up(entry)  # another sweep may have built it since
-                if entry.state == "waiting":
-                    self.need_files(entry.inputs.values())
-                if entry.state == "waiting" and entry.inputs_done:
-                    entry.state, entry.curve = "running", []
-                    entry.attempt = self._store.new_attempt(entry.task.stage.kind, entry.task.key)
-                    self.running[entry.task.key] = entry
-                    return entry
+        while entry := self.queue.pop():
+            self._look_up(entry)  # another sweep may have built it since
+            if entry.state == "waiting":
+                self.need_files(entry.inputs.values())
+            if entry.ready:
+                entry.state, entry.curve = "running", []
+                entry.attempt = self._store.new_attempt(entry.task.stage.kind, entry.task.key)
+                self.running[entry.task.key] = entry
+                return entry
         return None
 
     def earlier_attempts(self, entry: Entry) -> list[Attempt]:
@@ -144,7 +83,7 @@ class Board:
         assert entry.attempt
         del self.running[entry.task.key]
         entry.attempt.trim_checkpoints(1)
-        entry.state, entry.attempt = "waiting", None
+        entry.reset()
 
     def finish(self, entry: Entry, failure: Failure | None = None) -> None:
         """Read the outcome from the store. Without a result there, `failure` says why."""
@@ -158,13 +97,13 @@ class Board:
             if entry.inputs_done and self.reuse.fits(attempt, entry.task, inputs):
                 self._settle(entry, attempt)
             else:
-                entry.state, entry.attempt = "waiting", None
+                entry.reset()
                 self._look_again(entry)
             return
         failure = failure or Failure(cause="crash", message="the stage ended without a result")
         if failure.cause == "disk":
             # Going on would spend a search's budget on trials that never had a chance.
-            entry.state, entry.attempt = "waiting", None
+            entry.reset()
             raise StoreError(failure.message)
         self._store.storage.write_record(attempt.folder / "failure.json", failure)
         reached = next((int(s.folder.name) for s in attempt.checkpoints() if s.record), -1)
@@ -173,10 +112,10 @@ class Board:
             entry.failures.clear()
         entry.failures[failure.cause] += 1
         again = entry.failures[failure.cause] <= _RETRIES.get(failure.cause, 0)
-        self.mishaps.append((entry, attempt, again))
+        self.failed.append((entry, attempt, again))
         if again:
-            entry.state, entry.attempt = "waiting", None
-            self._queues[entry.rank].appendleft(entry)
+            entry.reset()
+            self.queue.put_first(entry)
         else:
             self._settle(entry, attempt)
 
@@ -194,9 +133,9 @@ class Board:
     def _look_again(self, entry: Entry) -> None:
         if entry.state == "waiting":
             self._look_up(entry)
-        if entry.state == "waiting" and entry.inputs_done and entry.wanted_by:
+        if entry.ready and entry.wanted_by:
             # Finishing what was begun gives a search its scores as early as can be.
-            self._queues[entry.rank].appendleft(entry)
+            self.queue.put_first(entry)
 
     def _reopen(self, entry: Entry) -> None:
         """What rests on it is looked up anew, and stays if it comes out the same."""
@@ -211,7 +150,7 @@ class Board:
             entry.state = "done"
             self.reuse.use(entry.task, attempt)
         else:
-            entry.state, entry.cause = "failed", entry
+            entry.state, entry.cause = "failed", attempt
         self._pass_on(entry)
 
     def _pass_on(self, entry: Entry) -> None:

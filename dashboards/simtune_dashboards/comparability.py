@@ -6,23 +6,18 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from simtune.stored import RowRecord, Scoring, stage_versions
+from simtune.stored import Home, RowRecord, Scoring, stage_versions
 from simtune_dashboards.curves import Curve, Point
 from simtune_dashboards.sentences import Sentences
 
-_JUDGES = ("aligner", "language_model", "judge", "metric")
-"""Names of a scoring stage's inputs."""
-_OF_THE_SYSTEM = {"latency", "beam"}
-_OF_BLEU, _BLEU_OPTIONS = ("bleu", "robustness"), {"lowercase", "tokenize", "language"}
 
-
-class Yardsticks:
-    def __init__(self, sentences: Sentences) -> None:
-        self.sentences = sentences
+class Comparability:
+    def __init__(self, home: Home) -> None:
+        self.sentences = Sentences(home)
         self._texts = functools.cache(self._find_texts)
         self._judges = functools.cache(self._find_judges)
         self._versions = functools.cache(self._find_versions)
-        self._stages = functools.cache(functools.partial(stage_versions, home=sentences.home))
+        self._stages = functools.cache(functools.partial(stage_versions, home=home))
 
     def obstacle(self, first: Curve, second: Curve, *metrics: str) -> str | None:
         """Why two curves cannot be compared on those of the metrics that both have."""
@@ -65,27 +60,25 @@ class Yardsticks:
         for row in (row for point in points for row in point.rows[curve.seeds[0]]):
             yield from ((row, s) for s in self.sentences.scorings(row) if metric in s.metrics)
 
-    def _find_judges(self, curve: Curve, metric: str) -> frozenset[tuple[str | None, ...]]:
+    def _find_judges(self, curve: Curve, metric: str) -> frozenset[tuple[str, ...]]:
         if metric not in curve.record.metrics:
             return frozenset()
-        inputs = (*_JUDGES, "model") if metric == "bleu_round_trip" else _JUDGES
-        topic = "latency_unit" if curve.record.metrics[metric].latency else f"{metric}_signature"
+        declared = curve.record.metrics[metric]
         return frozenset(
             (
                 self.sentences.text(row),
                 # sacreBLEU keeps its scores from release to release.
-                re.sub(r"\|version:[^|]*", "", row.notes.get(topic, "")),
-                *map(scoring.inputs.get, inputs),
+                re.sub(r"\|version:[^|]*", "", row.notes.get(declared.signature or "", "")),
+                *sorted(filter(None, map(scoring.input_key, declared.judges))),
             )
             for row, scoring in self._scorings(curve, metric, curve.points)
         )
 
     def _options(self, curve: Curve, metric: str) -> set[str]:
-        ignored = _OF_THE_SYSTEM | (set() if metric.startswith(_OF_BLEU) else _BLEU_OPTIONS)
-        return {
-            json.dumps({k: v for k, v in s.settings.items() if k not in ignored}, sort_keys=True)
-            for _, s in self._scorings(curve, metric, curve.points[:1])
-        }
+        ignored = curve.record.metrics[metric].ignores
+        found = (s.stage.settings for _, s in self._scorings(curve, metric, curve.points[:1]))
+        own = ({key: value for key, value in each.items() if key not in ignored} for each in found)
+        return {json.dumps(each, sort_keys=True) for each in own}
 
     def _versions_differ(self, first: Curve, second: Curve, metric: str) -> bool:
         ours, theirs = self._versions(first, metric), self._versions(second, metric)
@@ -98,7 +91,7 @@ class Yardsticks:
         """
         found: dict[object, set[int]] = collections.defaultdict(set)
         for _, scoring in self._scorings(curve, metric, curve.points[:1]):
-            found["the scoring itself"].add(scoring.version)
+            found["the scoring itself"].add(scoring.stage.version)
             for kind, inputs, version in self._stages(scoring.ref):
                 found[kind, inputs].add(version)
                 found[kind, curve.record.pinned["trainable"]].add(version)

@@ -1,15 +1,17 @@
 """A sweep in progress: what it wants next, given all that has happened to its stages."""
 
 import collections
+import functools
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from simtune.errors import InputError, suggest
-from simtune.search.board import Board, Entry
-from simtune.search.candidate import Candidate
+from simtune.scheduling.model_run import ModelRun
+from simtune.scheduling.queue import Entry
+from simtune.scheduling.reuse import Reuse
+from simtune.scheduling.states import StageStates
 from simtune.search.layout import CellPlan, Layout
-from simtune.search.reuse import Reuse
 from simtune.search.study import Study, Trial
 from simtune.store.keys import Task
 from simtune.store.records import TrialRecord
@@ -21,7 +23,7 @@ from simtune.sweep.load import Sweep
 class CellRun:
     plan: CellPlan
     study: Study | None
-    finals: list[Candidate] = field(default_factory=list)
+    finals: list[ModelRun] = field(default_factory=list)
     refusal: str | None = None
     """Why it will have no finals."""
 
@@ -30,7 +32,7 @@ class CellRun:
         return not self.finals and self.refusal is None
 
 
-class Campaign:
+class Scheduler:
     """With `dry`, it only reads the store."""
 
     def __init__(
@@ -45,10 +47,12 @@ class Campaign:
         self.folder = store.sweep(sweep.name)
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
-        self.board = Board(Reuse(store, self.ledger, sweep.run))
+        self.states = StageStates(Reuse(store, self.ledger, sweep.run))
         self.slots = 1
         """How many stages can run at once."""
-        self.studies = [Study(plan, sweep, self.board, self._save) for plan in layout.studies]
+        self.studies = [Study(plan, sweep, self._save) for plan in layout.studies]
+        self.trials: dict[Trial, ModelRun] = {}
+        self.pruned: list[Trial] = []
         by_id = {study.plan.id: study for study in self.studies}
         self.cells = [CellRun(p, by_id[p.study.id] if p.study else None) for p in layout.cells]
         self._open = dict.fromkeys(self.studies)
@@ -62,7 +66,7 @@ class Campaign:
         for record in records:
             # A trial whose study is gone goes to any study that it still fits.
             for study in [by_id[record.study]] if record.study in by_id else self.studies:
-                study.adopt(record.model_copy(deep=True))
+                self._start_trial(study, study.adopt(record.model_copy(deep=True)))
         for cell in self._cells_of[None]:
             self._start_finals(cell)
         for study in self.studies:
@@ -87,37 +91,63 @@ class Campaign:
             self.folder.write(record)
         self._last = max(record.sequence, self._last or 0)
 
-    def start_next(self) -> Entry | None:
+    def start_next(self, slots: int) -> Entry | None:
         """The next stage to build, or None if none can start until a running one reports."""
-        while True:
+        self.slots = slots
+        while len(self.states.running) < slots:
             self.update()
-            if entry := self.board.start_next():
+            if entry := self.states.start_next():
                 return entry
-            if self.board.changed:
+            if self.states.changed:
                 continue
             # Extra trials are asked for only by an idle worker, so that each knows all it can.
-            search = self.sweep.file.search
-            limit = (search and search.parallel) or self.slots
-            room = [s for s in self._open if self._may_ask(s) and s.running < limit]
+            asking = filter(self._may_ask, self._open)
+            room = [s for s in asking if s.running < (s.plan.search.parallel or slots)]
             if not room:
                 return None
             study = min(room, key=lambda study: len(study.trials))
-            study.ask(self._last)
+            self._start_trial(study, study.ask(self._last))
             self._review(study)
+        return None
 
     def update(self) -> None:
-        """Pass the board's news on to the trials that it concerns."""
+        """Pass the news of stages on to the trials that it concerns."""
         now = time.monotonic()
         if self._open:
             spent = self.ledger.search_seconds
             spent[self.sweep.run] = spent.get(self.sweep.run, 0) + now - self._clock
         self._clock = now
-        while self.board.changed:
-            owner = next(iter(self.board.changed))
-            del self.board.changed[owner]
-            if isinstance(owner, Trial):
-                owner.study.advance(owner)
-                self._review(owner.study)
+        while self.states.changed:
+            owner = next(iter(self.states.changed))
+            del self.states.changed[owner]
+            if isinstance(owner, tuple):
+                study, trial = owner
+                self._advance(study, trial)
+                self._review(study)
+
+    def _start_trial(self, study: Study, trial: Trial | None) -> None:
+        if trial:
+            run = ModelRun(self.states, self.sweep, study.plan.cells[0], trial.model, trial.params)
+            self.trials[trial] = run
+            self.states.queue.want((study, trial), run.entries, urgent=True)
+            self._advance(study, trial)
+
+    def _advance(self, study: Study, trial: Trial) -> None:
+        """Tell a study what has happened to a trial's stages."""
+        if trial.outcome:
+            return
+        run = self.trials[trial]
+        state, training = run.state, run.training
+        if study.plan.search.pruner != "none":
+            curve = functools.partial(self.states.curve, training)
+            set_aside = self.states.reuse.set_aside(training.task)
+            if study.should_prune(trial, curve, training.state == "done", set_aside):
+                state = "pruned"
+                self.pruned.append(trial)
+        if state not in ("waiting", "running"):
+            trial.error = run.error
+            study.tell(trial, state, run.valid_scores())
+            self.states.queue.release((study, trial), run.entries)
 
     @property
     def search_seconds(self) -> float:
@@ -125,15 +155,14 @@ class Campaign:
         return sum(self.ledger.search_seconds.get(run, 0) for run in {"", self.sweep.run})
 
     def _may_ask(self, study: Study) -> bool:
-        search = self.sweep.file.search
-        assert search
-        late = search.hours is not None and self.search_seconds >= search.hours * 3600
+        hours = study.plan.search.hours
+        late = hours is not None and self.search_seconds >= hours * 3600
         return study.asking and not (late and study.trials)
 
     def _review(self, study: Study) -> None:
         """Keep a study at one running trial at least, and close it once it has none."""
         while not study.running and self._may_ask(study):
-            study.ask(self._last)
+            self._start_trial(study, study.ask(self._last))
         if not study.running and study in self._open:
             del self._open[study]
             for cell in self._cells_of[study]:
@@ -145,19 +174,18 @@ class Campaign:
             cell.refusal = cell.study.why_no_winner()
             return
         try:
-            params, models = cell.plan.finals(self.sweep, winner.candidate.params if winner else {})
+            params, models = cell.plan.finals(self.sweep, winner.params if winner else {})
         except InputError as error:
             cell.refusal = f"the search's winner does not fit this cell: {error}"
             return
-        search, metrics = self.sweep.file.search, tuple(self.sweep.metrics)
-        latency = search.latency if search else None
+        params = cell.plan.cell.params | params
         for model in models:
-            final = Candidate(self.board, model, cell.plan.cell.params | params, metrics, latency)
+            final = ModelRun(self.states, self.sweep, cell.plan.cell, model, params)
             cell.finals.append(final)
-            self.board.want(final, final.entries)
+            self.states.queue.want(final, final.entries)
             # Its model can be exported, and the report shows what its scorings have read.
             read = (item for entry in final.entries[1:] for item in entry.inputs.values())
-            self.board.need_files([*final.entries, *read])
+            self.states.need_files([*final.entries, *read])
 
     @property
     def finished(self) -> bool:

@@ -5,12 +5,9 @@ import urllib.parse
 import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from simtune.store.files import digest
-
-if TYPE_CHECKING:
-    from simtune.tracking.layout import Run
+from simtune.tracking.layout import Run
 
 # The UI hides tags with this prefix.
 IDENTITY = "mlflow.simtune.identity"
@@ -26,7 +23,7 @@ PARENT = "mlflow.parentRunId"
 
 
 @dataclass
-class Held:
+class LoggedRun:
     run_id: str
     status: str
     artifacts: str
@@ -37,14 +34,14 @@ class Held:
     unchecked: set[str] = field(default_factory=set)
     """Metrics of which an earlier writer may have sent more points than its tag says."""
 
-    def has_values(self, run: "Run", parent: "Held | None") -> bool:
+    def has_values(self, run: Run, parent: "LoggedRun | None") -> bool:
         return (
             self.tags.get(CONTENT) == run.content
             and self.status == run.status != "RUNNING"
             and self.tags.get(PARENT) == (parent.run_id if parent else None)
         )
 
-    def has_files(self, run: "Run", look: bool) -> bool:
+    def has_files(self, run: Run, look: bool) -> bool:
         """`look` is for an MLflow whose folders are this machine's."""
         if not run.files:
             return True
@@ -52,14 +49,14 @@ class Held:
         there = folder is None or all(os.path.isfile(folder / n) for n in run.files)  # noqa: PTH113
         return there and self.tags.get(FILES) == digest(run.files)
 
-    def has_too_much(self, run: "Run") -> bool:
+    def has_too_much(self, run: Run) -> bool:
         """Whether it shows a report or a value that no longer holds. MLflow cannot drop those."""
         undefined = (name for name, value in run.metrics.items() if value is None)
         outdated = run.status == "FINISHED" and not self.metrics.keys().isdisjoint(undefined)
         return outdated or not set(self.tags.get(REPORTS, "").split()) <= set(report_marks(run))
 
 
-def report_marks(run: "Run") -> list[str]:
+def report_marks(run: Run) -> list[str]:
     """By their files' names alone, since a report with the same ones overwrites another whole."""
     return [digest(sorted(report))[:12] for report in run.reports]
 

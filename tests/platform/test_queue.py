@@ -1,9 +1,9 @@
 """The order in which ready stages start."""
 
 from simtune.recipe import Stage
-from simtune.search.board import Board
-from simtune.search.reuse import Reuse
-from simtune.store.attempts import About, Manifest
+from simtune.scheduling.reuse import Reuse
+from simtune.scheduling.states import StageStates
+from simtune.store.attempts import AttemptRecord, Manifest
 from simtune.store.keys import Task
 from simtune.store.records import Ledger
 from simtune.store.store import Store
@@ -14,30 +14,32 @@ def task(name, *inputs):
     return Task(name, stage, {}, {item.key: item for item in inputs})
 
 
-def started(board):
+def started(states):
     order = []
-    while entry := board.start_next():
+    while entry := states.start_next():
         order.append(entry.task.key)
         inputs = {name: attempt.ref for name, attempt in entry.input_attempts.items()}
         fields = {"kind": "step", "key": "", "version": 1, "started": 0, "training": False}
-        about = About(settings={}, inputs=inputs, environment={}, **fields)
+        about = AttemptRecord(settings={}, inputs=inputs, environment={}, **fields)
         entry.attempt.storage.write_record(entry.attempt.folder / "attempt.json", about)
         manifest = Manifest(files={}, metrics={}, notes={}, finished=0, points=0)
         entry.attempt.storage.write_record(entry.attempt.folder / "manifest.json", manifest)
-        board.finish(entry)
+        states.finish(entry)
     return order
 
 
 def test_a_judge_that_all_rows_need_does_not_wait_behind_their_trainings(tmp_path):
-    board, text = Board(Reuse(Store(tmp_path), Ledger())), task("text")
+    states, text = StageStates(Reuse(Store(tmp_path), Ledger())), task("text")
     trainings, judge = [task(f"train{n}", text) for n in (1, 2)], task("judge", text)
-    board.want("models", map(board.entry, trainings))
-    board.want("rows", [board.entry(task(f"score{t.key[-1]}", t, judge)) for t in trainings])
-    assert started(board) == ["text", "judge", "train1", "score1", "train2", "score2"]
+    states.queue.want("models", map(states.entry, trainings))
+    states.queue.want(
+        "rows", [states.entry(task(f"score{t.key[-1]}", t, judge)) for t in trainings]
+    )
+    assert started(states) == ["text", "judge", "train1", "score1", "train2", "score2"]
 
 
 def test_a_searchs_training_goes_before_all_that_no_search_waits_for(tmp_path):
-    board = Board(Reuse(Store(tmp_path), Ledger()))
-    board.want("final", [board.entry(task("train_final")), board.entry(task("judge"))])
-    board.want("search", [board.entry(task("train_trial"))], urgent=True)
-    assert started(board) == ["train_trial", "judge", "train_final"]
+    states = StageStates(Reuse(Store(tmp_path), Ledger()))
+    states.queue.want("final", [states.entry(task("train_final")), states.entry(task("judge"))])
+    states.queue.want("search", [states.entry(task("train_trial"))], urgent=True)
+    assert started(states) == ["train_trial", "judge", "train_final"]

@@ -1,6 +1,6 @@
 """A sweep packed for a driver on another machine, and laid out again there.
 
-The parcel holds the sweep's text and the user's modules. Data goes through the store, which is
+It holds the sweep's text and the user's modules. Data goes through the store, which is
 never a source of code.
 """
 
@@ -19,7 +19,7 @@ from simtune.store.keys import File
 from simtune.store.provenance import code_version
 from simtune.store.records import Origin
 from simtune.store.store import Store
-from simtune.sweep.load import Moved, Sweep
+from simtune.sweep.load import Sweep, UnpackedSweep
 from simtune.sweep.origin import check_origin, origin_of
 from simtune.sweep.reader import read_sweep_text
 from simtune.sweep.tree import Node
@@ -28,13 +28,7 @@ MOST_BYTES = 50 * 2**20  # Ray takes uploads of 100 MiB, and base 64 adds a thir
 _CORPORA = "corpora"
 
 
-class PackedFile(Record):
-    sha256: str
-    origin: Path
-
-
-class Parcel(Record):
-    name: str
+class PackedSweep(Record):
     packed: str
     code: str
     file: Path
@@ -45,7 +39,7 @@ class Parcel(Record):
     """None leaves it to the cluster. The files are then in `archive`."""
     with_data: bool
     """Otherwise the driver's machine has the data where the packing one would."""
-    files: dict[str, PackedFile]
+    files: dict[str, File]
     """By their places in the tree that the driver lays out."""
     folders: dict[str, Path]
     """The places of folders that the sweep names, with where they were."""
@@ -56,7 +50,9 @@ class Parcel(Record):
     archive: str
 
 
-def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data: bool) -> Parcel:
+def pack(
+    sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data: bool
+) -> PackedSweep:
     """`sweep` has been laid out, so that it knows its input files. They are sent to `store`."""
     files, folders, absolute = _named_files(sweep) if with_data else ({}, {}, {})
     modules = list(map(Path, sweep.own_modules()))
@@ -65,13 +61,9 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
         for number, module in enumerate(modules)
         for path in _module_files(module)
     }
-    packed = {
-        place: PackedFile(sha256=checksum(path), origin=path) for place, path in files.items()
-    }
+    entries = {place: File(checksum(path), path) for place, path in files.items()}
     if store is None:
-        members |= {
-            f"files/{file.sha256}/{file.origin.name}": file.origin for file in packed.values()
-        }
+        members |= {f"files/{entries[at].key}/{path.name}": path for at, path in files.items()}
     if sum(path.stat().st_size for path in members.values()) > MOST_BYTES:
         largest = max(members.values(), key=lambda path: path.stat().st_size)
         raise InputError(
@@ -82,14 +74,13 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
     if store:
         check_origin(sweep, store)
         store.create()
-        for file in packed.values():
-            store.keep_file(File(file.sha256, file.origin))
+        for file in entries.values():
+            store.keep_file(file)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for name, path in members.items():
             archive.write(path, name)
-    return Parcel(
-        name=sweep.name,
+    return PackedSweep(
         packed=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         code=code_version(),
         file=sweep.path,
@@ -98,7 +89,7 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
         overrides=list(overrides),
         home=store.address if store else None,
         with_data=with_data,
-        files=packed,
+        files=entries,
         folders=folders,
         absolute=absolute,
         modules=modules,
@@ -107,39 +98,39 @@ def pack(sweep: Sweep, overrides: Sequence[str], store: Store | None, with_data:
     )
 
 
-def unpack(parcel: Parcel, store: Store, scratch: Path, overrides: Sequence[str]) -> Sweep:
-    if parcel.code != code_version():
+def unpack(packed: PackedSweep, store: Store, scratch: Path, overrides: Sequence[str]) -> Sweep:
+    if packed.code != code_version():
         raise InputError(
-            f"this sweep was packed by simtune {parcel.code}, and the cluster has "
+            f"this sweep was packed by simtune {packed.code}, and the cluster has "
             f"{code_version()}; install the same on both, and submit it again"
         )
-    zipfile.ZipFile(io.BytesIO(base64.b64decode(parcel.archive))).extractall(scratch)
+    zipfile.ZipFile(io.BytesIO(base64.b64decode(packed.archive))).extractall(scratch)
     tree = scratch.resolve() / "tree"
-    origins = {str(tree / place): str(origin) for place, origin in parcel.folders.items()}
+    origins = {str(tree / place): str(origin) for place, origin in packed.folders.items()}
     store.create()
-    for place, file in parcel.files.items():
-        enclosed = scratch / "files" / file.sha256 / file.origin.name
+    for place, file in packed.files.items():
+        enclosed = scratch / "files" / file.key / file.name
         if enclosed.is_file():
-            store.keep_file(File(file.sha256, enclosed))
-        kept = store.kept_file(file.sha256, file.origin.name)
+            store.keep_file(File(file.key, enclosed))
+        kept = store.kept_file(file.key, file.name)
         (tree / place).parent.mkdir(parents=True, exist_ok=True)
         (tree / place).symlink_to(kept)
         origins[str(kept)] = origins[str(tree / place)] = str(file.origin)
     if (tree / _CORPORA).is_dir():
         os.environ["SIMTUNE_DATA"] = str(tree / _CORPORA)
     modules = [
-        scratch.resolve() / "modules" / str(n) / m.name for n, m in enumerate(parcel.modules)
+        scratch.resolve() / "modules" / str(n) / m.name for n, m in enumerate(packed.modules)
     ]
-    moved = Moved(
-        path=parcel.file,
-        text=parcel.text,
-        folder=tree / _place(parcel.folder) if parcel.with_data else parcel.folder,
-        paths={written: str(tree / place) for written, place in parcel.absolute.items()},
+    unpacked = UnpackedSweep(
+        path=packed.file,
+        text=packed.text,
+        folder=tree / _place(packed.folder) if packed.with_data else packed.folder,
+        paths={written: str(tree / place) for written, place in packed.absolute.items()},
         modules=list(map(str, modules)),
-        origins=origins | dict(zip(map(str, modules), map(str, parcel.modules), strict=True)),
-        origin=parcel.origin,
+        origins=origins | dict(zip(map(str, modules), map(str, packed.modules), strict=True)),
+        origin=packed.origin,
     )
-    return Sweep(moved, [*parcel.overrides, *overrides], home=store.address)
+    return Sweep(unpacked, [*packed.overrides, *overrides], home=store.address)
 
 
 def _place(path: Path) -> str:

@@ -1,0 +1,64 @@
+"""What a recipe declares of a metric. Tables and verdicts read this, and never its name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+Role = Literal["quality", "quality_estimate", "lag", "hallucination", "hallucinated", "check"]
+"""What verdicts and the report use a metric for. `docs/report.md` explains each."""
+
+
+def ratio(summed: Sequence[float]) -> float | None:
+    """The score of statistics that are (numerator, denominator); undefined when nothing counted."""
+    return summed[0] / summed[1] if summed[1] else None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The axes of the lines that `write_curves` keeps under this name."""
+
+    name: str
+    x_label: str
+    y_label: str
+    shared: bool = False
+    """Whether it is the same for every system, and so is drawn once."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A corpus score, as a function of statistics summed over sentences.
+
+    A sweep's record keeps all of it but that function.
+    """
+
+    label: str
+    direction: Literal["max", "min"] | None
+    score: Annotated[Callable[[Sequence[float]], float | None], Field(exclude=True)] = ratio
+    digits: int = 2
+    scale: float = 1
+    """Tables multiply the value by this, and the label says so."""
+    beside: tuple[str, ...] = ()
+    """Metrics without which this one would mislead. They are reported whenever it is."""
+    latency: bool = False
+    """Whether it measures waiting."""
+    footnote: bool = False
+    """Unless asked for by name, tables give only its range, underneath."""
+    table: str | None = None
+    """Unless asked for by name, it stands in a table of this title and not in the main one."""
+    pitfall: str | None = None
+    """Why a search should not have it as its only goal."""
+    role: Role | None = None
+    tolerance: float = 0.2
+    """For a latency: curves that share none are still compared if they come this close."""
+    judges: tuple[str, ...] = ()
+    """The inputs of its scoring stage, such as an aligner, that compared results must share."""
+    signature: str | None = None
+    """The topic of the note that gives its options or unit, which they must share too."""
+    ignores: tuple[str, ...] = ()
+    """The settings of its scoring stage in which they may differ."""
+    component: int | None = None
+    """The place of its column in the component table."""
+    figures: tuple[Figure, ...] = ()
+    """Those that its scoring stage draws."""

@@ -1,0 +1,1 @@
+"""Which stages a sweep wants, in which order they start, and what has become of each."""

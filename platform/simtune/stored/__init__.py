@@ -1,0 +1,45 @@
+"""Read what runs have stored. Dashboards and commands use this, and never the store's insides."""
+
+from simtune.store.files import checksum
+from simtune.store.records import (
+    CellRecord,
+    DimensionRecord,
+    ModelRecord,
+    RowRecord,
+    SweepRecord,
+    point_label,
+)
+from simtune.store.store import Home
+from simtune.stored.provenance import Scoring, scorings, stage_costs, stage_versions
+from simtune.stored.stages import (
+    model_settings,
+    scored_inputs,
+    stage_checkpoints,
+    stage_input,
+    stage_output,
+)
+from simtune.stored.sweeps import attach, read_sweep, result_rows, trial_rows
+
+__all__ = [
+    "CellRecord",
+    "DimensionRecord",
+    "Home",
+    "ModelRecord",
+    "RowRecord",
+    "Scoring",
+    "SweepRecord",
+    "attach",
+    "checksum",
+    "model_settings",
+    "point_label",
+    "read_sweep",
+    "result_rows",
+    "scored_inputs",
+    "scorings",
+    "stage_checkpoints",
+    "stage_costs",
+    "stage_input",
+    "stage_output",
+    "stage_versions",
+    "trial_rows",
+]
