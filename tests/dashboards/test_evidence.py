@@ -10,7 +10,8 @@ from scipy import stats
 from simtune.evidence.inference import Estimate, holm, resamples, score_sums, wilson
 from simtune.evidence.latency import interpolate, mean_difference
 from simtune.evidence.pareto import pareto_front
-from simtune.recipe import ratio
+from simtune.evidence.verdicts import Sample, compare_curves, compare_points, decide
+from simtune.recipe import Metric, ratio
 
 # The averages of KD-SiMT's Table 7 (Yu et al. 2025), as AL and BLEU.
 MMA = np.array([[2.59, 5.72, 7.42, 9.51, 11.99], [25.59, 33.27, 37.42, 38.16, 38.61]])
@@ -108,3 +109,38 @@ def test_false_verdicts_stay_within_five_percent(seeds, noise):
 def test_a_ratio_without_sentences_is_left_out_of_the_interval():
     draws = score_sums(np.array([[6.0, 2], [4, 2], [0, 0], [8, 2]]), ratio)
     assert Estimate.of(draws[None]) == Estimate(3, 1, 0, 2)
+
+
+def sample(values, latencies=None):
+    """By seed, a value for each point. No sentence has a say."""
+
+    def draws(rows):
+        return np.repeat(np.array(list(rows), dtype=float)[:, None], 3, axis=1)
+
+    lags = latencies and draws([latencies] * len(values))
+    settings = [f"k={n}" for n in range(len(next(iter(values.values()))))]
+    return Sample(list(values), False, settings, draws(values.values()), False, lags)
+
+
+def test_systems_are_paired_by_seed_and_decided_without_a_store():
+    base = sample({1: [10], 2: [20], 3: [30], 4: [99]})
+    better, noisy = sample({3: [32.1], 1: [11.9], 2: [22]}), sample({1: [15], 2: [16]})
+    elsewhere = sample({1: [0, 0], 2: [0, 0]}, latencies=[5, 6])
+    apart = compare_curves(elsewhere, sample({1: [0], 2: [0]}, [1]), Metric("Lag", "min"))
+    family = decide([compare_curves(better, base), apart, compare_curves(noisy, base)])
+    assert [each.outcome("max") for each in family] == ["helped", "not comparable", "undecided"]
+    first = family[0]
+    assert (first.seeds, first.estimate.value) == (3, approx(2))
+    assert first.adjusted_p == approx(2 * stats.ttest_1samp([1.9, 2, 2.1], 0).pvalue)
+    assert (first.outcome("min"), first.outcome("max", alpha=1e-3)) == ("hurt", "undecided")
+
+
+@pytest.mark.parametrize(("tolerance", "value"), [(0.2, 1), (0.02, None)])
+def test_a_latency_says_how_near_is_near_enough(tolerance, value):
+    ours, theirs = (
+        sample({1: [3 + up, 9], 2: [3 + up, 9]}, lags) for up, lags in ((1, [1.1, 2]), (0, [1, 0]))
+    )
+    found = compare_curves(ours, theirs, Metric("Lag", "min", tolerance=tolerance))
+    assert (found.estimate and found.estimate.value) == value
+    points = [(each.setting, each.estimate.value) for each in compare_points(ours, theirs)]
+    assert points == [("k=0", 1), ("k=1", 0)]

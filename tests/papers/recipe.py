@@ -16,10 +16,10 @@ METRICS = {
     "bleu": Metric(
         "BLEU", "max", mean_or_zero, role="quality", signature="bleu_signature", component=1
     ),
-    "al": Metric("AL", "min", latency=True, signature="latency_unit"),
-    "hr": Metric("HR", "min", role="hallucination"),
+    "al": Metric("AL", "min", latency=True, signature="latency_unit", ignores=("strict",)),
+    "hr": Metric("HR", "min", role="hallucination", judges=("referee",), ignores=("strict",)),
     "phs": Metric("PHS", "min", role="hallucinated"),
-    "csd": Metric("CSD", "min", component=2),
+    "csd": Metric("CSD", "min", component=2, ignores=("strict",)),
 }
 
 
@@ -28,12 +28,15 @@ class Config(Settings):
     fails: bool = True
     tests: tuple[str, ...] = ("test",)
     unit: str = "word"
+    referee: int = 1
+    strict: bool = False
     decoding_version: int = 1
     scoring_version: int = 1
 
 
 class Four:
     settings, evaluate, metrics, latency_keys = Config, Evaluate, METRICS, frozenset()
+    names = tuple(METRICS)
 
     def graph(self, settings, seed, evaluate, final):
         values = settings.model_dump(include={"gain", "fails", "unit"}) | {"seed": seed}
@@ -42,11 +45,19 @@ class Four:
         def row(test, latency):
             own = values | {"test": test, "latency": latency}
             decoding = Stage("decoding", settings.decoding_version, model.build, own, {"in": model})
-            inputs = {"decoding": decoding}
-            scores = Stage("scoring", settings.scoring_version, f"{__name__}:score", {}, inputs)
+            referee = Stage("referee", 1, model.build, {"which": settings.referee})
+            inputs = {"decoding": decoding, "referee": referee}
+            options = {"strict": settings.strict, "names": self.names}
+            build = f"{__name__}:score"
+            scores = Stage("scoring", settings.scoring_version, build, options, inputs)
             return Row(test, latency, (scores,))
 
         return Graph(model, tuple(row(test, k) for test in settings.tests for k in (1, 3)))
+
+
+class Renamed(Four):
+    names = ("hr", "csd", "al", "bleu", "phs")
+    metrics = dict(zip(names, METRICS.values(), strict=True))  # noqa: RUF012
 
 
 def keep(settings, workspace):
@@ -62,4 +73,6 @@ def score(settings, workspace):
     values["al"] = np.full(4, float(own["latency"]))
     statistics = {name: np.column_stack([each, np.ones(4)]) for name, each in values.items()}
     notes = {"latency_unit": own["unit"], "bleu_signature": f"on {own['test']}"}
-    yield Progress(metrics=write_scores(workspace.out, statistics, METRICS), notes=notes)
+    names = dict(zip(settings["names"], METRICS, strict=True))
+    named = ({new: each[old] for new, old in names.items()} for each in (statistics, METRICS))
+    yield Progress(metrics=write_scores(workspace.out, *named), notes=notes)
