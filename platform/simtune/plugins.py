@@ -27,7 +27,9 @@ def load_object(name: str) -> Any:
         return operator.attrgetter(attribute)(module)
     except AttributeError:
         classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
-        raise InputError(f"{module_name} has no {attribute}; {suggest(attribute, classes)}") from None
+        raise InputError(
+            f"{module_name} has no {attribute}; {suggest(attribute, classes)}"
+        ) from None
 
 
 def code_modules(name: str) -> list[own_code.Module]:

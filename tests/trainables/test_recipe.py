@@ -1,5 +1,7 @@
 """The recipe's settings, and which stages a change of them builds anew."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -247,3 +249,21 @@ def test_a_loss_that_its_own_variant_switches_off_is_refused_and_a_baseline_is_n
     for config, variant in (({}, off | loss), (off, loss)):
         with pytest.raises(InputError, match=r"losses\.match.*kd\.enabled"):
             cells(config, plain={}, mine=variant)
+
+
+def test_planning_any_stage_imports_no_torch(tmp_path):
+    analyses = "components, features, detector, unknown, perturbation, subsets, entropy"
+    options = [f"--set=evaluate.analyses=[{analyses}]", "--set=variants.ruled.test_policy=alignatt"]
+    for name in ("quickstart", "attribution-quickstart"):
+        command = [sys.executable, "-X", "importtime", "-m", "simtune", "plan", name, *options]
+        done = subprocess.run([*command, "--home", tmp_path], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-500:]
+        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "simtune_trainables.kd_simt.settings" in imported
+        assert not imported & {"torch", "transformers", "sklearn", "xgboost"}
+
+
+def test_the_detector_names_the_extra_that_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[xgboost\]'"):
+        graph({"data": TOY}, evaluate={"analyses": ["detector"]})

@@ -9,12 +9,14 @@ from pydantic import create_model
 from simtune.recipe import Metric, Settings, Stage, read_statistics
 from simtune_trainables.analysis.subject import Subject
 from simtune_trainables.data.labels import stored_labels
-from simtune_trainables.decoding.stage import MODEL_INPUTS
+from simtune_trainables.decoding.stage import MODEL_INPUTS, Search
 from simtune_trainables.metrics.hallucination import HALLUCINATED_ABOVE
 from simtune_trainables.metrics.settings import Measures
 from simtune_trainables.stages import StageSpec
 
 SUBSETS = {"clean": False, "hallucinated": True}
+SEARCH = tuple(Search.model_fields)
+"""Settings of the system and not of the measuring, for a `Metric` to ignore."""
 
 
 class Analysis(StageSpec):

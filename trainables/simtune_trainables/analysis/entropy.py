@@ -6,13 +6,14 @@ import numpy as np
 from pydantic import Field
 
 from simtune.recipe import Metric, Progress, Workspace
-from simtune_trainables.analysis.base import Analysis
+from simtune_trainables.analysis.base import SEARCH, Analysis
 from simtune_trainables.data.text import spread
 from simtune_trainables.decoding.stage import open_inputs
 from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.policies.settings import Latency
 
 _PITFALL = "a model can lower it by resting on the very piece that misleads it"
+_METRIC = Metric("Attr. entropy", "min", digits=3, pitfall=_PITFALL, ignores=SEARCH)
 
 
 class Entropy(Analysis):
@@ -21,7 +22,7 @@ class Entropy(Analysis):
     baseline: Baseline = "auto"
     latency: Latency
     version, options = 2, ("sentences", "baseline")
-    metrics = {"attribution_entropy": Metric("Attr. entropy", "min", digits=3, pitfall=_PITFALL)}
+    metrics = {"attribution_entropy": _METRIC}
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
         from simtune_trainables.metrics.entropy import entropy_statistics

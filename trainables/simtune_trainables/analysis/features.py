@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from simtune.recipe import Metric, Progress, Workspace, write_details, write_scores
-from simtune_trainables.analysis.base import SUBSETS, Analysis, hallucinated
+from simtune_trainables.analysis.base import SEARCH, SUBSETS, Analysis, hallucinated
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.text import spread
 from simtune_trainables.decoding.stage import MODEL_INPUTS, Search, open_inputs
@@ -24,7 +25,8 @@ FEATURES = {
     "prefix_variation": "Prefix variation",
 }
 _BY_SUBSET = {f"{f}_{s}": f"{label}, {s}" for f, label in FEATURES.items() for s in SUBSETS}
-_MEANS, _SPREADS = "Attribution features: means", "Attribution features: standard deviations"
+_mean = partial(Metric, table="Attribution features: means", judges=("judge",), ignores=SEARCH)
+_sd = partial(_mean, table="Attribution features: standard deviations")
 _CHECKPOINT_EVERY = 25
 _MOST_LEFT_OUT = 0.05
 """The share of the sentences that may fail to converge. More would bias the others' means."""
@@ -44,12 +46,12 @@ class Features(Analysis, Search):
     version, options = 2, ("sentences", "steps", "baseline")
     inputs = (*MODEL_INPUTS, "judge")
     metrics = {
-        **{name: Metric(label, None, table=_MEANS) for name, label in _BY_SUBSET.items()},
-        "completeness_gap": Metric("Gap (nats)", None, digits=3, table=_MEANS),
-        "completeness_gap_percent": Metric("Median gap %", None, table=_MEANS),
+        **{name: _mean(label, None) for name, label in _BY_SUBSET.items()},
+        "completeness_gap": _mean("Gap (nats)", None, digits=3),
+        "completeness_gap_percent": _mean("Median gap %", None),
         **{
-            f"{name}_sd": Metric(f"SD {label.lower()}", None, _deviation, table=_SPREADS)
-            for name, label in _BY_SUBSET.items()
+            f"{n}_sd": _sd(f"SD {label.lower()}", None, _deviation)
+            for n, label in _BY_SUBSET.items()
         },
     }
 

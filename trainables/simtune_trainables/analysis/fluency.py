@@ -31,6 +31,10 @@ from simtune_trainables.networks.settings import PRESETS, Shape
 from simtune_trainables.policies.settings import OfflineSettings
 from simtune_trainables.training.settings import TrainingSpec
 
+_METRIC = Metric(
+    "S_fluency", "max", beside=("length_ratio",), judges=("language_model",), component=3
+)
+
 
 class LanguageModel(TrainingSpec):
     kind, version, inputs = "language_model", 1, ("text",)
@@ -63,7 +67,7 @@ class LanguageModel(TrainingSpec):
 class Fluency(Analysis):
     analysis: str = "fluency"
     version, inputs = 2, ("language_model", "decoding")
-    metrics = {"s_fluency": Metric("S_fluency", "max", beside=("length_ratio",))}
+    metrics = {"s_fluency": _METRIC}
 
     @classmethod
     def keys(cls) -> dict[str, tuple[Any, Any]]:

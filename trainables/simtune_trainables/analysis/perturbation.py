@@ -2,12 +2,13 @@
 
 import collections
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import Field
 
-from simtune.recipe import Metric, Progress, Workspace, write_curves
-from simtune_trainables.analysis.base import Analysis
+from simtune.recipe import Figure, Metric, Progress, Workspace, write_curves
+from simtune_trainables.analysis.base import SEARCH, Analysis
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.data.text import spread
 from simtune_trainables.data.tokenizer import Tokenizer
@@ -18,6 +19,8 @@ from simtune_trainables.metrics.tokenizers import BleuIn
 
 _TABLE = "BLEU against the unperturbed output"
 _PITFALL = "a model that ignores its source scores 100"
+_FIGURE = Figure("perturbation", "Words before the insertion", _TABLE)
+_metric = partial(Metric, table=_TABLE, pitfall=_PITFALL, ignores=SEARCH, figures=(_FIGURE,))
 _FEWEST_IN_A_POINT = 0.1
 """A position is drawn only if this share of the sentences reaches it."""
 
@@ -40,11 +43,8 @@ class Perturbation(Analysis, Search, BleuIn):
     sentences: int = Field(default=200, ge=1)
     version, options = 2, ("sentences",)
     metrics = {
-        name: Metric(label, "max", bleu, table=_TABLE, pitfall=_PITFALL)
-        for name, label in (
-            ("robustness", "Robustness"),
-            ("robustness_frequent", "Robustness to a frequent word"),
-        )
+        "robustness": _metric("Robustness", "max", bleu),
+        "robustness_frequent": _metric("Robustness to a frequent word", "max", bleu),
     }
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:

@@ -25,11 +25,13 @@ from simtune_trainables.metrics.tokenizers import BleuIn
 from simtune_trainables.models.reference import ModelReference
 from simtune_trainables.models.usage import Usage
 
+_METRIC = Metric("Round-trip BLEU", "max", bleu, role="quality_estimate", judges=("model",))
+
 
 class RoundTrip(Analysis, BleuIn):
     analysis: str = "round_trip"
     version, inputs = 2, ("model", "text", "decoding")
-    metrics = {"bleu_round_trip": Metric("Round-trip BLEU", "max", bleu)}
+    metrics = {"bleu_round_trip": _METRIC}
 
     @classmethod
     def keys(cls) -> dict[str, tuple[Any, Any]]:

@@ -1,6 +1,7 @@
 """Quality on hallucinated and on clean sources: the attribution paper's Table 4."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -12,17 +13,16 @@ from simtune_trainables.metrics.quality import bleu
 from simtune_trainables.metrics.settings import Measures
 
 _TABLE = "Hallucinated and clean sources"
-_ROUND_TRIPS = {
-    f"bleu_round_trip_{n}": Metric(f"Round trip, {n}", "max", bleu, table=_TABLE) for n in SUBSETS
-}
+_metric = partial(Metric, table=_TABLE, judges=("judge",))
+_ROUND_TRIPS = {f"bleu_round_trip_{n}": _metric(f"Round trip, {n}", "max", bleu) for n in SUBSETS}
 
 
 class Subsets(Analysis):
     analysis: str = "subsets"
     version, inputs = 2, ("text", "scores", "judge", "round_trip")
     metrics = {
-        **{f"{n}_sources": Metric(n.title(), None, count, digits=0, table=_TABLE) for n in SUBSETS},
-        **{f"bleu_{n}": Metric(f"BLEU, {n}", "max", bleu, table=_TABLE) for n in SUBSETS},
+        **{f"{n}_sources": _metric(n.title(), None, count, digits=0) for n in SUBSETS},
+        **{f"bleu_{n}": _metric(f"BLEU, {n}", "max", bleu) for n in SUBSETS},
         **_ROUND_TRIPS,
     }
 

@@ -1,25 +1,30 @@
 """Sources with and without an unknown piece: the attribution paper's Figure 1."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from simtune.recipe import Metric, Progress, Workspace, read_statistics, write_curves
+from simtune.recipe import Figure, Metric, Progress, Workspace, read_statistics, write_curves
 from simtune_trainables.analysis.base import Analysis, count
 from simtune_trainables.data.labels import stored_labels
 from simtune_trainables.decoding.stage import MODEL_INPUTS, open_inputs
 from simtune_trainables.metrics.quality import bleu, chrf
 
-_TABLE = "Sources with and without an unknown piece"
+_FIGURES = (
+    Figure("unknown_chrf", "Sentence chrF", "Sentences %"),
+    Figure("unknown_people", "People's score of the labelled translation", "Sentences %", True),
+)
+_metric = partial(Metric, table="Sources with and without an unknown piece", figures=_FIGURES)
 
 
 class Unknown(Analysis):
     analysis: str = "unknown"
     version, inputs = 2, (*MODEL_INPUTS, "scores")
     metrics = {
-        "unknown_sources": Metric("Sources with one", None, count, digits=0, table=_TABLE),
-        "bleu_unknown": Metric("BLEU with", "max", bleu, table=_TABLE),
-        "bleu_known": Metric("BLEU without", "max", bleu, table=_TABLE),
+        "unknown_sources": _metric("Sources with one", None, count, digits=0),
+        "bleu_unknown": _metric("BLEU with", "max", bleu),
+        "bleu_known": _metric("BLEU without", "max", bleu),
     }
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:

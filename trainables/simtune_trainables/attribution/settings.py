@@ -9,14 +9,13 @@ from simtune.recipe import SettingError, Settings
 from simtune_trainables.kd_simt.settings import KDSettings, ModelData, over
 from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.losses.settings import AttributionTerm
-from simtune_trainables.models.reference import ModelReference
+from simtune_trainables.models.reference import ModelReference, usual_rate
 from simtune_trainables.policies.settings import OfflineSettings, PolicySettings
 from simtune_trainables.rules.catalogue import AnyRule, check_driven
 from simtune_trainables.stages import optional
 from simtune_trainables.training.settings import Train
 
 _TRAIN = {"updates": 500, "batch_tokens": 1500, "schedule": "inverse_sqrt", "clip": 1.0}
-_OWN_RATE, _HUGGINGFACE_RATE = 5e-4, 1e-4
 
 
 class Base(ModelReference):
@@ -76,8 +75,7 @@ class AttributionSettings(Settings):
     def _fill_in(cls, given: Any) -> Any:
         if not (isinstance(given, Mapping) and isinstance(base := given.get("base"), Mapping)):
             return given
-        rate = _HUGGINGFACE_RATE if base.get("huggingface") else _OWN_RATE
-        filled = {**given, "train": over(_TRAIN | {"lr": rate}, given.get("train", {}))}
+        filled = {**given, "train": over(_TRAIN | {"lr": usual_rate(base)}, given.get("train", {}))}
         inline, data = base.get("kd_simt"), given.get("data")
         if isinstance(inline, Mapping) and isinstance(data, Mapping):
             filled["base"] = {

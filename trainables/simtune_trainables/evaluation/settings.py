@@ -70,8 +70,9 @@ class Evaluation(Measures):
         groups = {"components": _COMPONENTS} if "components" in self.analyses else {}
         groups |= {analysis.name(): dict(analysis.reported(self)) for analysis in ANALYSES}
         added = {n: m for name in (*self.analyses, *groups) for n, m in groups[name].items()}
-        own = self.sentence_metrics.items()
-        return added | {name: Metric(name, metric.direction, digits=3) for name, metric in own}
+        for name, own in self.sentence_metrics.items():
+            added[name] = Metric(name, own.direction, digits=3, judges=("metric",))
+        return added
 
     @field_validator("latency")
     @classmethod

@@ -3,9 +3,9 @@
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
@@ -22,6 +22,11 @@ from simtune_trainables.stages import StageSpec, optional
 
 _HUGGINGFACE_KEYS = ("revision", "prefix", "source_code", "target_code")
 _NOT_MARIAN = re.compile("t5|madlad|m2m|small100|nllb|bart", re.IGNORECASE)
+
+
+def usual_rate(reference: Mapping[str, Any]) -> float:
+    """For fine-tuning, from a `ModelReference` as it is written."""
+    return 1e-4 if reference.get("huggingface") else 5e-4
 
 
 class Import(StageSpec):

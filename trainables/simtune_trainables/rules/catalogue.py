@@ -6,20 +6,20 @@ from pydantic import PlainValidator, SerializeAsAny, TypeAdapter, ValidationErro
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from simtune._shared import choose
+from simtune._shared import choose, load_object
 from simtune.recipe import InputError, SettingError, Settings
 from simtune_trainables.plugins import plugin_settings, type_of
 from simtune_trainables.policies.settings import PolicySettings
-from simtune_trainables.rules import alignatt, confidence, stable_prefix, wait_k
 from simtune_trainables.rules.base import Rule
 
-RULES: dict[str, type[Rule]] = {
-    "wait_k": wait_k.WaitK,
-    "local_agreement": stable_prefix.LocalAgreement,
-    "hold": stable_prefix.Hold,
-    "alignatt": alignatt.AlignAtt,
-    "confidence": confidence.Confidence,
+_CLASSES = {
+    "wait_k": "wait_k:WaitK",
+    "local_agreement": "stable_prefix:LocalAgreement",
+    "hold": "stable_prefix:Hold",
+    "alignatt": "alignatt:AlignAtt",
+    "confidence": "confidence:Confidence",
 }
+RULES: dict[str, type[Rule]] = {n: load_object(f"{__package__}.{c}") for n, c in _CLASSES.items()}
 
 
 def rule_kinds(name: str) -> dict[str, type[Rule]]:
