@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 RerunOption = Annotated[
     list[str] | None,
-    typer.Option("--rerun", metavar="KIND", help="Rebuild these stages and what follows them."),
+    typer.Option("--rerun", metavar="KIND", help="Build the stages of this kind afresh."),
 ]
 
 
