@@ -102,7 +102,9 @@ def test_the_explorer_sorts_filters_marks_and_draws(browser, made, scored):
         assert shown() == sorted(shown(), reverse=True) and shown()[0] == approx(
             max(rates), abs=0.05
         )
-        assert set(page.locator(".output mark").all_text_contents()) == {"unicorn"}
+        # Line 1 ends in awkward text that its source lacks, so it has other marks too.
+        marks = page.locator("article:not([data-line='1']) .output mark")
+        assert set(marks.all_text_contents()) == {"unicorn"}
         page.fill("[name=low]", "30")
         page.fill("[name=high]", "45")
         page.select_option("[name=order]", "best")
@@ -137,8 +139,11 @@ def test_a_large_explorer_keeps_the_worst_and_says_so(scored, monkeypatch):
     data = json.loads(gzip.decompress(base64.b64decode(packed)))
     assert len(packed) <= 4000 and f"holds {len(data['lines'])} of the 120" in data["note"]
     for system, outputs in zip(data["systems"], scored.outputs.values(), strict=True):
-        worst = max(100 * text.split().count("unicorn") / len(text.split()) for text in outputs)
-        assert max(system["hr"]) == approx(worst, abs=0.05)
+        # The first output has more than unicorns that its source lacks.
+        rates = [100 * text.split().count("unicorn") / len(text.split()) for text in outputs]
+        held = {line: hr for line, hr in zip(data["lines"], system["hr"], strict=True) if line}
+        assert held == approx({line: rates[line] for line in held}, abs=0.051)
+        assert max(held.values()) == approx(max(rates[1:]), abs=0.05)
 
 
 def test_the_ablation_table_interpolates_and_the_front_leaves_out_what_is_beaten(made, scored):

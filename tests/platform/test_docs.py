@@ -8,12 +8,15 @@ from lab import cli, run_here
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def example(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)[1]
+def example(page, language, heading=""):
+    text = (DOCS / page).read_text("utf-8")
+    return re.search(f"{heading}.*?```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
 def test_the_recipe_of_the_architecture_page_runs(tmp_path):
-    (tmp_path / "halving.py").write_text(example("architecture.md", "python"))
+    (tmp_path / "halving.py").write_text(
+        example("architecture.md", "python", "## The recipe contract")
+    )
     (tmp_path / "sweep.yaml").write_text(example("architecture.md", "yaml"))
     record = run_here(tmp_path / "sweep.yaml", tmp_path)
     assert [model.valid["error"] for model in record.finals] == [0.5, 0.125]

@@ -89,7 +89,8 @@ def test_an_export_holds_only_the_student_and_streams_without_the_store(study, t
     export(study, "multipath", tmp_path / "first")
     folder = shutil.move(tmp_path / "first", tmp_path / "moved")
     names = {path.name for path in folder.rglob("*") if path.is_file()}
-    assert names == {"model.json", "weights.safetensors", "vocabulary.json", "joint.pieces"}
+    records = {"model.json", "usage.json", "vocabulary.json"}
+    assert names == {*records, "weights.safetensors", "joint.pieces"}
     assert all(name.startswith("network.") for name in load_file(folder / "weights.safetensors"))
 
     translator = StreamingTranslator(folder, latency=1)

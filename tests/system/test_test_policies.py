@@ -12,7 +12,9 @@ from pytest import approx
 
 from lab import cli, run_here
 from simtune import InputError
-from simtune.stored import result_rows
+from simtune.search.layout import Layout
+from simtune.stored import result_rows, stage_output
+from simtune.sweep.load import Sweep
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.models import kinds
 from simtune_trainables.models.model import Model
@@ -68,7 +70,8 @@ def test_variants_and_grids_cover_it_and_train_nothing(lab):
 
     logs = lab.folder / "logs"
     assert cli("export", lab.final.id, logs, "--evaluations", "--home", lab.home).status == 0
-    scored = (cli("score", "--instances", f, "--json").json() for f in logs.glob("*test*/*.log"))
+    files = logs.glob("*seed 1%2Ftest*/*.log")
+    scored = (cli("score", "--instances", file, "--json").json() for file in files)
     assert sorted(s["al"] for s in scored) == approx(sorted(row["al"] for row in (whole, *rows)))
 
 
@@ -121,12 +124,11 @@ def test_commands_streaming_and_simuleval_give_the_sweeps_figures(lab, tmp_path,
     scores = (tmp_path / "live" / "scores.tsv").read_text().split()
     assert list(map(float, scores[2:])) == approx([row["bleu"], row["al"]], abs=5.1e-4)
 
-    for base in (model, str(tmp_path / "plain")):
-        config = {"data": lab.data, "base": {"model": base}, "train.updates": 0}
-        variants = {"a": {"test_policy": {"type": "hold", "n": 1}}}
-        record = run_here(
-            {"trainable": "attribution", "config": config, "variants": variants}, lab.home
-        )
+    hold = {"test_policy": {"type": "hold", "n": 1}}
+    for base, variant in ((model, hold), (tmp_path / "plain", hold), (tmp_path / "ruled", {})):
+        config = {"data": lab.data, "base": {"model": str(base)}, "train.updates": 0}
+        sweep = {"trainable": "attribution", "config": config, "variants": {"a": variant}}
+        record = run_here(sweep | {"evaluate": {"latency": {"hold": [2]}}}, lab.home)
         assert record.trained == 0 and rows_on_test(record)[0]["al"] == row["al"]
 
 
@@ -152,6 +154,7 @@ def test_a_command_names_what_is_wrong_with_a_rule(lab, given, message):
         ({"test_policy": {"type": "alignatt", "layer": 4}}, {}, "no layer 4; use 1 to 3"),
         ({"test_policy": {"n": 2}}, {}, r"test_policy\.type.*missing"),
         ({"test_policy": "json:JSONDecoder"}, {}, "is not a Rule"),
+        ({"test_policy": {"type": "hold", "latency": 1}}, {"hold": [2]}, "both set the latency"),
         ({}, {"hold": [1.5]}, r"latency\.hold.*cannot be 1\.5"),
         ({}, {"confidence": [2]}, "less than or equal to 1, so it cannot be 2"),
     ],
@@ -159,6 +162,55 @@ def test_a_command_names_what_is_wrong_with_a_rule(lab, given, message):
 def test_plan_refuses_a_rule_that_cannot_run(config, latency, message):
     with pytest.raises(InputError, match=message):
         graph({"data": TOY, **config}, evaluate={"latency": latency})
+
+
+OWN = """
+from simtune_trainables.policies.base import Policy
+from simtune_trainables.policies.settings import PolicySettings
+from simtune_trainables.rules.base import Rule
+
+class Plain(Rule):
+    words: int = 1
+
+    def words_at_a_time(self):
+        return self.words
+
+class Unfixed(Policy):
+    Settings = PolicySettings
+"""
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ({"test_policy": {"type": "unfit:Plain", "latency": 2}}, "has no test-time setting"),
+        ({"test_policy": {"type": "unfit:Plain", "words": 0}}, "must return 1 or more"),
+        ({"policy": "unfit:Unfixed", "test_policy": "hold"}, "is no FixedPolicy"),
+    ],
+)
+def test_a_plug_in_that_cannot_run_is_refused_before_any_training(lab, variant, message):
+    (lab.folder / "unfit.py").write_text(OWN)
+    with pytest.raises(InputError, match=message):
+        lab("unfit", variants={"a": variant})
+
+
+def test_a_stored_models_depth_is_checked_in_the_plan(lab):
+    config = {"data": lab.data, "base": {"model": str(stage_output(lab.final.id, lab.home))}}
+    with pytest.raises(InputError, match="no layer 3"):
+        graph(config | {"test_policy": {"type": "alignatt", "layer": 3}}, trainable="attribution")
+
+
+def test_a_search_over_rules_is_checked_for_each_of_them():
+    def layout(**search):
+        search |= {"trials": 2, "objectives": {"bleu": "max"}}
+        search["space"] = {"test_policy.type": {"values": ["wait_k", "hold", "confidence"]}}
+        sweep = {"trainable": "kd_simt", "config": {"data": TOY, "policy": "offline"}}
+        evaluate = {"latency": {"wait_k": [2, 3], "hold": [1, 2]}}
+        return Layout(Sweep(sweep | {"search": search, "evaluate": evaluate}))
+
+    assert any("rewards waiting" in warning for warning in layout(latency=2).warnings)
+    with pytest.raises(InputError, match="no validation row at this latency"):
+        layout(latency=3)
 
 
 def test_a_new_kind_of_network_needs_its_file_and_one_line(lab, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from pytest import approx
 from simtune import InputError
 from simtune_trainables.data.batches import Batch, pad
 from simtune_trainables.data.toy import toy_pairs
+from simtune_trainables.data.vocabulary import Vocabularies
 from simtune_trainables.decoding.greedy import forced, greedy
 from simtune_trainables.decoding.live import Sentence
 from simtune_trainables.decoding.ruled import RuledDecoder
@@ -19,6 +20,7 @@ from simtune_trainables.models.model import Model, open_model
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.models.usage import Usage
 from simtune_trainables.policies.base import Lesson
+from simtune_trainables.policies.cross_entropy import cross_entropy
 from simtune_trainables.policies.settings import read_policy
 from simtune_trainables.rules.base import Rule
 from simtune_trainables.rules.catalogue import RULES, read_rule
@@ -218,3 +220,30 @@ def test_what_a_kind_cannot_do_is_refused(model_of):
         model.translator.double().train_pass(batch_of(model.tokenizer, PAIRS), Lesson())
     with pytest.raises(InputError, match="trained with mma attends through that policy"):
         model.driven_by(read_rule("hold"))
+
+
+@pytest.mark.parametrize("rule", SETTINGS[::2], ids=lambda rule: rule["type"])
+def test_unknown_characters_in_a_row_are_read_one_by_one(tmp_path, rule):
+    data = small_corpus(tmp_path, [("我的猫很好", "my cat is well"), ("猫是我的", "it is my cat")])
+    stage = graph({"data": data | {"source": "zh"}}).model.stage
+    tokenizer = Vocabularies.open(Builder(tmp_path).build(stage.inputs["corpus"]))
+    assert tokenizer.prefix("龘齉我", 1) == (tokenizer.body("龘", 0), [1, 1])
+    model = Model.of(models.translator({"type": "wait_k"}, tokenizer=tokenizer))
+    model = replace(model, usage=Usage(Caps(1, 14))).driven_by(read_rule(rule))
+    for line in ("龘齉我猫", "我龘齉猫龘"):
+        assert timed(model, [line]) == [streamed(model, " ".join(line))]
+
+
+@every_kind
+def test_a_look_at_the_log_probs_without_a_gradient_changes_no_later_loss(model_of, kind):
+    model, gradients = model_of(kind, "wait_k"), []
+    batch, weights = batch_of(model.tokenizer, PAIRS), model.translator.network.embedding_tables()
+    for look in (False, True):
+        [found] = model.translator.train_pass(batch, Lesson()).passes
+        fresh = replace(found)
+        with torch.no_grad():
+            assert not look or fresh.log_probs.amax() < 0
+        loss = cross_entropy(fresh.log_probs, batch.target_pieces, 0.1)
+        gradients.append(torch.autograd.grad(loss, weights[0]))
+    torch.testing.assert_close(*gradients)
+    assert cross_entropy(found.log_probs[:0], batch.target_pieces[:0], 0.1) == 0

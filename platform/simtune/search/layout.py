@@ -142,10 +142,18 @@ class Layout:
     def _check_study(self, plan: StudyPlan, cell: Cell) -> None:
         sweep, search = self._sweep, plan.search
         section = sweep.root.section("search")
-        graph = plan.trial(sweep, {}).graph
-        if not graph.rows:
+        graphs, faults = [plan.trial(sweep, {}).graph], []
+        alone = [{d.key: value} for d in plan.space for value in d.extremes()]
+        for params in _probes(plan.space) + alone:
+            try:
+                graphs.append(plan.trial(sweep, params).graph)
+            except InputError as error:
+                faults.append(f"{cell.name} skips the part of its space where {error}")
+        self.warnings += faults[:1]
+        if not all(graph.rows for graph in graphs):
             raise section.value.get("latency", section).error(
-                f"{cell.name} has no validation row at this latency; choose one of evaluate.latency"
+                f"{cell.name} has no validation row at this latency; choose one that "
+                "evaluate.latency lists for each policy and rule of the search"
             )
         points = 1
         for dimension in plan.space if search.sampler == "grid" else ():
@@ -164,12 +172,6 @@ class Layout:
                 f"each searched cell has its own trials, and a sweep may have {_MOST_TRIALS:,} in "
                 "all; lower search.trials, or search one variant with search.variant"
             )
-        for params in _probes(plan.space):
-            try:
-                plan.trial(sweep, params)
-            except InputError as error:
-                self.warnings.append(f"{cell.name} skips the part of its space where {error}")
-                break
         whole = sweep.model(plan.config, final=False).graph
         if search.pruner != "none" and search.latency is not None and len(whole.rows) > 1:
             self.warnings.append(
@@ -178,7 +180,8 @@ class Layout:
                 "if the two may rank trials differently"
             )
         watched = [*sweep.objectives, *search.constraints]
-        if graph.adaptive and not any(sweep.metrics[name].latency for name in watched):
+        adaptive = any(graph.adaptive for graph in graphs)
+        if adaptive and not any(sweep.metrics[name].latency for name in watched):
             self.warnings.append(
                 f"{cell.name} chooses its own latency, so a search for quality alone rewards "
                 "waiting; add a latency metric such as al to the objectives or the constraints"

@@ -46,11 +46,11 @@ class Attribution:
         corpus, train = _pairs(settings, base), settings.train
         model = _fine_tuning(settings, base, corpus, seed) if train.updates else base
         # The untouched base gets the same caps, or they would count as an effect of fine-tuning.
-        caps = FittedCaps(least=given.caps).stage(corpus=corpus)
+        caps = FittedCaps(least=given.usage.caps).stage(corpus=corpus)
         by_epochs = train.updates and train.epochs and train.warmup
         checks = (EpochCheck(train=train).stage(corpus=corpus),) if by_epochs else ()
-        system = System(data, model, given.policy, settings.test_policy, caps, base, checks)
-        return system.graph(evaluate, final)
+        rule = settings.test_policy or given.usage.rule
+        return System(data, model, given.policy, rule, caps, base, checks).graph(evaluate, final)
 
 
 def _pairs(settings: AttributionSettings, base: Stage) -> Stage:

@@ -111,6 +111,8 @@ class AttributionSettings(Settings):
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
         if self.test_policy:
-            layers = self.base.kd_simt.model.decoder_layers if self.base.kd_simt else None
+            inline, stored = self.base.kd_simt, self.base.described
+            layers = stored.section.get("decoder_layers") if stored else None
+            layers = inline.model.decoder_layers if inline else layers
             check_driven(self.test_policy, self.base.policy, layers)
         return self

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from simtune_trainables.data.units import Unit
+from simtune_trainables.data.units import Unit, join_units, split_units
 
 PAD, UNK, BOS, EOS = range(4)
 """Every tokenizer keeps these ids free. `BOS` starts a decoder's input, whatever the network."""
@@ -88,6 +88,9 @@ class Tokenizer(ABC):
 
     def prefix(self, line: str, units: int) -> tuple[list[int], list[int]]:
         """The pieces of a source's first units, which no later one affects, and each one's unit."""
+        if self.marker is None:
+            # A piece can hold several characters, so a prefix has pieces of its own.
+            line = join_units(split_units(line, self.units[0])[:units], self.units[0])
         read = self.units_read(line)[:-1]
         count = bisect.bisect_right(read, units)
         return self.body(line, 0)[:count], read[:count]

@@ -40,7 +40,7 @@ class StreamingTranslator:
 
 
 class Sentence:
-    """Gives exactly the words, at exactly the delays, that batch decoding gives."""
+    """Gives batch decoding's words and delays. A rule must learn of the end with the last word."""
 
     def __init__(self, model: Model, latency: Latency) -> None:
         self._tokenizer, rule = model.tokenizer, model.usage.rule

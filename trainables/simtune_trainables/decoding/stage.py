@@ -49,7 +49,7 @@ class Decoding(StageSpec, Search):
         )
         translations = translate(driven, sources, latency, references, self.beam)
         write_decoding(workspace.out, translations, model.tokenizer.units)
-        notes = {"beam": f"{self.beam} for offline models"} if self.beam > 1 else {}
+        notes = {"beam": f"{self.beam} for offline models without a rule"} if self.beam > 1 else {}
         if problem := degenerate(model.translator.policy, translations):
             at = "" if latency is None else f" at latency {latency:g}"
             notes["warning"] = f"the policy{at} {problem}"

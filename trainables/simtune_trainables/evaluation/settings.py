@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from simtune._shared import Context, suggest
-from simtune.recipe import Metric, SettingError
+from simtune.recipe import InputError, Metric, SettingError
 from simtune_trainables.analysis.catalogue import ALL_METRICS, ANALYSES
 from simtune_trainables.data.splits import as_list
 from simtune_trainables.metrics.comet import CometSettings
@@ -91,9 +91,14 @@ class Evaluation(Measures):
         return given
 
     def latencies(self, decider: PolicySettings | Rule) -> list[Latency]:
-        if decider.type in self.latency:
-            return [checked_latency(decider, value) for value in self.latency[decider.type]]
-        return [decider.default_latency()]
+        if decider.type not in self.latency:
+            return [decider.default_latency()]
+        if isinstance(decider, Rule) and "latency" in decider.model_fields_set:
+            raise InputError(
+                f"test_policy.latency and evaluate.latency.{decider.type} both set the latency of "
+                "this rule; remove one of the two"
+            )
+        return [checked_latency(decider, value) for value in self.latency[decider.type]]
 
 
 def _deciders(name: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from simtune_trainables.data.tokenizer import UNKNOWN_TEXT, Frame, Output, Tokenizer
-from simtune_trainables.data.units import is_whole_character, join_units, split_units
+from simtune_trainables.data.units import is_whole_character, split_units
 
 SHIFT = 4
 """Added to the model's own ids, since ours keep the first four free."""
@@ -48,11 +48,6 @@ class PretrainedTokenizer(Tokenizer):
         texts = itertools.accumulate(self.spell(self.body(line, 0), 0))
         begun = (len(split_units(text, self.units[0])) + text.endswith(" ") for text in texts)
         return [*(max(1, min(number, count)) for number in begun), count]
-
-    def prefix(self, line: str, units: int) -> tuple[list[int], list[int]]:
-        """A piece can hold several characters, so a prefix has pieces of its own."""
-        text = join_units(split_units(line, self.units[0])[:units], self.units[0])
-        return self.body(text, 0), self.units_read(text)[:-1]
 
     def output(self, body: Sequence[int]) -> Output:
         text, unit = self.text(body, 1), self.units[1]

@@ -27,7 +27,6 @@ from simtune_trainables.models.kinds import KINDS
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.models.usage import Usage, usage_of
 from simtune_trainables.plugins import need_extra
-from simtune_trainables.policies.fixed import FixedPolicy
 from simtune_trainables.policies.settings import POLICIES, Latency, checked_latency
 from simtune_trainables.rules.base import Rule
 from simtune_trainables.rules.catalogue import check_driven, read_rule
@@ -63,8 +62,6 @@ class Model:
             return self
         try:
             check_driven(rule, policy.settings, layers)
-            if not isinstance(policy, FixedPolicy):
-                raise ValueError("only a model with a FixedPolicy can take one; leave it out")
         except ValueError as error:
             raise InputError(f"test policy {rule.type}: {error}") from None
         return replace(self, usage=replace(self.usage, rule=rule))

@@ -14,9 +14,8 @@ from simtune.recipe import InputError, Progress, SettingError, Settings, Stage, 
 from simtune_trainables.formats import USAGE_FILE, reading_model
 from simtune_trainables.huggingface.importing import PretrainedImport, check_family
 from simtune_trainables.huggingface.origin import folder_or_name, gather
-from simtune_trainables.models.caps import LEAST, Caps
 from simtune_trainables.models.folder import Description, languages_of, locate_model
-from simtune_trainables.models.usage import usage_of
+from simtune_trainables.models.usage import Usage, usage_of
 from simtune_trainables.plugins import need_extra
 from simtune_trainables.stages import StageSpec, optional
 
@@ -53,7 +52,7 @@ class ModelReference(Settings):
 
     _described: Description | None = PrivateAttr(None)
     _languages: list[str] | None = PrivateAttr(None)
-    _caps: Caps = PrivateAttr(LEAST)
+    _usage: Usage = PrivateAttr(Usage())
 
     @field_validator("model", "huggingface")
     @classmethod
@@ -79,7 +78,7 @@ class ModelReference(Settings):
             try:
                 self._described = Description.open(locate_model(self.model, context.home))
                 self._languages = languages_of(self.model, context.home)
-                self._caps = usage_of(self.model, context.home).caps
+                self._usage = usage_of(self.model, context.home)
             except InputError as error:
                 raise SettingError("model", str(error)) from None
         return self
@@ -90,8 +89,8 @@ class ModelReference(Settings):
         return self._described
 
     @property
-    def caps(self) -> Caps:
-        return self._caps
+    def usage(self) -> Usage:
+        return self._usage
 
     @property
     def fine_tuning_version(self) -> int:

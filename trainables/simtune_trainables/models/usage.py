@@ -40,6 +40,8 @@ class Usage:
         with reading_model(folder):
             record = read_record(folder / USAGE_FILE)
             rule = record["rule"] and read_rule(record["rule"])
+            # Its latency is a default, which `evaluate.latency` may replace.
+            rule = rule and rule.model_construct(set(), **dict(rule))
             return Usage(Caps(**record["caps"]), rule, record["keeps_tokens"])
 
 

@@ -78,7 +78,9 @@ class Pass:
     @functools.cached_property
     def log_probs(self) -> Tensor:
         """[real target positions, vocabulary], in the order of `batch.target_pieces`."""
-        return self._output_layer(self._states)
+        # Its first reader may be under `no_grad`, and later ones still need the gradient.
+        with torch.set_grad_enabled(self._states.requires_grad):
+            return self._output_layer(self._states)
 
     def at(self, rows: Tensor | slice) -> Tensor:
         """Some rows of `log_probs` by a path of their own, whose gradient skips all others."""

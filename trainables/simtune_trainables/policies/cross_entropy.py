@@ -15,7 +15,7 @@ from simtune_trainables.policies.base import Lesson, Pass, sum_in_chunks
 def cross_entropy(log_probs: Tensor, pieces: Tensor, smoothing: float) -> Tensor:
     """Sum over positions, from `log_probs` [positions, vocabulary] and `pieces` [positions]."""
     # Smoothing gives no share to the reserved ids where these are none of the network's pieces.
-    absent = (log_probs[0, : EOS + 1] == IMPOSSIBLE).sum()
+    absent = (log_probs[:1, : EOS + 1] == IMPOSSIBLE).sum()
     each = (-smoothing / (log_probs.shape[1] - absent).double()).to(log_probs.dtype)
     apply: Callable[..., Tensor] = _CrossEntropy.apply
     total = apply(log_probs, pieces[:, None], smoothing - 1, each)

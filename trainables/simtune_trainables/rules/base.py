@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, model_validator
 
-from simtune.recipe import Settings
+from simtune.recipe import SettingError, Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -60,6 +60,14 @@ class Rule(Settings):
     """Whether an offline model gets one after an unfinished source."""
     adaptive: ClassVar[bool] = True
     """Whether the model has a say in how long it waits."""
+
+    @model_validator(mode="after")
+    def _check_declared(self) -> Self:
+        if self.latency is not None and type(self).model_fields["latency"].annotation is Any:
+            raise SettingError("latency", "this rule has no test-time setting; remove it")
+        if self.words_at_a_time() < 1:
+            raise ValueError("`words_at_a_time` must return 1 or more")
+        return self
 
     def words_at_a_time(self) -> int:
         return 1

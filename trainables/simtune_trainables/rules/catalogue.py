@@ -61,5 +61,13 @@ def check_driven(rule: Rule, policy: PolicySettings, layers: int | None) -> None
             f"a model that was trained with {policy.type} attends through that policy, so no other "
             "rule can drive it; use offline, wait_k or multipath, or leave the test policy out",
         )
+    if ":" in policy.type:
+        from simtune_trainables.policies.fixed import FixedPolicy
+
+        if not issubclass(load_object(policy.type), FixedPolicy):
+            raise SettingError(
+                "test_policy",
+                f"{policy.type} is no FixedPolicy, so no rule can drive it; leave the rule out",
+            )
     if layers and (problem := rule.depth_problem(layers)):
         raise SettingError("test_policy", problem)
