@@ -11,6 +11,7 @@ import pytest
 
 from lab import write_sweep
 from rig.machines import S3
+from simtune.errors import Damaged
 from simtune.store.files import Record
 from simtune.store.store import open_storage
 
@@ -74,13 +75,17 @@ def test_what_is_removed_between_opening_and_reading_is_missing(storage, monkeyp
     assert not storage.fetch(path, hashlib.sha256(b"whole").hexdigest()) and not path.exists()
 
 
-@pytest.mark.parametrize("content", [None, b"", b'{"text": "cut sh'])
-def test_a_record_that_stays_missing_or_cut_short_counts_as_never_written(storage, content):
+@pytest.mark.parametrize("content", [b"", b'{"text": "cut sh'])
+def test_a_missing_record_was_never_written_and_one_that_stays_cut_short_is_damaged(
+    storage, content
+):
     path = storage.home / "short.json"
     storage.remove(path)
-    if content is not None:
-        storage.write(path, content)
-    assert storage.read(path) == content and storage.read_record(path, Digits) is None
+    assert storage.read(path) is None and storage.read_record(path, Digits) is None
+    storage.write(path, content)
+    assert storage.read(path) == content
+    with pytest.raises(Damaged, match=r"short\.json is damaged"):
+        storage.read_record(path, Digits)
 
 
 def test_server_and_keys_may_be_in_files_also_for_a_writer_without_a_login(machines, storage):
