@@ -50,7 +50,9 @@ _SEGMENTED = 0.2
 
 
 def _sample(sentences: Iterable[str]) -> str:
-    return "\n".join(itertools.islice(sentences, UNIT_SAMPLE))
+    """Empty if it has none of these scripts, which its distinct characters show far sooner."""
+    sample = "\n".join(itertools.islice(sentences, UNIT_SAMPLE))
+    return sample if _RUN.search("".join(set(sample))) else ""
 
 
 def script_of(sentences: Iterable[str]) -> str | None:
