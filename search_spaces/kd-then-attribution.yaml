@@ -17,12 +17,12 @@ config:
       model: {preset: tiny, width: 64, ffn: 256, heads: 2, dropout: 0}
       train: {updates: 1000, lr: 5e-3, warmup: 200, validate_every: 1000, valid_sentences: 100}
       policy: multipath
-      # The winner of `tatoeba-kd`. Its teachers are the bases of `multi30k-attribution`.
+      # From a search on Tatoeba. Its teachers are the bases of `multi30k-attribution`.
       kd: {teacher: frozen, hrd_weight: 0.75, opd_weight: 0.35, layers: [lower, top]}
       kd.delay: 0.23
       kd.ramp: 0.2
   train: {updates: 200, lr: 1e-3, validate_every: 200, valid_sentences: 50}
-  attribution: {weight: 0.03}       # the winner of `multi30k-attribution`
+  attribution: {weight: 0.03}       # small enough to cost no BLEU
 
 # All are fine-tuned for as long, so that a difference is a method's doing.
 variants:

@@ -30,7 +30,7 @@ search:
   at: {train.updates: 1000}         # trials are shorter; the winner is then trained in full
   trials: 12
   objectives: {bleu: max, hr: min}
-  space:                            # the ranges that served in docs/studies.md
+  space:
     kd.teacher: {values: [joint, frozen]}             # the paper has joint
     kd.hrd_weight: {low: 0.03, high: 2, log: true}    # the paper has 0.1
     kd.opd_weight: {low: 0.05, high: 1, log: true}    # the paper has 1

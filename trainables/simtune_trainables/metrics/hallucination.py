@@ -1,6 +1,7 @@
 """Signs of hallucination in one sentence."""
 
 import collections
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,8 @@ HALLUCINATED_ABOVE = 20.0
 _TOKEN = regex.compile(r"[\p{L}\p{M}\p{N}]+|⁇")
 
 
-def tokens_of(word: str) -> list[str]:
+@functools.lru_cache(2**16)
+def tokens_of(word: str) -> Sequence[str]:
     """A word's runs of letters and digits, lower-cased. Punctuation has none."""
     return _TOKEN.findall(word.lower())
 
