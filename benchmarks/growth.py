@@ -3,6 +3,7 @@
 The base sweep has 12 cells, 3 latencies, 2 test sets of 1,000 sentences and 2 seeds. Each command
 runs in a process of its own, once on a minimal sweep to load its code and then on the one that is
 measured. What it takes on the minimal sweep is start-up, and is subtracted. No ratio may exceed 12.
+The column `whole` is the ratio of peak memory with the start-up left in.
 """
 
 import argparse
@@ -155,7 +156,7 @@ def main() -> None:
         for name, size in sizes.items():
             if not (root / name).exists():
                 timed(__file__, "--child", json.dumps(size), root / name)
-        print("command  10 times the   base s  large s  ratio  base MB  large MB  ratio")
+        print("command  10 times the   base s  large s  ratio  base MB  large MB  ratio  whole")
         for command in options.commands:
             start, *found = (
                 np.array(json.loads(timed(__file__, "--child", command, root / name).output))
@@ -167,7 +168,8 @@ def main() -> None:
                 worst = max(worst, *ratios)
                 print(
                     f"{command:8} {axis:12} {seconds:8.2f} {more_seconds:8.2f} {ratios[0]:6.1f} "
-                    f"{mb:8.0f} {more_mb:9.0f} {ratios[1]:6.1f}",
+                    f"{mb:8.0f} {more_mb:9.0f} {ratios[1]:6.1f} "
+                    f"{(start[1] + more_mb) / (start[1] + mb):6.1f}",
                     flush=True,
                 )
     print(f"Largest ratio: {worst:.1f} (target: {TARGET})")
