@@ -41,7 +41,7 @@ class Usage:
             record = read_record(folder / USAGE_FILE)
             rule = record["rule"] and read_rule(record["rule"])
             # Its latency is a default, which `evaluate.latency` may replace.
-            rule = rule and rule.model_construct(set(), **dict(rule))
+            rule = rule and type(rule).model_construct(set(), **dict(rule))
             return Usage(Caps(**record["caps"]), rule, record["keeps_tokens"])
 
 
