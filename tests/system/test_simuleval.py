@@ -53,7 +53,8 @@ def test_the_table_the_log_and_the_agent_agree(languages, simuleval, tmp_path):
 
     cli("export", row["model"], tmp_path / "model", "--home", home)
     said = cli("export", row["model"], tmp_path / "logs", "--evaluations", "--home", home).out
-    [command] = [line.partition("simuleval ")[2] for line in said.splitlines() if "test-2" in line]
+    [line] = [line for line in said.splitlines() if "logs/test-2" in line]
+    command = line.partition("simuleval ")[2]
     rescored = simuleval(*command.split())
     live = simuleval(
         *("--agent-class", "simtune_trainables.simuleval_agent.Agent", "--no-progress-bar"),
