@@ -23,6 +23,19 @@ ALIGNMENT_METRICS = {
     "unknown_words": _aligned("Output words new to the aligner %", None, footnote=True),
 }
 
+_embedded = partial(
+    Metric,
+    pitfall="a model that copies its source gets the best value",
+    judges=("encoder",),
+    signature="encoder",
+)
+ENCODER_METRICS = {
+    "similarity": _embedded("Similarity", "max", beside=_DEGENERATE),
+    "hallucination_risk": _embedded(
+        "Hallucination risk", "min", beside=("similarity", *_DEGENERATE)
+    ),
+}
+
 METRICS = {
     "bleu": Metric(
         "BLEU",
@@ -44,6 +57,7 @@ METRICS = {
     "dal_pieces": _latency("DAL (pieces)", "min"),
     "cw_pieces": _latency("CW (pieces)", "min"),
     **ALIGNMENT_METRICS,
+    **ENCODER_METRICS,
     "csd": _counted("CSD×1000", "min", scale=1000, component=4),
     "s_faith": _counted("S_faith", "max", component=5),
     "comet": Metric("COMET", "max", judges=("metric",)),
