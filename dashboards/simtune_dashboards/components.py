@@ -8,11 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simtune.evidence.inference import Array
-from simtune.evidence.latency import interpolate
-from simtune.stored import RowRecord
-from simtune_dashboards.comparability import Comparability
-from simtune_dashboards.curves import (
+from simtune.comparing.comparability import Comparability
+from simtune.comparing.curves import (
     Curve,
     Point,
     baselines,
@@ -21,6 +18,9 @@ from simtune_dashboards.curves import (
     metrics_of,
     with_role,
 )
+from simtune.evidence.inference import Array
+from simtune.evidence.latency import interpolate
+from simtune.stored import RowRecord
 from simtune_dashboards.tables import Table, number
 
 _SUBSETS = {"all": None, "hallucinated": True, "clean": False}

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simtune.comparing.curves import curves_of, flag_of, latency_axis, splits_of, usual_latency
+from simtune.comparing.sentences import Sentences
 from simtune.evidence.inference import wilson
 from simtune.recipe import InputError
 from simtune.stored import RowRecord, SweepRecord
-from simtune_dashboards.curves import curves_of, flag_of, latency_axis, splits_of, usual_latency
 from simtune_dashboards.formats import as_text
-from simtune_dashboards.sentences import Sentences
 from simtune_dashboards.tables import UNDEFINED, Table
 
 _ID = re.compile(r"s(\d+)n(\d+)(?:t(\d+))?(?:l(-?[\d.]+))?x[0-9a-f]{10}")

@@ -1,30 +1,11 @@
 """Labels and file names made of users' names, of which two never become one."""
 
-import collections
-import itertools
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from simtune._shared import file_name, normal_name
+from simtune._shared import distinct, file_name, normal_name
 
 _MOST_BYTES = 200
-
-
-def distinct(
-    names: Sequence[str], form: str = "{} ({})", key: Callable[[str], str] = str
-) -> list[str]:
-    """The same names, with a number on each that repeats an earlier one."""
-    taken, found = set(map(key, names)), []
-    numbers: collections.Counter[str] = collections.Counter()
-    for name in names:
-        label = name
-        numbers[key(name)] += 1
-        if numbers[key(name)] > 1:
-            labels = (form.format(name, n) for n in itertools.count(numbers[key(name)]))
-            label = next(each for each in labels if key(each) not in taken)
-            taken.add(key(label))
-        found.append(label)
-    return found
 
 
 def distinct_files(stems: Sequence[str]) -> list[str]:

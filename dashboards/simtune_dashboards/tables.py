@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from simtune._shared import distinct
 from simtune.recipe import Metric
 from simtune.stored import ModelRecord, RowRecord, SweepRecord, point_label
-from simtune_dashboards.naming import distinct
 
 UNDEFINED = "–"
 _Scored = Sequence[tuple[ModelRecord, RowRecord]]

@@ -41,10 +41,10 @@ def print_summary(
     record: SweepRecord, home: Home = None, split: str | None = None, by_seed: bool = False
 ) -> None:
     """The tables, and then what they amount to."""
+    from simtune.comparing.comparability import Comparability
+    from simtune.comparing.comparison import compare
+    from simtune.comparing.curves import curves_of
     from simtune_dashboards import verdicts
-    from simtune_dashboards.comparability import Comparability
-    from simtune_dashboards.comparison import compare
-    from simtune_dashboards.curves import curves_of
 
     for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
         print_table(table.noting(override_notes([record])))

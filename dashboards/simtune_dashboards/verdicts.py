@@ -4,11 +4,11 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+from simtune.comparing.comparability import Comparability, scope
+from simtune.comparing.comparison import Comparison, is_tuned_on
+from simtune.comparing.curves import Curve, latency_axis, metrics_of, with_role
 from simtune.evidence.inference import ALPHA
 from simtune.evidence.pareto import pareto_front
-from simtune_dashboards.comparability import Comparability, scope
-from simtune_dashboards.comparison import Comparison, is_tuned_on
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of, with_role
 from simtune_dashboards.tables import UNDEFINED, Table, number
 
 _OPENINGS = {

@@ -1,7 +1,7 @@
 """What simtune's other packages take from the platform beyond `recipe`. None of it is public."""
 
 from simtune.errors import suggest
-from simtune.names import check_names, file_name, normal_name
+from simtune.names import check_names, distinct, file_name, normal_name
 from simtune.plugins import code_key, load_object
 from simtune.scores import CURVES_FILE, corpus_scores, read_details
 from simtune.settings import Context, UnknownSetting, choose
@@ -15,6 +15,7 @@ __all__ = [
     "choose",
     "code_key",
     "corpus_scores",
+    "distinct",
     "file_name",
     "load_object",
     "marked",

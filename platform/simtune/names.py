@@ -1,8 +1,10 @@
 """One rule for the names that users give to sweeps, variants and test sets."""
 
+import collections
 import hashlib
+import itertools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from simtune.settings import SettingError
 
@@ -55,3 +57,20 @@ def file_name(name: str, most_bytes: int = 200) -> str:
         return escaped
     start = escaped.encode()[: most_bytes - 14].decode(errors="ignore")
     return f"{start}%%{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def distinct(
+    names: Sequence[str], form: str = "{} ({})", key: Callable[[str], str] = str
+) -> list[str]:
+    """The same names, with a number on each that repeats an earlier one."""
+    taken, found = set(map(key, names)), []
+    numbers: collections.Counter[str] = collections.Counter()
+    for name in names:
+        label = name
+        numbers[key(name)] += 1
+        if numbers[key(name)] > 1:
+            labels = (form.format(name, n) for n in itertools.count(numbers[key(name)]))
+            label = next(each for each in labels if key(each) not in taken)
+            taken.add(key(label))
+        found.append(label)
+    return found

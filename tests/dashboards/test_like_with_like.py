@@ -67,7 +67,7 @@ def components(home, sweep):
 
 
 def test_an_empty_subset_has_no_score(tmp_path, monkeypatch):
-    monkeypatch.setattr("simtune_dashboards.sentences.ratio", mean_or_zero)
+    monkeypatch.setattr("simtune.comparing.sentences.ratio", mean_or_zero)
     assert components(tmp_path, four("a", {"fails": False})) == {
         "all": ["25.00", "0.00"],
         "hallucinated": ["–", "–"],

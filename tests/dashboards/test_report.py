@@ -20,10 +20,10 @@ from pytest import approx
 
 from lab import cli, run_here, sweep_of
 from papers import drawn, report, table
+from simtune.comparing.curves import curves_of
+from simtune.comparing.sentences import Sentences
 from simtune.stored import read_sweep
-from simtune_dashboards.curves import curves_of
 from simtune_dashboards.report.explorer import explorer_data
-from simtune_dashboards.sentences import Sentences
 
 BUTTONS = ["Download", "Zoom", "Pan", "Zoom", "Zoom", "Reset"]
 SEARCH = {

@@ -10,10 +10,10 @@ from scipy import stats
 
 from lab import cli, run_here, sweep_of
 from simtune import InputError
+from simtune.comparing.curves import curves_of
+from simtune.comparing.sentences import Sentences
 from simtune.evidence.inference import Estimate
 from simtune.stored import read_sweep
-from simtune_dashboards.curves import curves_of
-from simtune_dashboards.sentences import Sentences
 
 
 def verdicts(name, home, **wanted):

@@ -5,9 +5,9 @@ from mlflow import MlflowClient
 
 from lab import cli, qualities, run_here, sweep_of, write_sweep
 from simtune import stored
+from simtune.comparing.curves import curves_of
 from simtune.store.store import Store
 from simtune.tracking.database import embedded_uri
-from simtune_dashboards.curves import curves_of
 
 BONUS = "test_policy.bonus"
 

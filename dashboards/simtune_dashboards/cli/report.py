@@ -36,8 +36,8 @@ def report(
     """Write one HTML file with verdicts, figures, tables and the sentences behind them."""
     from simtune import StoreError
     from simtune._shared import normal_name, updating_folder, writing_file
+    from simtune.comparing.curves import check_latency
     from simtune.stored import attach
-    from simtune_dashboards.curves import check_latency
     from simtune_dashboards.naming import stem_of
     from simtune_dashboards.report.content import Content
     from simtune_dashboards.report.page import is_report, render_page

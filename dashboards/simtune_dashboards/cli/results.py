@@ -38,12 +38,12 @@ def results(
     as_json: JsonOption = False,
 ) -> None:
     """Print a sweep's results, also while it runs."""
+    from simtune.comparing.comparability import Comparability
+    from simtune.comparing.comparison import compare
+    from simtune.comparing.curves import chosen_split, curves_of
     from simtune.recipe import InputError
     from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
-    from simtune_dashboards.comparability import Comparability
-    from simtune_dashboards.comparison import compare
-    from simtune_dashboards.curves import chosen_split, curves_of
     from simtune_dashboards.verdicts import comparison_rows, comparisons_table
 
     record, output = shown_sweep(name, home, latest), Format.json if as_json else output

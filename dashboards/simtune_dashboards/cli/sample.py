@@ -30,11 +30,11 @@ def sample(
 ) -> None:
     """Export a blinded sample for people to judge, or read their answers back."""
     from simtune._shared import writing_file
+    from simtune.comparing.curves import check_latency, chosen_split, splits_of
+    from simtune.comparing.sentences import Sentences
     from simtune.recipe import InputError
     from simtune_dashboards import judgement, terminal
-    from simtune_dashboards.curves import check_latency, chosen_split, splits_of
     from simtune_dashboards.naming import stem_of
-    from simtune_dashboards.sentences import Sentences
     from simtune_dashboards.tables import override_notes
 
     record, store = shown_sweep(name, home, latest), Sentences(home)

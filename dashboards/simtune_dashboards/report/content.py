@@ -2,13 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from simtune.recipe import InputError
-from simtune.stored import Home, SweepRecord
-from simtune_dashboards import tables, verdicts
-from simtune_dashboards.comparability import Comparability, scope
-from simtune_dashboards.comparison import Comparison, compare
-from simtune_dashboards.components import AtLatency, round_latencies
-from simtune_dashboards.curves import (
+from simtune.comparing.comparability import Comparability, scope
+from simtune.comparing.comparison import Comparison, compare
+from simtune.comparing.curves import (
     Curve,
     chosen_split,
     curves_of,
@@ -16,6 +12,10 @@ from simtune_dashboards.curves import (
     splits_of,
     usual_latency,
 )
+from simtune.recipe import InputError
+from simtune.stored import Home, SweepRecord
+from simtune_dashboards import tables, verdicts
+from simtune_dashboards.components import AtLatency, round_latencies
 from simtune_dashboards.naming import slug
 from simtune_dashboards.report.cost import cost_table
 from simtune_dashboards.report.figures import analysis_figures, metric_figures

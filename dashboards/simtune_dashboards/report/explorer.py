@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from simtune._shared import distinct
+from simtune.comparing.curves import Curve, Point, with_role
+from simtune.comparing.sentences import Sentences
 from simtune.stored import RowRecord
-from simtune_dashboards.curves import Curve, Point, with_role
-from simtune_dashboards.naming import distinct
-from simtune_dashboards.sentences import Sentences
 
 MOST_BYTES = 10_000_000
 _SHARED = ("source", "reference", "hallucinated")

@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from simtune.comparing.comparability import Comparability, scope
+from simtune.comparing.curves import Curve, latency_axis, metrics_of, records_of
 from simtune.evidence.inference import Estimate
 from simtune.evidence.verdicts import Sample
-from simtune_dashboards.comparability import Comparability, scope
-from simtune_dashboards.curves import Curve, latency_axis, metrics_of, records_of
 from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")

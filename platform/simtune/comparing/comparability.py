@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from simtune.comparing.curves import Curve, Point
+from simtune.comparing.sentences import Sentences
 from simtune.stored import Home, RowRecord, Scoring, stage_versions
-from simtune_dashboards.curves import Curve, Point
-from simtune_dashboards.sentences import Sentences
 
 
 class Comparability:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from simtune._shared import normal_name, suggest
+from simtune.errors import suggest
 from simtune.evidence.pairing import Place
+from simtune.names import distinct, normal_name
 from simtune.recipe import InputError, Metric
 from simtune.stored import CellRecord, ModelRecord, RowRecord, SweepRecord, point_label
-from simtune_dashboards.naming import distinct
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,8 @@ import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from simtune.evidence import verdicts
-from simtune.evidence.pairing import Place, nearest_of
-from simtune.evidence.verdicts import Difference
-from simtune.recipe import Metric
-from simtune.stored import SweepRecord
-from simtune_dashboards.comparability import Comparability
-from simtune_dashboards.curves import (
+from simtune.comparing.comparability import Comparability
+from simtune.comparing.curves import (
     Curve,
     baselines,
     latency_axis,
@@ -18,6 +13,11 @@ from simtune_dashboards.curves import (
     records_of,
     with_role,
 )
+from simtune.evidence import verdicts
+from simtune.evidence.pairing import Place, nearest_of
+from simtune.evidence.verdicts import Difference
+from simtune.recipe import Metric
+from simtune.stored import SweepRecord
 
 
 @dataclass(frozen=True, kw_only=True)

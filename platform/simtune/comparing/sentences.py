@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from simtune._shared import CURVES_FILE, read_details
+from simtune.comparing.curves import Curve
 from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
 from simtune.evidence.verdicts import Sample
 from simtune.recipe import Metric, ratio, read_statistics
+from simtune.scores import CURVES_FILE, read_details
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
-from simtune_dashboards.curves import Curve
 
 
 class Sentences:

@@ -1,0 +1,1 @@
+"""Stored results set against each other. Runs decide by this, and dashboards show it."""
