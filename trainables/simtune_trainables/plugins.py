@@ -13,9 +13,9 @@ S = TypeVar("S", bound=Settings)
 _EXTRAS = {"huggingface": "transformers", "ja": "MeCab", "ko": "mecab_ko", "xgboost": "xgboost"}
 
 
-def need_extra(extra: str, error: type[Exception] = ValueError) -> None:
-    """By default it raises what a validator must."""
-    if importlib.util.find_spec(module := _EXTRAS[extra]) is None:
+def need_extra(extra: str, error: type[Exception] = ValueError, module: str | None = None) -> None:
+    """By default it raises what a validator must, if the extra's main module is missing."""
+    if importlib.util.find_spec(module := module or _EXTRAS[extra]) is None:
         raise error(f"this needs {module}; run `pip install '.[{extra}]'` in simtune's clone")
 
 

@@ -1,5 +1,6 @@
 """`simtune score`"""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,10 +14,15 @@ if TYPE_CHECKING:
     from simtune_trainables.metrics.external import Reader
     from simtune_trainables.metrics.hallucination import Links
     from simtune_trainables.metrics.system import SystemOutput
+    from simtune_trainables.stages import Statistics
 
 _TOKENIZERS = (
     "For BLEU: 13a, intl, zh, char, none, moses, spm, flores101, flores200, spBLEU-1K, ja-mecab "
     "(needs the extra ja) or ko-mecab (the extra ko). By default it follows the script."
+)
+_SIMILARITY = (
+    "Add similarity and hallucination_risk by this sentence encoder: a folder, or a name on the "
+    "hub such as sentence-transformers/LaBSE."
 )
 
 
@@ -44,6 +50,7 @@ def score(
         tuple[Path, Path] | None,
         typer.Option(exists=True, metavar="SRC TGT", help="Parallel text to train ibm2 on."),
     ] = None,
+    similarity: Annotated[str | None, typer.Option(metavar="MODEL", help=_SIMILARITY)] = None,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Lower-case for BLEU.")] = False,
     tokenize: Annotated[str | None, typer.Option(metavar="NAME", help=_TOKENIZERS)] = None,
     language: Annotated[
@@ -68,6 +75,7 @@ def score(
     if tokenize is not None:
         check_tokenizer(tokenize, True, InputError)
     links_file = _links_file(aligner, align_on)
+    encoder = None if similarity is None else _encoder_origin(similarity)
     reader = Reader(target_language=language, keep_tokens=keep_tokenized, trust_sides=trust_sides)
     if instances and not (source or hypothesis or references or delays):
         system, links = reader.from_log(instances, links_file)
@@ -80,6 +88,11 @@ def score(
     statistics, notes = output_statistics(system, *options)
     if found := _judgement(system, reader, links, aligner, align_on):
         statistics, notes = statistics | found.statistics, notes | found.notes
+    if encoder:
+        more, said = _encoder_statistics(system, encoder)
+        warning = "\nwarning: ".join(own["warning"] for own in (notes, *said) if "warning" in own)
+        statistics, notes = statistics | more, notes | said[0]
+        notes |= {"warning": warning} if warning else {}
     defined = corpus_scores(statistics, METRICS)
     scores = {name: defined.get(name) for name in METRICS if name in statistics}
     if "warning" in notes:
@@ -90,9 +103,10 @@ def score(
         print_json(scores | notes | {"signatures": signatures, "sentences": sentences})
         return
     beside = signatures | {"al": notes.get("latency_unit", ""), "hr": notes.get("aligner", "")}
+    beside["similarity"], width = notes.get("encoder", ""), max(13, *map(len, scores)) + 1
     for name, value in scores.items():
         shown = "undefined" if value is None else f"{value:.{METRICS[name].digits}f}"
-        print(f"{name:14}{shown:>9}  {beside.get(name, '')}".rstrip())
+        print(f"{name:{width}}{shown:>9}  {beside.get(name, '')}".rstrip())
 
 
 def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path | None:
@@ -147,3 +161,43 @@ def _judgement(
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         return judge(system, EmbeddingAligner(download(MBERT, None), device), MBERT)
     return None if links is None else Judgement.of(system, links)
+
+
+def _encoder_origin(given: str) -> Path | str:
+    """A folder, or a name on the hub."""
+    from simtune.recipe import InputError
+    from simtune_trainables.evaluation.similarity import hub_name
+    from simtune_trainables.plugins import need_extra
+
+    need_extra("huggingface", InputError, "sentence_transformers")
+    if given and (folder := Path(os.path.expanduser(given))).is_dir():
+        return folder
+    if not given or given.startswith((".", "/", "~")) or given.count("/") > 1:
+        raise InputError(
+            f"--similarity {given}: no such folder; give one, or a name on the hub such as "
+            "sentence-transformers/LaBSE"
+        )
+    return hub_name(given)
+
+
+def _encoder_statistics(
+    system: "SystemOutput", origin: Path | str
+) -> "tuple[Statistics, list[dict[str, str]]]":
+    """And each metric's notes."""
+    import torch
+
+    from simtune_trainables.huggingface.encoder import Encoder
+    from simtune_trainables.metrics import similarity
+    from simtune_trainables.metrics.encoder_stages import SentenceEncoder
+    from simtune_trainables.metrics.risk import risks
+    from simtune_trainables.metrics.sentences import mean_of
+
+    folder = origin if isinstance(origin, Path) else SentenceEncoder(name=origin).download(origin)
+    notes = {"encoder": "from a folder" if folder is origin else f"{origin} at {folder.name}"}
+    encoder, device = Encoder(folder), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    sources, outputs = system.sources, [t.text for t in system.translations]
+    vectors = similarity.vectors_of([*sources, *outputs], encoder, device)
+    values = similarity.similarities(sources, outputs, vectors)
+    notes |= similarity.vocabulary_notes(sources, outputs, encoder)
+    risk, doubts = risks(system, values, similarity.fingerprint(encoder, device))
+    return {"similarity": mean_of(values), "hallucination_risk": mean_of(risk)}, [notes, doubts]

@@ -24,6 +24,7 @@ def score_stages(name: str, subject: Subject, evaluate: Evaluation) -> tuple[Sta
     wanted = {*evaluate.metrics, *(evaluate.added_metrics() if name != "valid" else ())}
     stages = [subject.scores]
     stages += [] if wanted.isdisjoint(AlignmentScores.metrics) else [subject.alignment]
+    stages += evaluate.similarity.stages(subject, wanted)
     stages += filter(None, (a.of(subject) for a in ANALYSES if not wanted.isdisjoint(a.metrics)))
     for own, metric in evaluate.plugins().items():
         if own in wanted:

@@ -17,6 +17,8 @@ from simtune._shared import Context, suggest
 from simtune.recipe import InputError, Metric, SettingError
 from simtune_trainables.analysis.catalogue import ALL_METRICS, ANALYSES
 from simtune_trainables.data.splits import as_list
+from simtune_trainables.evaluation.similarity import Similarity
+from simtune_trainables.metrics.catalogue import ENCODER_METRICS
 from simtune_trainables.metrics.comet import CometSettings
 from simtune_trainables.metrics.plugin import AnyMetric, SentenceMetricSettings
 from simtune_trainables.metrics.settings import Measures
@@ -41,8 +43,17 @@ _Latencies = Annotated[tuple[float, ...], BeforeValidator(as_list), Field(min_le
 
 class Evaluation(Measures):
     latency: dict[str, _Latencies] = {}  # noqa: RUF012 (pydantic copies defaults)
+    similarity: Similarity = Similarity()
     comet: CometSettings = CometSettings()
     sentence_metrics: dict[str, AnyMetric] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="after")
+    def _spell_out_all(self) -> Self:
+        """An empty list stands for every metric, but an encoder is fetched only when asked for."""
+        if self.metrics:
+            return self
+        known = (n for n in (*ALL_METRICS, *self.sentence_metrics) if n not in ENCODER_METRICS)
+        return self.model_copy(update={"metrics": tuple(known)})
 
     @model_validator(mode="after")
     def _check_names(self, info: ValidationInfo) -> Self:

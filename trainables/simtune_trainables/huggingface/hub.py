@@ -29,14 +29,22 @@ def download(name: str, revision: str | None) -> Path:
     return folder
 
 
-def _download(name: str, revision: str | None, files: list[str]) -> Path:
+def download_subfolders(name: str, folder: Path, subfolders: list[str]) -> None:
+    """Add these to a model that `download` has brought, from the same commit."""
+    patterns = (*_SMALL_FILES, _SAFETENSORS, _PICKLED)
+    _download(name, folder.name, [f"{own}/{file}" for own in subfolders for file in patterns], None)
+
+
+def _download(
+    name: str, revision: str | None, files: list[str], ignored: str | None = "*/*"
+) -> Path:
     pauses = iter(_PAUSES)
     while True:
         try:
             with disable_progress_bars():
                 return Path(
                     snapshot_download(
-                        name, revision=revision, allow_patterns=files, ignore_patterns="*/*"
+                        name, revision=revision, allow_patterns=files, ignore_patterns=ignored
                     )
                 )
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import json
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from pydantic import ValidationInfo
 
 from simtune._shared import Context
-from simtune.recipe import Stage, Workspace
+from simtune.recipe import InputError, Stage, Workspace
 from simtune_trainables.formats import USAGE_FILE
 from simtune_trainables.stages import StageSpec, optional
 
@@ -36,6 +37,23 @@ def gather(files: Mapping[str, Path], folder: Path) -> None:
         shutil.copyfile(path, folder / name)
 
 
+def encoder_parts(folder: Path, name: str | None = None) -> list[str]:
+    """The folders of a sentence-transformers model's parts, in order. Its own is the empty name.
+
+    Given any other model, that library would make up a way to pool its states.
+    """
+    try:
+        parts = [str(part["path"]) for part in json.loads((folder / "modules.json").read_bytes())]
+    except (OSError, ValueError, TypeError, KeyError):
+        parts = []
+    if not parts or any(Path(part).is_absolute() or ".." in Path(part).parts for part in parts):
+        raise InputError(
+            f"{name or folder} has no modules.json that lists its parts, so it is no sentence "
+            "encoder; give a model that sentence-transformers has saved"
+        )
+    return parts
+
+
 class FromHub(StageSpec):
     version, inputs = 1, ("*",)
     name: str | None = optional()
@@ -45,18 +63,30 @@ class FromHub(StageSpec):
         """`origin` is from `folder_or_name`."""
         if not (Path(origin).is_absolute() and Path(origin).is_dir()):
             return self.model_copy(update={"name": origin}).stage()
-        files = (f for f in sorted(Path(origin).iterdir()) if f.is_file() and f.name != USAGE_FILE)
-        used = (f for f in files if f.suffix not in _UNUSED_FILES and f.name[0] != ".")
-        return self.stage(**{file.name: file for file in used})
+        folders = (Path(origin, part) for part in ("", *self.subfolders(Path(origin))))
+        files = (f for each in folders for f in sorted(each.glob("*")) if f.is_file())
+        own = (f for f in files if f.name != USAGE_FILE and f.name[0] != ".")
+        used = (f for f in own if f.suffix not in _UNUSED_FILES)
+        return self.stage(**{file.relative_to(origin).as_posix(): file for file in used})
+
+    def subfolders(self, folder: Path) -> list[str]:
+        """Those that hold more of the model."""
+        return []
+
+    def download(self, name: str) -> Path:
+        from simtune_trainables.huggingface.hub import download, download_subfolders
+
+        folder = download(name, self.revision)
+        if subfolders := self.subfolders(folder):
+            download_subfolders(name, folder, subfolders)
+        return folder
 
     @contextlib.contextmanager
     def fetched(self, workspace: Workspace) -> Iterator[tuple[Path, dict[str, str]]]:
         """Its folder, and notes on where that is from."""
-        from simtune_trainables.huggingface.hub import download
-
         notes = {"transformers": importlib.metadata.version("transformers")}
         if self.name:
-            folder = download(self.name, self.revision)
+            folder = self.download(self.name)
             yield folder, notes | {"revision": f"{self.name} at {folder.name}"}
         else:
             with tempfile.TemporaryDirectory() as scratch:
