@@ -94,7 +94,7 @@ def test_the_explorer_sorts_filters_marks_and_draws(browser, made, scored):
 
         def shown():
             return [
-                float(each.get_attribute("data-hr"))
+                float(each.get_attribute("data-score"))
                 for each in page.locator(".system:first-child").all()
             ]
 
@@ -141,7 +141,8 @@ def test_a_large_explorer_keeps_the_worst_and_says_so(scored, monkeypatch):
     for system, outputs in zip(data["systems"], scored.outputs.values(), strict=True):
         # The first output has more than unicorns that its source lacks.
         rates = [100 * text.split().count("unicorn") / len(text.split()) for text in outputs]
-        held = {line: hr for line, hr in zip(data["lines"], system["hr"], strict=True) if line}
+        scores = zip(data["lines"], system["scores"]["hr"], strict=True)
+        held = {line: hr for line, hr in scores if line}
         assert held == approx({line: rates[line] for line in held}, abs=0.051)
         assert max(held.values()) == approx(max(rates[1:]), abs=0.05)
 

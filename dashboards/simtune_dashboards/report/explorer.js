@@ -52,13 +52,18 @@
     return picture;
   }
 
+  const metricOf = (set) => set.metrics[controls.metric.selectedIndex];
+  const scoreOf = (set, system, index) => system.scores[metricOf(set)?.name]?.[index] ?? null;
+
   function output(set, system, index) {
-    const words = system.words[index], rate = system.hr[index];
+    const words = system.words[index], value = (name) => system.scores[name][index];
+    const scores = set.metrics.filter(({ name }) => value(name) !== null)
+      .map(({ name, label }) => `${label} ${value(name)}`);
     const source = (system.source_words ?? set.source_words)[index];
     const unaligned = new Set(system.unaligned?.[index]);
     const shown = spaced(marked(words, (_, n) => unaligned.has(n)), words, system.spaced);
-    const box = element("div", { class: "system", "data-hr": rate ?? "" },
-      element("p", { class: "tag" }, rate === null ? system.name : `${system.name} · HR ${rate}`),
+    const box = element("div", { class: "system", "data-score": scoreOf(set, system, index) ?? "" },
+      element("p", { class: "tag" }, [system.name, ...scores].join(" · ")),
       element("p", { class: "output", dir: "auto" }, ...shown));
     if (system.reconstruction) {
       const parts = system.reconstruction[index].split(/(\s+|\p{Script=Han})/u);
@@ -94,19 +99,20 @@
     const text = (system, index) => spaced(system.words[index], system.words[index], system.spaced).join("");
     const [low, high] = [controls.low, controls.high].map((input) => input.valueAsNumber);
     const wanted = controls.text.value.trim().normalize().toLowerCase();
-    // An output without an HR, such as an empty one, has neither gained nor lost, and comes last.
-    const change = (from, to) => (index) =>
-      from.hr[index] === null || to.hr[index] === null ? 101 : to.hr[index] - from.hr[index];
+    // An output without a score, as an empty one is for HR, has neither gained nor lost, and comes last.
+    const badness = (system, index) => metricOf(set)?.sign * (scoreOf(set, system, index) ?? NaN);
+    const orLast = (value) => (Number.isNaN(value) ? Number.MAX_VALUE : value);
+    const change = (from, to) => (index) => orLast(badness(to, index) - badness(from, index));
     const rank = {
-      worst: (index) => -(first.hr[index] ?? -1),
-      best: (index) => first.hr[index] ?? 101,
+      worst: (index) => orLast(-badness(first, index)),
+      best: (index) => orLast(badness(first, index)),
       gain: change(first, second ?? first),
       loss: change(second ?? first, first),
       line: (index) => index,
     }[controls.order.value];
     const found = [...set.lines.keys()].filter((index) => {
-      const rate = first.hr[index];
-      if (rate === null ? low >= 0 || high >= 0 : rate < low || rate > high) return false;
+      const rate = scoreOf(set, first, index);
+      if (rate === null ? !(Number.isNaN(low) && Number.isNaN(high)) : rate < low || rate > high) return false;
       if (controls.differing.checked && second && text(first, index) === text(second, index)) return false;
       const all = [set.source[index], set.reference?.[index] ?? "", ...systems.map((each) => text(each, index))];
       return all.some((each) => each.toLowerCase().includes(wanted));
@@ -123,7 +129,9 @@
   }
 
   function offer() {
-    const { systems } = sets[controls.set.selectedIndex], names = systems.map((system) => system.name);
+    const { systems, metrics } = sets[controls.set.selectedIndex], names = systems.map((system) => system.name);
+    const before = controls.metric.value;
+    controls.metric.replaceChildren(...metrics.map(({ name, label }) => new Option(label, name, false, name === before)));
     controls.first.replaceChildren(...names.map((name) => new Option(name)));
     controls.second.replaceChildren(...["none", ...names].map((name) => new Option(name)));
     // Another system at the same setting, if there is one.

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from simtune._shared import distinct
-from simtune.comparing.curves import Curve, Point, with_role
+from simtune.comparing.curves import Curve, Point
 from simtune.comparing.sentences import Sentences
+from simtune.recipe import Metric
 from simtune.stored import RowRecord
 
 MOST_BYTES = 10_000_000
@@ -50,8 +51,12 @@ def explorer_data(curves: Sequence[Curve], sentences: Sentences) -> list[str]:
 
 
 def _fit(name: str, systems: Systems, sentences: Sentences, most_bytes: int) -> str:
-    rates = np.array([_rates(curve, row, sentences) for curve, _, row in systems])
-    pack, total = functools.partial(_pack, name, systems, sentences, rates), rates.shape[1]
+    orders, total = _orders(systems, sentences), len(sentences.details(systems[0][2])["output"])
+    values = {
+        order: np.array([_values(order, row, sentences, total) for _, _, row in systems])
+        for order in orders
+    }
+    pack = functools.partial(_pack, name, systems, sentences, orders, values, total)
     each = len(pack(min(total, _TRIED))) / min(total, _TRIED)
     count = max(1, min(total, int(most_bytes / each)))
     while len(packed := pack(count)) > most_bytes and count > 1:
@@ -59,10 +64,27 @@ def _fit(name: str, systems: Systems, sentences: Sentences, most_bytes: int) -> 
     return packed
 
 
-def _rates(curve: Curve, row: RowRecord, sentences: Sentences) -> Any:
-    found = sentences.statistics(row).get(with_role(curve.record.metrics, "hallucination") or "")
+def _orders(systems: Systems, sentences: Sentences) -> dict[str, Metric]:
+    """The metrics that sentences can be sorted by. What the sweep is about comes first.
+
+    They are those of hallucination, and any whose stage keeps a detail of the same name.
+    """
+    found = {
+        name: metric
+        for curve, _, row in systems
+        for details, defined in [(sentences.details(row, []), sentences.statistics(row))]
+        for name, metric in curve.record.metrics.items()
+        if name in defined and (metric.role == "hallucination" or name in details)
+    }
+    record = systems[0][0].record
+    first = (name for name in (record.primary, *record.objectives) if name and name in found)
+    return {name: found[name] for name in (*first, *found)}
+
+
+def _values(metric: str, row: RowRecord, sentences: Sentences, total: int) -> Any:
+    found = sentences.statistics(row).get(metric)
     if found is None:
-        return np.full(len(sentences.details(row)["output"]), np.nan)
+        return np.full(total, np.nan)
     return np.where(found[:, 1] > 0, found[:, 0], np.nan)
 
 
@@ -77,23 +99,36 @@ def _choose(rates: Any, count: int) -> tuple[list[int], list[int]]:
     return worst, random.Random(1).sample(others, count - len(worst))
 
 
-def _pack(split: str, systems: Systems, sentences: Sentences, rates: Any, count: int) -> str:
-    worst, sampled = _choose(rates, count)
-    chosen, total = sorted(worst + sampled), rates.shape[1]
+def _pack(
+    split: str,
+    systems: Systems,
+    sentences: Sentences,
+    orders: dict[str, Metric],
+    values: dict[str, Any],
+    total: int,
+    count: int,
+) -> str:
+    signs = {name: -1 if metric.direction == "max" else 1 for name, metric in orders.items()}
+    first = next(iter(orders), None)
+    badness = signs[first] * values[first] if first else np.full((1, total), np.nan)
+    worst, sampled = _choose(badness, count)
+    chosen = sorted(worst + sampled)
     note = f"All {total:,} sentences, at each system's first seed."
     if len(chosen) < total:
+        by_rank = f"the {len(worst):,} worst by {orders[first].label} and " if first else ""
         note = (
-            f"To keep this file small, it holds {len(chosen):,} of the {total:,} sentences: the "
-            f"{len(worst):,} worst by HR and a seeded sample of {len(sampled):,}, at each system's "
-            "first seed. All tables and figures use every sentence."
+            f"To keep this file small, it holds {len(chosen):,} of the {total:,} sentences: "
+            f"{by_rank}a seeded sample of {len(sampled):,}, at each system's first seed. All "
+            "tables and figures use every sentence."
         )
     data: dict[str, Any] = {
         "name": split,
         "note": note,
         "lines": chosen,
+        "metrics": [{"name": n, "label": m.label, "sign": signs[n]} for n, m in orders.items()],
         "systems": [],
     }
-    for (curve, point, row), own in zip(systems, rates[:, chosen].round(1).tolist(), strict=True):
+    for index, (curve, point, row) in enumerate(systems):
         details = sentences.details(row, chosen)
         data = {key: details[key] for key in (*_SHARED, "source_words") if key in details} | data
         system: dict[str, Any] = {
@@ -103,7 +138,13 @@ def _pack(split: str, systems: Systems, sentences: Sentences, rates: Any, count:
             " ".join(w) == o for w, o in zip(details["words"], details["output"], strict=True)
         )
         system |= {"name": curve.label(point), "setting": point.setting}
-        data["systems"].append(system | {"hr": [None if np.isnan(r) else r for r in own]})
+        system["scores"] = {
+            name: [
+                None if np.isnan(value) else value for value in own[index, chosen].round(1).tolist()
+            ]
+            for name, own in values.items()
+        }
+        data["systems"].append(system)
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
