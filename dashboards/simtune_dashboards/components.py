@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simtune._shared import with_role
 from simtune.comparing.comparability import Comparability
 from simtune.comparing.curves import (
     Curve,
@@ -16,7 +17,6 @@ from simtune.comparing.curves import (
     flag_of,
     latency_axis,
     metrics_of,
-    with_role,
 )
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate

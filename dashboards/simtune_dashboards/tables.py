@@ -2,6 +2,7 @@
 
 import collections
 import json
+import math
 import shlex
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simtune._shared import distinct
+from simtune.comparing.curves import shared_values
 from simtune.recipe import Metric
 from simtune.stored import ModelRecord, RowRecord, SweepRecord, point_label
 
@@ -102,7 +104,8 @@ def _table(
     by_seed: bool = False,
     table: str | None = None,
 ) -> Table:
-    points = {cell.name: point_label(cell.point) for cell in record.cells}
+    points = _distinct_systems(record)
+    rows = [(model, row) for model, row in rows if model.cell in points]
     groups: dict[tuple[Any, ...], list[tuple[ModelRecord, RowRecord]]] = {}
     for model, row in rows:
         key = model.cell, row.split, row.latency, by_seed and model.seed
@@ -147,6 +150,17 @@ def _table(
     return Table(title, header, lines, len(labels), notes + _notes(record, rows))
 
 
+def _distinct_systems(record: SweepRecord) -> dict[str, str]:
+    """The first of a variant's cells that share their models, with the grid values that count."""
+    alike = collections.defaultdict(list)
+    for cell in record.cells:
+        alike[cell.variant, cell.system or cell.name].append(cell)
+    return {
+        cells[0].name: point_label(shared_values(cell.point for cell in cells))
+        for cells in alike.values()
+    }
+
+
 def _notes(record: SweepRecord, rows: _Scored) -> list[str]:
     notes, reported = [], record.metrics.values()
     for name, metric in record.metrics.items():
@@ -186,9 +200,23 @@ def incomplete(record: SweepRecord) -> Iterable[str]:
     yield from (f"Warning: {warning}" for warning in record.warnings)
 
 
+def _limit(metric: Metric, low: float, high: float) -> str:
+    ends = {"at least": low, "at most": high}
+    finite = (f"{side} {number([end], metric)}" for side, end in ends.items() if math.isfinite(end))
+    return f"{metric.label} {' and '.join(finite)}"
+
+
 def trials_table(record: SweepRecord) -> Table:
     columns = _columns(record)
-    lines = []
+    lines, notes = [], []
+    for bound in record.bounds:
+        model = bound.baseline
+        state = "baseline" if model.state == "done" else f"baseline, {model.state}"
+        numbers = [number([model.valid[name]], metric) for name, metric in columns.items()]
+        line = [model.cell, model.id, describe_params(model.params), state, UNDEFINED, *numbers]
+        lines += [line] * (line not in lines)
+        limits = (_limit(record.metrics[name], *ends) for name, ends in bound.limits.items())
+        notes += [f"Trials of {bound.cell} need {' and '.join(limits)}."] * bool(bound.limits)
     for trial in record.trials:
         marks = ["winner"] * trial.winner + ["pareto"] * trial.pareto
         state = "infeasible" if trial.state == "done" and not trial.feasible else trial.state
@@ -197,7 +225,7 @@ def trials_table(record: SweepRecord) -> Table:
         lines.append([*labels, str(trial.trial), *numbers])
     header = ["Cell", "Model", "Values", "State", "Trial", *(m.label for m in columns.values())]
     goals = ", ".join(f"{direction} {name}" for name, direction in record.objectives.items())
-    notes = [f"Objectives: {goals}." if goals else "This sweep has no search."]
+    notes.insert(0, f"Objectives: {goals}." if goals else "This sweep has no search.")
     notes += [f"Trial {t.trial} of {t.cell}: {t.error}" for t in record.trials if t.error]
     notes += incomplete(record)
     return Table(f"{record.name}: search trials, on validation data", header, lines, 4, notes)

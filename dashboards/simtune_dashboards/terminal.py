@@ -1,6 +1,7 @@
 """Tables on a terminal."""
 
 import unicodedata
+from collections.abc import Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -38,22 +39,30 @@ def print_table(table: Table) -> None:
 
 
 def print_summary(
-    record: SweepRecord, home: Home = None, split: str | None = None, by_seed: bool = False
+    record: SweepRecord,
+    home: Home = None,
+    split: str | None = None,
+    by_seed: bool = False,
+    aside: Sequence[str] = (),
 ) -> None:
-    """The tables, and then what they amount to."""
+    """The tables, any lines `aside`, and last what it all amounts to."""
     from simtune.comparing.comparability import Comparability
     from simtune.comparing.comparison import compare
-    from simtune.comparing.curves import curves_of
+    from simtune.comparing.curves import all_curves
     from simtune_dashboards import verdicts
+    from simtune_dashboards.pareto import pareto_tables
 
     for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
         print_table(table.noting(override_notes([record])))
-    curves, comparability = curves_of([record], split), Comparability(home)
+    curves, comparability = all_curves([record], split), Comparability(home)
     if comparisons := compare(curves, comparability, by_setting=False):
-        lines = []
-        for verdict, more in verdicts.in_words(comparisons):
-            lines += [verdict, f"  {more}"] if more else [verdict]
-        for front in verdicts.pareto_tables(curves, comparability):
-            lines.append(f"{front.title}: {'; '.join(row[0] for row in front.rows)}.")
+        fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)
+        lines = [f"{front.title}: {'; '.join(row[0] for row in front.rows)}." for front in fronts]
+        lines += [*verdicts.leads(comparisons), verdicts.method(comparisons)]
+        print("", *map(_plain, lines), sep="\n")
+    if aside:
+        print("", *aside, sep="\n")
+    if said := verdicts.in_words(comparisons):
         _print_title("Verdicts")
-        print(*map(_plain, [*lines, verdicts.method(comparisons)]), sep="\n")
+        for verdict, step in said:
+            print(*map(_plain, [verdict, f"  {step}"] if step else [verdict]), sep="\n")

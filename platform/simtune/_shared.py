@@ -1,6 +1,7 @@
 """What simtune's other packages take from the platform beyond `recipe`. None of it is public."""
 
 from simtune.errors import suggest
+from simtune.metric import with_role
 from simtune.names import check_names, distinct, file_name, normal_name
 from simtune.plugins import code_key, load_object
 from simtune.scores import CURVES_FILE, corpus_scores, read_details
@@ -23,6 +24,7 @@ __all__ = [
     "read_details",
     "suggest",
     "updating_folder",
+    "with_role",
     "writing_file",
     "writing_folder",
 ]

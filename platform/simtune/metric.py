@@ -1,6 +1,6 @@
 """What a recipe declares of a metric. Tables and verdicts read this, and never its name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -48,7 +48,7 @@ class Metric:
     table: str | None = None
     """Unless asked for by name, it stands in a table of this title and not in the main one."""
     pitfall: str | None = None
-    """Why a search should not have it as its only goal."""
+    """How a worse model can score better on it. A search for it is then bound by its guard."""
     role: Role | None = None
     tolerance: float = 0.2
     """For a latency: curves that share none are still compared if they come this close."""
@@ -62,3 +62,17 @@ class Metric:
     """The place of its column in the component table."""
     figures: tuple[Figure, ...] = ()
     """Those that its scoring stage draws."""
+    guard: str | None = None
+    """The measure of quality that must not fall by more than its margin, for a gain to count."""
+    margin: float = 0
+    """The smallest difference that matters, for a guard and between a search's objectives."""
+
+
+def with_role(metrics: Mapping[str, Metric], role: str) -> str | None:
+    return next((name for name, metric in metrics.items() if metric.role == role), None)
+
+
+def usual_lag(metrics: Mapping[str, Metric]) -> str | None:
+    """The usual measure of waiting, or else the first that there is."""
+    waiting = {name: metric for name, metric in metrics.items() if metric.latency}
+    return with_role(waiting, "lag") or next(iter(waiting), None)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from pydantic import Field, PositiveFloat, field_validator
+
 from simtune.errors import Diverged, InputError
 from simtune.metric import Figure, Metric, ratio
 from simtune.scores import read_statistics, write_curves, write_details, write_scores
@@ -92,6 +94,8 @@ class Workspace:
     """The latest checkpoint of an earlier attempt."""
     cpus: float = 1
     gpus: float = 0
+    curves: Mapping[str, Latency] = field(default_factory=dict)
+    """Further validations that a pruner needs, by each row's `curve`. They change no result."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,8 @@ class Row:
     latency: Latency
     scores: tuple[Stage, ...]
     """Commands that reopen a model's outputs look at the inputs of the first."""
+    curve: str | None = None
+    """For pruning: the model's stage reports this row's metrics as `CURVE/METRIC`."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,17 @@ class Evaluate(Settings):
     metrics: tuple[str, ...] = ()
     primary: str | None = None
     """The metric that verdicts are given on."""
+    # These two stay out of a dump, which a recipe may put into a stage's key.
+    headline: tuple[str, ...] | None = Field(default=None, min_length=1, exclude=True)
+    """The variants whose verdicts the sweep is about."""
+    margins: dict[str, PositiveFloat] = Field(default_factory=dict, exclude=True)
+    """By metric, the smallest difference that matters."""
+
+    @field_validator("headline", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> Any:
+        names = given if isinstance(given, list | tuple | None) else [given]
+        return names and [str(name) if isinstance(name, int | float) else name for name in names]
 
     def added_metrics(self) -> Mapping[str, Metric]:
         """Metrics that other keys of this section ask for, or define. All are reported."""

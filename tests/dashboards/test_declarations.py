@@ -10,7 +10,7 @@ from papers import four
 from simtune.store.formats import upgrade
 from simtune.stored import read_sweep
 from simtune_dashboards.report.content import Content
-from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.metrics.catalogue import ENCODER_METRICS, METRICS
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -60,16 +60,18 @@ def test_a_value_that_reads_like_a_grid_point_is_one_value(tmp_path):
 def test_the_first_releases_records_get_what_the_recipes_now_declare():
     path = DATA / "format-1" / "store" / "sweeps" / "kept" / "sweep.json"
     old = json.loads(path.read_text("utf-8"))
-    old["metrics"] = {name: {} for name in METRICS}
+    released = {name: metric for name, metric in METRICS.items() if name not in ENCODER_METRICS}
+    old["metrics"] = {name: {} for name in released}
     labels = {"point": 'k=3,layers=["a", "b"]', "curve": 'kd/layers=["a", "b"]', "variant": "kd"}
     old["cells"][0] |= labels
     new = upgrade(path, old, 1)
     assert new["cells"][0]["point"] == {"k": "3", "layers": '["a", "b"]'}
     assert new["cells"][0]["place"] == {"layers": '["a", "b"]'}
     assert new["space"] == {"train.lr": {"values": [0.01]}}
-    for name, metric in METRICS.items():
+    for name, metric in released.items():
         found = new["metrics"][name]
         assert (found["role"], found["component"]) == (metric.role, metric.component), name
-        assert found["tolerance"] == metric.tolerance, name
+        assert (found["tolerance"], found["margin"]) == (metric.tolerance, metric.margin), name
+        assert found["guard"] == metric.guard or not metric.direction, name
         for field in ("judges", "ignores", "figures"):
             assert set(getattr(metric, field)) <= set(found[field]), (name, field)

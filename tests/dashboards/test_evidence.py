@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from simtune.evidence.inference import Estimate, holm, resamples, score_sums, wilson
+from simtune.evidence.differences import Sample, compare_curves, compare_points
+from simtune.evidence.inference import Estimate, resamples, score_sums, wilson
 from simtune.evidence.latency import interpolate, mean_difference
 from simtune.evidence.pareto import pareto_front
-from simtune.evidence.verdicts import Sample, compare_curves, compare_points, decide
 from simtune.recipe import Metric, ratio
 
 # The averages of KD-SiMT's Table 7 (Yu et al. 2025), as AL and BLEU.
@@ -64,9 +64,7 @@ def test_the_pareto_front_is_what_no_other_point_beats(points):
     assert pareto_front(points) == {index for index, lost in enumerate(beaten) if not lost}
 
 
-def test_holm_and_wilson():
-    assert holm([0.04, 0.01, 0.03, 0.9]) == approx([0.09, 0.04, 0.09, 0.9])
-    assert holm([0.6, 0.7]) == [1, 1]
+def test_wilson():
     for count, total in [(0, 10), (3, 20), (50, 50)]:
         assert wilson(count, total) == approx(
             tuple(stats.binomtest(count, total).proportion_ci(method="wilson"))
@@ -79,7 +77,7 @@ def test_without_sentence_noise_it_is_students_paired_test():
         Estimate.of(np.repeat(differences[:, None], 50, axis=1)),
         stats.ttest_1samp(differences, 0),
     )
-    assert (found.p, found.interval) == (
+    assert (found.p, found.interval()) == (
         approx(peer.pvalue),
         approx(tuple(peer.confidence_interval())),
     )
@@ -102,7 +100,7 @@ def test_false_verdicts_stay_within_five_percent(seeds, noise):
         shapes = (seeds, 1), (1, sentences), (seeds, sentences)
         differences = sum(size * rng.normal(size=s) for size, s in zip(noise, shapes, strict=True))
         found = Estimate.of(differences @ weights.T)
-        wrong += abs(found.value) > found.margin()
+        wrong += abs(found.value) > found.half_width()
     assert wrong / runs <= 0.05 + 2.5 * (0.05 * 0.95 / runs) ** 0.5
 
 
@@ -119,20 +117,17 @@ def sample(values, latencies=None):
 
     lags = latencies and draws([latencies] * len(values))
     settings = [f"k={n}" for n in range(len(next(iter(values.values()))))]
-    return Sample(list(values), False, settings, draws(values.values()), False, lags)
+    return Sample(list(values), False, settings, draws(values.values()), 0, lags)
 
 
-def test_systems_are_paired_by_seed_and_decided_without_a_store():
+def test_systems_are_paired_by_seed():
     base = sample({1: [10], 2: [20], 3: [30], 4: [99]})
-    better, noisy = sample({3: [32.1], 1: [11.9], 2: [22]}), sample({1: [15], 2: [16]})
+    found = compare_curves(sample({3: [32.1], 1: [11.9], 2: [22]}), base)
+    assert (found.seeds, found.estimate.value) == (3, approx(2))
+    assert found.estimate.p == approx(stats.ttest_1samp([1.9, 2, 2.1], 0).pvalue)
     elsewhere = sample({1: [0, 0], 2: [0, 0]}, latencies=[5, 6])
     apart = compare_curves(elsewhere, sample({1: [0], 2: [0]}, [1]), Metric("Lag", "min"))
-    family = decide([compare_curves(better, base), apart, compare_curves(noisy, base)])
-    assert [each.outcome("max") for each in family] == ["helped", "not comparable", "undecided"]
-    first = family[0]
-    assert (first.seeds, first.estimate.value) == (3, approx(2))
-    assert first.adjusted_p == approx(2 * stats.ttest_1samp([1.9, 2, 2.1], 0).pvalue)
-    assert (first.outcome("min"), first.outcome("max", alpha=1e-3)) == ("hurt", "undecided")
+    assert apart.estimate is None
 
 
 @pytest.mark.parametrize(("tolerance", "value"), [(0.2, 1), (0.02, None)])

@@ -77,7 +77,7 @@ def test_the_page_draws_its_figures_and_keeps_text_as_text(browser, made, scored
     with opened(browser, made) as page:
         legend = page.locator("#figures .plot").first.locator(".legendtext")
         assert legend.all_text_contents() == ["baseline", "better", scored.odd]
-        expect(page.locator("#verdicts")).to_contain_text(f"cannot tell {scored.odd} from baseline")
+        expect(page.locator("#verdicts")).to_contain_text(f"{scored.odd} has the very same models")
         page.fill("[name=text]", "</SCRIPT>")
         expect(page.locator("article")).to_have_count(1)
         expect(page.locator("article")).to_contain_text(scored.references[0])
@@ -229,7 +229,7 @@ def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path
         captions = page.locator("#search figcaption").all_text_contents()
         assert captions == ["History", "Pareto front", "Importance", "boost.weight and train.rate"]
         expect(page.locator("#cost")).to_contain_text(
-            re.compile("training failed 8×: .*the flask broke")
+            re.compile("training failed 9×: .*the flask broke")
         )
     storage = optuna.storages.JournalStorage(
         JournalFileBackend(str(tmp_path / "paper" / "optuna.log"))

@@ -27,13 +27,14 @@ def test_with_one_seed_intervals_agree_with_sacrebleus_bootstrap(scored):
     _, found = PairedTest(systems, {"bleu": sacrebleu.BLEU()}, [scored.references], "bs", 2000)()
     for curve, peer in zip(curves, found["BLEU"], strict=False):
         ours = Estimate.of(Sentences(scored.home).sample(curve, "bleu").draws[..., 0])
-        assert (ours.value, ours.margin()) == (approx(peer.score), approx(peer.ci, rel=0.08))
+        assert (ours.value, ours.half_width()) == (approx(peer.score), approx(peer.ci, rel=0.08))
 
 
 def test_one_seed_gives_no_verdict_on_the_method_and_identical_outputs_none_at_all(scored):
     better, same = verdicts("made-up", scored.home, primary=True)
     assert (better["system"], better["verdict"], better["metric"]) == ("better", "ahead", "bleu")
-    assert better["p_holm"] == approx(2 * better["p"]) and better["low"] > 10
+    # The other variant is the baseline under another name, so it takes no share of the level.
+    assert better["p_holm"] == better["p"] and better["low"] > 10
     assert (same["system"], same["verdict"]) == (scored.odd, "undecided")
     for row in verdicts("made-up", scored.home, system=scored.odd):
         assert (row["difference"], row["low"], row["high"], row["p"]) == (0, 0, 0, 1)
@@ -103,9 +104,11 @@ def test_verdicts_follow_against_and_say_what_helped_and_hurt(tmp_path):
         ("boosted", approx(-4), "hurt"),
         ("base", 0, "undecided"),
     ]
-    assert "boosted helped, against base: Quality +8.00 (+8.00 to +8.00, p < 0.001)" in text
-    assert "at Lag 1.00 to 3.00." in text
-    assert "These 2 seeds cannot tell again from base" in text
+    assert (
+        "boosted helped, against base: boosted changes Quality by +8.00 (95% interval +8.00 to "
+        "+8.00; 2 seeds; at Lag 1.00 to 3.00)."
+    ) in text
+    assert "again has the very same models and outputs as base" in text
 
 
 @pytest.mark.parametrize(("wait", "verdict"), [(2, "undecided"), (5, "not comparable")])

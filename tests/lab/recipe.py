@@ -1,12 +1,12 @@
 """A recipe whose every number can be worked out by hand. It chains two trainings.
 
-    pretraining   level = seed + the number in `data`
+    pretraining   level = the seed's last three digits + the number in `data`
     training      each step adds train.rate + boost.weight × the worth of boost.parts
     measuring     reading = level + latency + the split's offset + test_policy.bonus
     scoring       quality = reading, cost = boost.weight, lag = latency, thrift = 1 / cost
 
 With the defaults, quality is 1 + 4 × 1 = 5 on validation data and 105 on test data, plus the
-latency.
+latency. A search has the seed 1001, so its trials score as the finals of seed 1 do.
 """
 
 import functools
@@ -202,7 +202,8 @@ def build_pretraining(settings, workspace):
     _strike(settings, workspace)
     data = workspace.inputs.get("data")
     drift = float(os.environ.get("LAB_DRIFT", 0))  # as another kind of CPU gives other bits
-    _write(workspace.out, level=settings["seed"] + drift + (float(data.read_text()) if data else 0))
+    level = settings["seed"] % 1000 + drift + (float(data.read_text()) if data else 0)
+    _write(workspace.out, level=level)
     yield Progress(notes={"origin": "synthetic"})
 
 

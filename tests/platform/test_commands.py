@@ -29,8 +29,8 @@ def test_plan_lists_the_work_and_writes_nothing(tmp_path):
     outcome = cli("plan", path, "--home", tmp_path / "home")
     assert outcome.status == 0 and not (tmp_path / "home").exists()
     assert "Search for tuned\n  over boost.weight\n  0 trials done, 2 to run" in outcome.out
-    # 2 pretrainings, 2 baselines, 2 trials, 1 more seed; 4 finals on 2 splits, and the loser on 1.
-    assert "To run: 7 trainings, 9 evaluations (an estimate" in outcome.out
+    # 3 pretrainings, 2 trials and 4 finals; the finals on 2 splits, and the trials on 1.
+    assert "To run: 9 trainings, 10 evaluations (an estimate" in outcome.out
 
 
 def test_plan_without_data_opens_no_file_and_counts_nothing_as_done(tmp_path):

@@ -69,7 +69,7 @@ def test_a_trial_that_diverges_uses_its_budget_and_is_no_failure(tmp_path):
     assert [trial.state for trial in record.trials] == ["diverged", "done"]
     assert (record.state, record.warnings, qualities(record)) == ("done", [], {"default": 109})
     assert run_here(sweep, tmp_path).built == {}
-    assert len(attempts(tmp_path)) == 2
+    assert len(attempts(tmp_path)) == 2 + 1
 
 
 def test_a_final_that_diverges_fails_its_cell_and_is_not_retried(tmp_path):
@@ -79,13 +79,15 @@ def test_a_final_that_diverges_fails_its_cell_and_is_not_retried(tmp_path):
     assert len(attempts(tmp_path)) == 1
 
 
-def test_a_crashed_trial_is_reported_and_can_win_on_the_next_run(tmp_path):
+def test_a_crashed_trial_leaves_the_search_unfinished_and_can_win_on_the_next_run(tmp_path):
     fault = {"kind": "crash", "from_weight": 3, "times": 3}
     sweep = sweep_of(config={"fault": fault}, search=WEIGHTS)
     record = run_here(sweep, tmp_path)
-    assert qualities(record) == {"default": 113}
-    assert "1 of 3 trials failed" in record.warnings[0] and "flask" in record.warnings[0]
-    record = run_here(sweep, tmp_path)
+    assert (record.state, record.finals) == ("failed", [])
+    assert not any(trial.winner for trial in record.trials)
+    assert "1 of 3 trials failed" in record.cells[0].message and "flask" in record.cells[0].message
+    assert run_here(sweep, tmp_path).trials[2].winner
+    record = run_here(sweep, tmp_path)  # the final model has the same fault
     assert (qualities(record), record.warnings) == ({"default": 117}, [])
 
 

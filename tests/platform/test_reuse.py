@@ -75,7 +75,7 @@ def test_trials_that_fit_a_new_space_stay_and_count(tmp_path):
         searched({"boost.weight": {"low": 1, "high": 3}}, sampler="tpe", trials=3), tmp_path
     )
     tried = [trial.params["boost.weight"] for trial in record.trials]
-    assert (tried[:2], len(tried), record.trained) == ([1, 2], 3, 1)
+    assert (tried[:2], len(tried), record.trained) == ([1, 2], 3, 1 + (tried[2] > 2))
     assert qualities(record) == {"default": pytest.approx(105 + 4 * max(tried))}
 
 
@@ -85,7 +85,7 @@ def test_trials_stay_when_the_space_gains_or_loses_a_key(tmp_path):
         searched(weights(1, 2) | {"train.rate": {"values": [3, 1]}}, trials=3), tmp_path
     )
     assert [tuple(t.params.values()) for t in wider.trials] == [(1, 1), (2, 1), (1, 3)]
-    assert wider.trained == 1
+    assert wider.trained == 1 + 1  # the new trial wins
     narrow = run_here(searched(weights(1, 2)), tmp_path)
     assert ([t.params["boost.weight"] for t in narrow.trials], narrow.built) == ([1, 2], {})
 
@@ -101,7 +101,7 @@ def test_earlier_trials_are_scored_on_a_new_objective(tmp_path):
     run_here(searched(weights(2, 4)), tmp_path)
     record = run_here(searched(weights(2, 4), objectives={"thrift": "max"}), tmp_path)
     assert [(t.valid["thrift"], t.winner) for t in record.trials] == [(0.5, True), (0.25, False)]
-    assert (record.trained, qualities(record)) == (0, {"default": 113})
+    assert (record.trained, qualities(record)) == (1, {"default": 113})  # the new final
 
 
 def test_a_dropped_variant_leaves_the_tables_but_not_the_store(tmp_path):

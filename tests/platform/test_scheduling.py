@@ -76,5 +76,5 @@ def test_a_trial_goes_before_final_models_since_more_waits_for_it(tmp_path):
     driver = start(SWEEP, tmp_path)
     jobs = (job.key for job in InProcess.steps(driver))
     models = {f.training.task.key for cell in driver.scheduler.cells for f in cell.finals}
-    trials = {study.trials[0].record.model_key for study in driver.scheduler.studies}
+    trials = {study.trials[0].record.model_key for study in driver.scheduler.searches.open}
     assert models - trials and next(key for key in jobs if key in models | trials) in trials

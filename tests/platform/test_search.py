@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lab import qualities, run_here, start, sweep_of
+from lab import cli, qualities, run_here, start, sweep_of, write_sweep
 from simtune import InputError
 from simtune.evidence.pareto import pareto_front
 
@@ -27,13 +27,13 @@ def winner(record):
     return found.params
 
 
-def test_each_cell_has_a_study_with_the_whole_budget_at_the_first_seed(tmp_path):
+def test_each_cell_has_a_study_with_the_whole_budget_at_a_seed_of_its_own(tmp_path):
     sweep = sweep_of(
         grid={"train.rate": [1, 2]}, seeds=[7, 3], search={"trials": 3, "space": WEIGHT}
     )
     record = run_here(sweep, tmp_path)
     assert [(t.cell, t.trial, t.seed) for t in record.trials] == [
-        (f"default/train.rate={rate}", number, 7) for rate in (1, 2) for number in range(3)
+        (f"default/train.rate={rate}", number, 1007) for rate in (1, 2) for number in range(3)
     ]
     for trial in record.trials:
         gain = trial.settings["train"]["rate"] + trial.params["boost.weight"]
@@ -148,12 +148,12 @@ def test_bounds_are_values_and_not_exponents(tmp_path, sampler):
     assert 0.001 <= min(weights) < 0.01 < max(weights) <= 0.1
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "random", "grid"])
 def test_both_bounds_are_included_and_a_spent_space_ends_the_study(tmp_path, sampler):
     search = {"trials": 50, "sampler": sampler, "space": {"train.steps": {"low": 1, "high": 3}}}
     record = run_here(sweep_of(search=search), tmp_path)
     assert sorted(tried(record, "train.steps")) == [1, 2, 3]
-    assert (record.state, record.built["training"]) == ("done", 3)
+    assert (record.state, record.built["training"]) == ("done", 3 + 1)
 
 
 def test_a_subset_is_never_empty_and_repeats_use_no_budget(tmp_path):
@@ -161,7 +161,7 @@ def test_a_subset_is_never_empty_and_repeats_use_no_budget(tmp_path):
     record = run_here(sweep_of(config={"boost.weight": 1}, search=search), tmp_path)
     subsets = [list(c) for n in (1, 2, 3) for c in itertools.combinations("abc", n)]
     assert sorted(tried(record, "boost.parts")) == sorted(subsets)
-    assert record.built["training"] == 7
+    assert record.built["training"] == 7 + 1
 
 
 def test_values_that_give_the_same_model_are_one_trial(tmp_path):
@@ -185,7 +185,7 @@ def test_values_that_the_recipe_refuses_together_are_skipped_with_a_warning(tmp_
 
 @pytest.mark.parametrize("direction", ["max", "min"])
 def test_tpe_moves_towards_the_objective(tmp_path, direction):
-    search = {"trials": 20, "objectives": {"quality": direction}, "space": WEIGHT}
+    search = {"trials": 20, "sampler": "tpe", "objectives": {"quality": direction}, "space": WEIGHT}
     weights = tried(run_here(sweep_of(config={"train.steps": 1}, search=search), tmp_path))
     late = sorted(weights[10:])[5]
     assert late > 0.75 if direction == "max" else late < 0.35
@@ -201,7 +201,7 @@ def test_hours_end_the_asking_but_not_the_finals(tmp_path):
 
 @pytest.mark.parametrize(("parallel", "running"), [(1, 1), (2, 2), (None, 4)])
 def test_parallel_caps_the_running_trials(tmp_path, parallel, running):
-    run_here(sweep_of("pretrained"), tmp_path)
+    run_here(sweep_of("pretrained", seeds=[1001]), tmp_path)
     driver = start(sweep_of(search={"trials": 9, "parallel": parallel, "space": WEIGHT}), tmp_path)
     jobs = list(iter(lambda: driver.next_job(slots=4), None))
     assert len({job.key for job in jobs}) == len(jobs) == running
@@ -216,17 +216,21 @@ def test_the_objective_is_averaged_over_latencies_unless_one_is_picked(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("rule", "goal", "warned"),
+    ("rule", "goal", "refused"),
     [
         ("greedy", {}, True),
-        ("greedy", {"objectives": {"quality": "max", "lag": "min"}}, False),
+        ("greedy", {"objectives": {"quality": "max", "lag": "min"}}, True),
+        ("greedy", {"constraints": {"lag": {"min": 1}}}, True),
         ("greedy", {"constraints": {"lag": {"max": 5}}}, False),
+        ("greedy", {"objectives": {"lag": "min"}}, False),
         ("free", {}, False),
     ],
 )
-def test_a_search_that_could_buy_waiting_gets_a_warning(tmp_path, rule, goal, warned):
-    driver = start(sweep_of(config={"rule": rule}, search=grid_of(1, 2, **goal)), tmp_path)
-    assert any("rewards waiting" in text for text in driver.scheduler.layout.warnings) == warned
+def test_a_search_that_waiting_could_win_is_refused(tmp_path, rule, goal, refused):
+    path = write_sweep(tmp_path, config={"rule": rule}, search=grid_of(1, 2, **goal))
+    outcome = cli("plan", path, "--home", tmp_path)
+    assert outcome.status == 2 * refused
+    assert ("constraints: {lag: {max: 5}}" in outcome.err) == refused
 
 
 @pytest.mark.parametrize(
@@ -245,7 +249,7 @@ def test_the_winner_is_the_best_feasible_trial_and_ties_go_on(tmp_path, goal, we
     record = run_here(sweep_of(seeds=[1, 2], search=grid_of(2, 3, 1, **goal)), tmp_path)
     assert winner(record) == {"boost.weight": weight}
     assert qualities(record, by=("seed",)) == {s: 100 + s + 4 * (1 + weight) for s in (1, 2)}
-    assert record.built["training"] == 3 + 1
+    assert record.built["training"] == 3 + 2
 
 
 def test_the_pareto_front_is_reported(tmp_path):
@@ -282,7 +286,7 @@ def test_after_more_trials_a_new_winner_replaces_the_old(tmp_path):
     sweep = sweep_of(search=grid_of(1, 2, 3, trials=2))
     assert qualities(run_here(sweep, tmp_path)) == {"default": 113}
     record = run_here(sweep, tmp_path, ["search.trials=3"])
-    assert (qualities(record), record.trained) == ({"default": 117}, 1)
+    assert (qualities(record), record.trained) == ({"default": 117}, 1 + 1)
 
 
 @given(st.integers(1, 3).flatmap(lambda n: st.lists(st.tuples(*[st.integers(0, 3)] * n))))

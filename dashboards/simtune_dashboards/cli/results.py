@@ -40,7 +40,7 @@ def results(
     """Print a sweep's results, also while it runs."""
     from simtune.comparing.comparability import Comparability
     from simtune.comparing.comparison import compare
-    from simtune.comparing.curves import chosen_split, curves_of
+    from simtune.comparing.curves import all_curves, chosen_split
     from simtune.recipe import InputError
     from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
@@ -54,7 +54,7 @@ def results(
     else:
         split = chosen_split(record, split)
         if verdicts:
-            found = compare(curves_of([record], split), Comparability(home), by_setting=True)
+            found = compare(all_curves([record], split), Comparability(home), by_setting=True)
             rows = comparison_rows(found)
             shown = [comparisons_table(found, f"{record.name}: comparisons")]
         elif output == Format.table:

@@ -6,8 +6,8 @@ from simtune.comparing.comparability import Comparability, scope
 from simtune.comparing.comparison import Comparison, compare
 from simtune.comparing.curves import (
     Curve,
+    all_curves,
     chosen_split,
-    curves_of,
     latency_axis,
     splits_of,
     usual_latency,
@@ -17,6 +17,7 @@ from simtune.stored import Home, SweepRecord
 from simtune_dashboards import tables, verdicts
 from simtune_dashboards.components import AtLatency, round_latencies
 from simtune_dashboards.naming import slug
+from simtune_dashboards.pareto import pareto_tables
 from simtune_dashboards.report.cost import cost_table
 from simtune_dashboards.report.figures import analysis_figures, metric_figures
 from simtune_dashboards.report.search import layers_table
@@ -32,7 +33,8 @@ class Content:
     ) -> None:
         if split is None and all(splits_of(record) == ["valid"] for record in records):
             split = "valid"
-        curves, checks = curves_of(records, split), Comparability(home)
+        planned, checks = all_curves(records, split), Comparability(home)
+        curves = [curve for curve in planned if curve.seeds]
         if not curves and not any(record.trials for record in records):
             raise InputError(
                 f"{records[0].name} has no results yet; `simtune status` says how far it is"
@@ -44,7 +46,7 @@ class Content:
         self.latency = usual_latency(curves) if latency is None else latency
         self.overrides = tables.override_notes(records)
         self.warnings = [f"{r.name}: {line}" for r in records for line in tables.incomplete(r)]
-        self.comparisons = compare(curves, checks, by_setting=True)
+        self.comparisons = compare(planned, checks, by_setting=True)
         self.figures = list(metric_figures(curves, checks))
         self.analysis_figures = list(analysis_figures(curves, checks, self.latency))
         self.at_latency = _at_latencies(curves, checks, self.latency)
@@ -53,7 +55,7 @@ class Content:
         analyses = (t for r in records for t in tables.analysis_tables(r, chosen_split(r, split)))
         self.sections = {
             "verdicts": _comparisons("verdicts", primary, "Primary comparisons")
-            + [("pareto", table) for table in verdicts.pareto_tables(curves, checks)],
+            + [("pareto", table) for table in pareto_tables(curves, checks)],
             "exploratory": _comparisons("exploratory", others, "Exploratory comparisons"),
             "numbers": _by_title(table for r in records for table in tables.split_tables(r)),
             "analyses": _by_title(analyses),

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from simtune.comparing.comparability import Comparability, scope
 from simtune.comparing.curves import Curve, latency_axis, metrics_of, records_of
+from simtune.evidence.differences import Sample
 from simtune.evidence.inference import Estimate
-from simtune.evidence.verdicts import Sample
 from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -70,7 +70,7 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
         for group in comparability.groups(measured, [name, *filter(None, [axis])]):
             placed = {c: sentences.sample(c, name) for c in group if axis is None or c.has(axis)}
             lines = [x for c, own in placed.items() for x in _lines(c, name, own, axis, styles[c])]
-            noises = [(own.resampled, not own.fixed) for own in placed.values()]
+            noises = [(own.sentences > 0, not own.fixed) for own in placed.values()]
             known = [noise for noise in noises if any(noise)]
             caption = metric.label + scope(group, measured)
             caption += f", with 95% intervals over {covered(known)}." if known else "."
@@ -85,10 +85,10 @@ def _lines(
 ) -> Iterator[Line]:
     draws = sample.draws * curve.record.metrics[metric].scale
     found = {point: Estimate.of(draws[..., index]) for index, point in enumerate(curve.points)}
-    noise_known = sample.resampled or not sample.fixed
+    noise_known = sample.sentences or not sample.fixed
 
     def line(name: str, x: list[float], estimates: Sequence[Estimate]) -> Line:
-        margins = [each.margin() for each in estimates] if noise_known else None
+        margins = [each.half_width() for each in estimates] if noise_known else None
         return Line(name, x, [each.value for each in estimates], margins, *style)
 
     if axis is None:
@@ -112,7 +112,7 @@ def analysis_figures(
         rows = (row for seed in curve.seeds for row in point.rows[seed])
         for scoring in (scoring for row in rows for scoring in sentences.scorings(row)):
             for figure, lines in sentences.lines(scoring).items():
-                metrics[figure] |= scoring.metrics
+                metrics[figure] |= scoring.metrics.keys()
                 for name, line in lines.items():
                     for x, y in line:
                         values[figure, name].setdefault(x, []).append(y)

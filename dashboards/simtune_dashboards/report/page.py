@@ -45,6 +45,7 @@ def render_page(content: Content) -> str:
         title=_title(content.records),
         content=content,
         verdicts=verdicts.in_words(content.comparisons),
+        leads=verdicts.leads(content.comparisons),
         studies=studies,
         detector=detector_examples(content.curves, content.sentences),
         explorer=explorer_data(content.curves, content.sentences),

@@ -47,15 +47,26 @@ def _print(summary: dict[str, Any]) -> None:
     for study in summary["studies"]:
         print(f"\nSearch for {'; '.join(study['cells'])}")
         print(f"  over {', '.join(study['space'])}")
+        for constraint in study["constraints"]:
+            print(f"  with {constraint}")
         print(f"  {study['trials_done']} trials done, {study['trials_to_run']} to run")
     print("\nFinal models")
     width = max(len(cell["name"]) for cell in summary["cells"])
     for cell in summary["cells"]:
         searched = f", with the winner's {', '.join(cell['inherits'])}" if cell["inherits"] else ""
-        done = f"{cell['seeds_done']} of {cell['seeds']} seeds done"
+        done = f"{cell['seeds_done']} of {_span(cell, 'seeds')} seeds done"
         print(f"  {cell['name']:{width}}  {done}{searched}")
-    counts = f"{summary['trainings']} trainings, {summary['evaluations']} evaluations"
+    counts = f"{_span(summary, 'trainings')} trainings, {_span(summary, 'evaluations')} evaluations"
     estimate = " (an estimate, while a search is open)" if summary["estimate"] else ""
     print(f"\nTo run: {counts}{estimate}")
+    if (hours := summary["budget_hours_left"]) is not None:
+        print(
+            f"The budget has {hours:.2g} hours left, and may end the search or added seeds early."
+        )
     for warning in summary["warnings"]:
         print(f"warning: {warning}")
+
+
+def _span(counts: dict[str, Any], name: str) -> str:
+    """From the least to the most, which depends on how many seeds the verdicts need."""
+    return " to ".join(map(str, dict.fromkeys([counts[name], counts[f"most_{name}"]])))

@@ -85,11 +85,19 @@ def run_and_report(
         with contextlib.suppress(OSError):
             print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
         raise typer.Exit(130) from None
+    shown = store.sweep(record.name).overridden() is None
+    next_steps = _next_steps(record, home, shown)
     if as_json:
         print_json(result_rows(record))
+        print("", *next_steps, sep="\n", file=sys.stderr)
     else:
-        importlib.metadata.entry_points(group="simtune.views")["summary"].load()(record, home)
-    _print_ending(record, home, as_json, shown=store.sweep(record.name).overridden() is None)
+        summary = importlib.metadata.entry_points(group="simtune.views")["summary"].load()
+        summary(record, home, aside=next_steps)
+    for cell in record.cells:
+        if cell.message:
+            print(f"error: {cell.name} has no result: {cell.message}", file=sys.stderr)
+    for warning in record.warnings if as_json else ():
+        print(f"warning: {warning}", file=sys.stderr)
     raise typer.Exit(0 if record.state == "done" else 1)
 
 
@@ -99,21 +107,15 @@ def _hang_up(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-def _print_ending(record: "SweepRecord", home: str | None, as_json: bool, shown: bool) -> None:
+def _next_steps(record: "SweepRecord", home: str | None, shown: bool) -> list[str]:
     """`shown` is whether commands show this run without --latest."""
-    for cell in record.cells:
-        if cell.message:
-            print(f"error: {cell.name} has no result: {cell.message}", file=sys.stderr)
-    for warning in record.warnings if as_json else ():
-        print(f"warning: {warning}", file=sys.stderr)
     sweep = [record.name] if shown else [record.name, "--latest"]
     commands = {"all numbers": ["results", *sweep, "--seeds"], "curves, in MLflow": ["ui"]}
     commands["figures, tables and sentences"] = ["report", *sweep]
     if record.trials:
         commands["the search"] = ["results", *sweep, "--trials"]
-    if failed := [model for model in (*record.finals, *record.trials) if model.failed_attempt]:
+    if failed := [model for model in record.models if model.failed_attempt]:
         commands["the failure's log and traceback"] = ["show", failed[0].id]
     built = ", ".join(f"{count} {kind}" for kind, count in record.built.items())
-    lines = [f"\nThis run built {built}." if built else "\nThis run trained and built nothing."]
-    lines += [f"  {command_line(*words, home=home)}  # {what}" for what, words in commands.items()]
-    print("\n".join(lines), file=sys.stderr if as_json else sys.stdout)
+    lines = [f"  {command_line(*words, home=home)}  # {what}" for what, words in commands.items()]
+    return [f"This run built {built}." if built else "This run trained and built nothing.", *lines]

@@ -55,7 +55,7 @@ def _describe(store: "Store", name: str, latest: bool) -> dict[str, Any]:
     record = store.read_sweep(name, latest or alive)
     training = [
         {"model": model.id, "cell": model.cell, "step": curve[-1].step, "total": curve[-1].total}
-        for model in (*record.trials, *record.finals)
+        for model in record.models
         if alive and model.state == "running" and model.attempt
         if (curve := store.attempt(model.attempt).curve())
     ]

@@ -3,21 +3,40 @@
 import collections
 import functools
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 
-from simtune.comparing.curves import Curve, Point
+from simtune.comparing.curves import Curve, Point, latency_axis
 from simtune.comparing.sentences import Sentences
-from simtune.stored import Home, RowRecord, Scoring, stage_versions
+from simtune.metric import usual_lag
+from simtune.stored import Home, RowRecord, Scoring, SweepRecord, stage_versions
 
 
 class Comparability:
     def __init__(self, home: Home) -> None:
         self.sentences = Sentences(home)
+        self.with_lag = functools.cache(self._with_lag)
+        self._timed: dict[int, SweepRecord] = {}
         self._texts = functools.cache(self._find_texts)
         self._judges = functools.cache(self._find_judges)
         self._versions = functools.cache(self._find_versions)
         self._stages = functools.cache(functools.partial(stage_versions, home=home))
+
+    def _with_lag(self, curve: Curve) -> Curve:
+        """With the latency that its stages measured, if its sweep reports none."""
+        record = curve.record
+        if latency_axis([curve]) or not (lag := usual_lag(record.unreported)):
+            return curve
+        if id(record) not in self._timed:
+            metrics = record.metrics | {lag: record.unreported[lag]}
+            self._timed[id(record)] = record.model_copy(update={"metrics": metrics})
+
+        def measured(row: RowRecord) -> dict[str, float | None]:
+            values = (s.metrics[lag] for s in self.sentences.scorings(row) if lag in s.metrics)
+            return {lag: next(filter(math.isfinite, values), None)}
+
+        return curve.with_values(self._timed[id(record)], measured)
 
     def obstacle(self, first: Curve, second: Curve, *metrics: str) -> str | None:
         """Why two curves cannot be compared on those of the metrics that both have."""

@@ -1,121 +1,154 @@
-"""Which curves of a report are compared, on which metrics, and which comparisons decide."""
+"""All comparisons of some sweeps, with the verdicts of those that decide."""
 
 import collections
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from simtune.comparing.comparability import Comparability
-from simtune.comparing.curves import (
-    Curve,
-    baselines,
-    latency_axis,
-    metrics_of,
-    records_of,
-    with_role,
-)
-from simtune.evidence import verdicts
-from simtune.evidence.pairing import Place, nearest_of
-from simtune.evidence.verdicts import Difference
+from simtune.comparing.curves import Curve, all_curves, baselines, metrics_of, records_of
+from simtune.comparing.pairs import Families, Pair
+from simtune.comparing.readings import Guard, Readings
+from simtune.evidence.differences import Difference
+from simtune.evidence.looks import Looks
+from simtune.evidence.verdicts import Outcome, Question, Verdict, decide
 from simtune.recipe import Metric
 from simtune.stored import SweepRecord
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Difference):
-    curve: Curve
-    baseline: Curve
+    pair: Pair
     metric: str
     primary: bool = False
+    """Whether it is of two whole curves of one sweep, on that sweep's primary metric."""
+    family: str | None = None
+    """`headline` or `ablation`, if it is to be tested at all."""
+    decision: Verdict | None = None
+    guard: Guard | None = None
+    lost: int = 0
+
+    @property
+    def curve(self) -> Curve:
+        return self.pair.curve
+
+    @property
+    def baseline(self) -> Curve:
+        return self.pair.baseline
 
     @property
     def declared(self) -> Metric:
         return self.curve.record.metrics[self.metric]
 
     @property
-    def verdict(self) -> str:
-        return self.outcome(self.curve.record.objectives.get(self.metric, self.declared.direction))
-
-
-def primary_metric(record: SweepRecord) -> str | None:
-    """The one named, else the first objective, else quality: without references, its estimate."""
-    tests = [row for model in record.finals for row in model.rows if row.split != "valid"]
-    names = (with_role(record.metrics, role) for role in ("quality", "quality_estimate"))
-    quality = [n for n in names if n and any(row.metrics.get(n) is not None for row in tests)]
-    directed = [name for name, metric in record.metrics.items() if metric.direction]
-    return record.primary or next(iter([*record.objectives, *quality, *directed]), None)
+    def verdict(self) -> Outcome:
+        if self.decision:
+            return self.decision.outcome
+        return "exploratory" if self.estimate else "not comparable"
 
 
 def is_tuned_on(curve: Curve) -> bool:
     """Whether its rows are those by which a search chose, and so flatter the winners."""
-    return bool(curve.record.trials) and curve.points[0].rows[curve.seeds[0]][0].split == "valid"
+    rows = (rows[0] for point in curve.points for rows in point.rows.values())
+    return curve.record.search_seed is not None and any(row.split == "valid" for row in rows)
 
 
 def compare(curves: Sequence[Curve], checks: Comparability, by_setting: bool) -> list[Comparison]:
-    """Primary comparisons are Holm-corrected within their sweep. Those across sweeps explore."""
+    """Of `all_curves`. Those across sweeps only explore."""
     found: list[Comparison] = []
-    primaries = {id(record): primary_metric(record) for record in records_of(curves)}
+    readings = {id(record): Readings(record, checks) for record in records_of(curves)}
     for record in records_of(curves):
-        own = [
-            each
-            for pair in _pairs([curve for curve in curves if curve.record is record])
-            for each in _compare_pair(*pair, primaries[id(record)], checks, by_setting)
-        ]
-        tested = iter(verdicts.decide([each for each in own if each.primary]))
-        found += [next(tested) if each.primary else each for each in own]
-    for curve, baseline in baselines(curves).items():
+        own = [curve for curve in curves if curve.record is record]
+        if any(curve.seeds for curve in own):
+            found += _within_sweep(own, readings[id(record)], by_setting)
+    for curve, baseline in baselines([curve for curve in curves if curve.seeds]).items():
         if curve.record is not baseline.record:
-            primary = primaries[id(curve.record)]
-            found += _compare_pair(curve, baseline, primary, checks, by_setting=False)
+            tested = (c.on_seeds(c.record.question.seeds) for c in (curve, baseline))
+            pair = Pair(*tested)
+            if pair.curve.seeds and pair.baseline.seeds:
+                differences = _by_metric(pair, readings[id(curve.record)], None, by_setting=False)
+                found += (replace(each, pair=Pair(curve, baseline)) for each in differences)
     return found
 
 
-def _pairs(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Curve]]:
-    """Each of a sweep's curves with its `against` variant, or if there is one variant the first."""
-    record = curves[0].record
-    if len({cell.variant for cell in record.cells}) == 1:
-        yield from ((curve, curves[0]) for curve in curves[1:])
-    variants: dict[str | None, dict[Place, Curve]] = collections.defaultdict(dict)
-    for curve in curves:
-        variants[curve.variant][curve.place] = curve
-    nearest = {name: nearest_of(variants[name]) for name in {curve.against for curve in curves}}
-    for curve in curves:
-        if against := curve.against:
-            rivals = [variants[against][place] for place in nearest[against](curve.place)]
-            for rival in rivals or [Curve(record, against, against, None, curve.place)]:
-                yield curve, rival
+def seeds_wanted(record: SweepRecord, checks: Comparability) -> tuple[dict[str, int], set[str]]:
+    """By cell, how many seeds its comparisons need so far; and the cells that may need more."""
+    curves = all_curves([record])
+    families = Families(curves)
+    wanted, growing = collections.defaultdict[str, int](int), set[str]()
+
+    def cells(test: Hashable) -> list[str]:
+        pairs = families.tests[test]
+        return [cell.name for p in pairs for cell in (*p.curve.cells, *p.baseline.cells)]
+
+    for test, verdict in _decide(record, families, Readings(record, checks)).items():
+        for name in cells(test):
+            wanted[name] = max(wanted[name], verdict.seeds)
+        if verdict.outcome == "unfinished":
+            growing.update(name for each in families.with_ablations(test) for name in cells(each))
+    return wanted, growing
 
 
-def _compare_pair(
-    curve: Curve, baseline: Curve, primary: str | None, checks: Comparability, by_setting: bool
+def _question(record: SweepRecord, primary: str) -> Question:
+    asked = record.question
+    direction = record.objectives.get(primary) or record.metrics[primary].direction
+    looks = Looks(tuple(asked.looks), asked.look_count)
+    return Question(direction or "max", asked.margins.get(primary), looks)
+
+
+def _decide(record: SweepRecord, families: Families, readings: Readings) -> dict[Hashable, Verdict]:
+    if readings.primary is None:
+        return {}
+    return decide(
+        _question(record, readings.primary),
+        families.headline,
+        families.ablations,
+        lambda test, seeds: readings.at_look(families.tests[test][0], seeds),
+        ended=record.state in ("done", "failed"),
+    )
+
+
+def _within_sweep(
+    curves: Sequence[Curve], readings: Readings, by_setting: bool
 ) -> Iterator[Comparison]:
-    directed = [name for name, metric in metrics_of([curve]).items() if metric.direction]
-    testable = curve.record is baseline.record and not is_tuned_on(curve)
-    for metric in dict.fromkeys(filter(None, [primary, *directed])):
-        if metric == primary or (baseline.points and curve.has(metric) and baseline.has(metric)):
-            for each in _differences(curve, baseline, metric, checks, by_setting):
-                decides = testable and metric == primary and each.setting is None
-                yield Comparison(
-                    **vars(each), curve=curve, baseline=baseline, metric=metric, primary=decides
+    record, families = curves[0].record, Families(curves)
+    testable, seeds = not any(map(is_tuned_on, curves)), record.question.seeds
+    verdicts = _decide(record, families, readings) if testable else {}
+    headline = set(families.headline)
+    for pair in families.pairs:
+        verdict, lost = verdicts.get(pair.test), readings.lost(pair, seeds)
+        if pair.identical and readings.primary and testable:
+            verdict = _of_one_system(pair, _question(record, readings.primary), readings)
+        if verdict and verdict.reading:
+            # Seeds that another comparison asked for count too, if they were lost.
+            verdict = replace(verdict, reading=replace(verdict.reading, lost=lost))
+        used = seeds[: verdict.seeds] if verdict else seeds
+        family = "headline" if pair.test in headline else "ablation"
+        for each in _by_metric(pair, readings, used, by_setting):
+            if testable and each.metric == readings.primary and each.setting is None:
+                yield replace(
+                    each,
+                    primary=True,
+                    family=family if pair.test in families.ablations else None,
+                    decision=verdict,
+                    guard=readings.guard(pair, used) if each.estimate else None,
+                    lost=lost,
                 )
+            else:
+                yield each
 
 
-def _differences(
-    curve: Curve, baseline: Curve, metric: str, checks: Comparability, by_setting: bool
-) -> list[Difference]:
-    if not baseline.points:
-        return [Difference(0, obstacle="the latter has no result at this place on the grid")]
-    sides, declared, axis = (curve, baseline), curve.record.metrics, latency_axis([curve])
-    seeds = 1 if curve.fixed and baseline.fixed else min(len(side.seeds) for side in sides)
-    if not (curve.has(metric) and baseline.has(metric)):
-        return [Difference(seeds, obstacle="it is undefined on some test set; --split picks one")]
-    if obstacle := checks.obstacle(*sides, metric):
-        return [Difference(seeds, obstacle=obstacle)]
-    if not (axis and curve.has(axis) and baseline.has(axis)) or declared[metric].latency:
-        axis = None
-    ours, theirs = (checks.sentences.sample(side, metric, axis) for side in sides)
-    if axis and (obstacle := checks.obstacle(*sides, axis)):
-        whole = Difference(seeds, obstacle=obstacle)
-    else:
-        whole = verdicts.compare_curves(ours, theirs, declared[axis] if axis else None)
-    several = by_setting and len(curve.points) > 1
-    return [whole, *(verdicts.compare_points(ours, theirs) if several else ())]
+def _of_one_system(pair: Pair, question: Question, readings: Readings) -> Verdict:
+    """It needs no test, so it takes no share of the level, and asks for no seeds."""
+    reading = readings.at_look(pair, question.looks.seeds[0])
+    return Verdict(question, share=1, reading=reading, adjusted_p=1 if reading else None)
+
+
+def _by_metric(
+    pair: Pair, readings: Readings, seeds: Sequence[int] | None, by_setting: bool
+) -> Iterator[Comparison]:
+    sides = pair.curve, pair.baseline
+    directed = [name for name, metric in metrics_of(sides[:1]).items() if metric.direction]
+    for metric in dict.fromkeys(filter(None, [readings.primary, *directed])):
+        if metric == readings.primary or all(side.seeds and side.has(metric) for side in sides):
+            for each in readings.differences(pair, metric, seeds, by_setting):
+                yield Comparison(**vars(each), pair=pair, metric=metric)

@@ -2,12 +2,14 @@
 
 import collections
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from simtune.errors import suggest
 from simtune.evidence.pairing import Place
+from simtune.metric import usual_lag, with_role
 from simtune.names import distinct, normal_name
 from simtune.recipe import InputError, Metric
 from simtune.stored import CellRecord, ModelRecord, RowRecord, SweepRecord, point_label
@@ -36,11 +38,43 @@ class Curve:
     place: Place
     """Its place on the grid, apart from the settings that trade latency for quality."""
     points: list[Point] = field(default_factory=list)
+    cells: list[CellRecord] = field(default_factory=list)
+    """All that it stands for, at every place on the grid that gives this very system."""
 
     @cached_property
     def seeds(self) -> list[int]:
         """Those that every point has."""
-        return [s for s in self.points[0].rows if all(s in point.rows for point in self.points)]
+        first = self.points[0].rows if self.points else {}
+        return [seed for seed in first if all(seed in point.rows for point in self.points)]
+
+    @cached_property
+    def system(self) -> Hashable:
+        """Equal for curves that share their models and their scorings."""
+        return _system(self.cells)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        return list(dict.fromkeys(frozenset(cell.place.items()) for cell in self.cells))
+
+    def with_values(self, record: SweepRecord, values: Callable[[RowRecord], Any]) -> "Curve":
+        """As a curve of another record, whose rows have these metrics too."""
+
+        def own(rows: list[RowRecord]) -> list[RowRecord]:
+            return [row.model_copy(update={"metrics": row.metrics | values(row)}) for row in rows]
+
+        points = [
+            Point(p.setting, {s: own(rows) for s, rows in p.rows.items()}) for p in self.points
+        ]
+        return replace(self, record=record, points=points)
+
+    def on_seeds(self, seeds: Collection[int]) -> "Curve":
+        if set(self.seeds) <= set(seeds):
+            return self
+        points = [
+            Point(point.setting, {seed: rows for seed, rows in point.rows.items() if seed in seeds})
+            for point in self.points
+        ]
+        return replace(self, points=points)
 
     @property
     def fixed(self) -> bool:
@@ -91,31 +125,51 @@ def check_latency(latency: float | None) -> None:
 
 
 def curves_of(records: Sequence[SweepRecord], split: str | None = None) -> list[Curve]:
-    """On one split, or by default on the mean of the test sets."""
-    found = (c for record in records for c in _curves(record, split, prefix=len(records) > 1))
-    curves = [curve for curve in found if curve.points and curve.seeds]
+    """Those that have results: on one split, or by default on the mean of the test sets."""
+    return [curve for curve in all_curves(records, split) if curve.seeds]
+
+
+def all_curves(records: Sequence[SweepRecord], split: str | None = None) -> list[Curve]:
+    """One for each distinct system of each variant, also while it has no result."""
+    curves = [c for record in records for c in _curves(record, split, prefix=len(records) > 1)]
     names = distinct([curve.name for curve in curves])
     return [replace(curve, name=name) for curve, name in zip(curves, names, strict=True)]
+
+
+def shared_values(points: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Of several places on the grid, the values that they have in common."""
+    first, *others = points
+    return {key: v for key, v in first.items() if all(other.get(key) == v for other in others)}
+
+
+def _system(cells: Iterable[CellRecord]) -> Hashable:
+    return frozenset(cell.system or (cell.name,) for cell in cells)
 
 
 def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Curve]:
     split = chosen_split(record, split)
     scored = {row.split for model in record.finals for row in model.rows if row.attempts}
     splits = {split} if split in scored else set() if split == "valid" else scored - {"valid"}
-    cells = {cell.name: cell for cell in record.cells}
+    if scored == {"valid"} and any(model.state == "done" for model in record.finals):
+        splits = scored  # the recipe has no test set
     unnamed = {cell.variant for cell in record.cells} == {"default"}
-    models: dict[str, list[ModelRecord]] = {cell.curve: [] for cell in record.cells}
+    models, named, alike = (collections.defaultdict[Any, Any](list) for _ in range(3))
     for model in record.finals:
-        models[cells[model.cell].curve].append(model)
-    sizes = collections.Counter(cell.curve for cell in record.cells)
-    for name, own in models.items():
-        if own:
-            first = cells[own[0].cell]
-            place = frozenset(first.place.items())
-            shown = point_label(first.place) if unnamed else name
-            shown = f"{record.name}: {shown}" if prefix and shown else shown or record.name
-            points = _points(own, splits, cells, several=sizes[name] > 1)
-            yield Curve(record, shown, first.variant, first.against, place, points)
+        models[model.cell].append(model)
+    for cell in record.cells:
+        named[cell.curve].append(cell)
+    for cells in named.values():
+        alike[cells[0].variant, _system(cells)] += cells
+    for cells in alike.values():
+        first, place = cells[0], shared_values(cell.place for cell in cells)
+        shown = "/".join(filter(None, ["" if unnamed else first.variant, point_label(place)]))
+        shown = f"{record.name}: {shown}" if prefix and shown else shown or record.name
+        own = {cell.system or cell.name: cell for cell in reversed(cells)}
+        once = {cell.name: cell for cell in cells if own[cell.system or cell.name] is cell}
+        finals = [model for name in once for model in models[name]]
+        points = _points(finals, splits, once, several=len(once) > 1)
+        at = frozenset(place.items())
+        yield Curve(record, shown, first.variant, first.against, at, points, cells)
 
 
 def _points(
@@ -161,12 +215,8 @@ def baselines(curves: Sequence[Curve]) -> dict[Curve, Curve]:
     first, record = curves[0], curves[0].record
     several = len({cell.variant for cell in record.cells}) > 1
     own = (c for c in curves if several and c.record is record and c.variant == first.variant)
-    places = {curve.place: curve for curve in own}
-    return {curve: places.get(curve.place, first) for curve in curves}
-
-
-def with_role(metrics: Mapping[str, Metric], role: str) -> str | None:
-    return next((name for name, metric in metrics.items() if metric.role == role), None)
+    places = {place: curve for curve in own for place in curve.places}
+    return {curve: places.get(curve.places[0], first) for curve in curves}
 
 
 def flag_of(record: SweepRecord) -> str:
@@ -176,8 +226,7 @@ def flag_of(record: SweepRecord) -> str:
 
 def latency_axis(curves: Sequence[Curve]) -> str | None:
     """The recipe's usual measure of waiting, or else the first that was taken."""
-    waiting = {name: metric for name, metric in metrics_of(curves).items() if metric.latency}
-    return with_role(waiting, "lag") or next(iter(waiting), None)
+    return usual_lag(metrics_of(curves))
 
 
 def usual_latency(curves: Sequence[Curve]) -> float | None:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from simtune.comparing.curves import Curve
+from simtune.evidence.differences import Sample
 from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
-from simtune.evidence.verdicts import Sample
 from simtune.recipe import Metric, ratio, read_statistics
 from simtune.scores import CURVES_FILE, read_details
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
@@ -74,10 +74,11 @@ class Sentences:
         self._resample(curve.record, [row for own in rows for row in own], metric)
         means = [np.mean([self._draws[metric, *r.attempts] for r in own], axis=0) for own in rows]
         draws = np.reshape(means, (len(curve.seeds), len(curve.points), -1)).transpose(0, 2, 1)
-        resampled = self.score(curve.record, rows[0][0], metric) is not None
+        resampled = (row for row in rows[0] if self.score(curve.record, row, metric))
+        sentences = sum(len(self.statistics(row)[metric]) for row in resampled)
         latencies = self.sample(curve, axis).draws if axis else None
         settings = [point.setting for point in curve.points]
-        return Sample(curve.seeds, curve.fixed, settings, draws, resampled, latencies)
+        return Sample(curve.seeds, curve.fixed, settings, draws, sentences, latencies)
 
     def _resample(self, record: SweepRecord, rows: Sequence[RowRecord], metric: str) -> None:
         """In one product for each test set, whose counts are floats for that long only."""

@@ -27,6 +27,7 @@ class Job(StageRecord):
     cpus: float
     gpus: float
     import_folders: list[str]
+    curves: dict[str, int | float | None]
 
 
 class Report(Record):

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
+from simtune.evidence.looks import ALPHA
 from simtune.metric import ratio
 
 Array = NDArray[np.float64]
 Score = Callable[[Sequence[float]], float | None]
-ALPHA, RESAMPLES = 0.05, 1000
+RESAMPLES = 1000
 
 
 def resamples(sentences: int, test_set: str) -> NDArray[np.uint8]:
@@ -63,7 +64,7 @@ class Estimate:
         by_seed = float(observed.var(ddof=1)) / seeds
         return Estimate(float(observed.mean()), seeds, by_seed, by_sentence)
 
-    def margin(self, alpha: float = ALPHA) -> float:
+    def half_width(self, alpha: float = ALPHA) -> float:
         """Each part has its own quantile (Banerjee 1961).
 
         Pooling the degrees of freedom, as Welch does, gives too many false verdicts with two seeds.
@@ -71,9 +72,8 @@ class Estimate:
         t = stdtrit(self.seeds - 1, alpha / 2) if self.seeds > 1 else 0
         return math.sqrt(t**2 * self.seed_variance + ndtri(alpha / 2) ** 2 * self.sentence_variance)
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        return self.value - self.margin(), self.value + self.margin()
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        return self.value - self.half_width(alpha), self.value + self.half_width(alpha)
 
     @functools.cached_property
     def p(self) -> float:
@@ -83,18 +83,9 @@ class Estimate:
         low, high = math.log(1e-12), 0.0
         for _ in range(40):
             middle = (low + high) / 2
-            reaches = self.margin(math.exp(middle)) >= abs(self.value)
+            reaches = self.half_width(math.exp(middle)) >= abs(self.value)
             low, high = (middle, high) if reaches else (low, middle)
         return math.exp(high)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false verdict among them is at most the level."""
-    adjusted, largest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        largest = max(largest, (len(p_values) - rank) * p_values[index])
-        adjusted[index] = min(1.0, largest)
-    return adjusted
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:

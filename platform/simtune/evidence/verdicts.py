@@ -1,117 +1,224 @@
-"""A system against its baseline: paired over seeds and sentences, and at equal latency."""
+"""The procedure that decides: looks, Holm's method, gated ablations, and equivalence.
 
-import collections
-from collections.abc import Iterator, Sequence
+It is a function of the results alone. A run asks it which seeds to add, and a reader asks it for
+the verdicts, so the two always agree.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
-import numpy as np
+from simtune.evidence.differences import Difference
+from simtune.evidence.looks import Looks
 
-from simtune.evidence.inference import ALPHA, Array, Estimate, holm
-from simtune.evidence.latency import mean_difference, shared_range
-from simtune.metric import Metric
-
-Outcome = Literal["helped", "hurt", "ahead", "behind", "undecided", "exploratory", "not comparable"]
-D = TypeVar("D", bound="Difference")
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One metric of one system."""
-
-    seeds: Sequence[int]
-    fixed: bool
-    """Whether all seeds share one result, as those of a given model or file do."""
-    settings: Sequence[str]
-    """The names of its curve's points."""
-    draws: Array
-    """[seeds, 1 + resamples, points]"""
-    resampled: bool
-    latencies: Array | None = None
-    """Where its points lie, in the same shape."""
+Outcome = Literal[
+    "helped",
+    "hurt",
+    "same",
+    "trade-off",
+    "ahead",
+    "behind",
+    "undecided",
+    "unfinished",
+    "exploratory",
+    "not comparable",
+]
+K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Difference:
-    seeds: int
-    estimate: Estimate | None = None
-    obstacle: str | None = None
-    """Why there is no estimate."""
-    setting: str | None = None
-    """The one setting that it is at, or None for the whole curve."""
-    latencies: tuple[float, float] | None = None
-    """The range that it covers. If there is none, the gap's ends, the larger first."""
-    resampled: bool = False
-    """Whether the estimate covers the noise of the sentences."""
+class Question:
+    direction: str
+    """Which way the primary metric is better: `max` or `min`."""
+    margin: float | None
+    """The smallest difference that matters, if the sweep states one."""
+    looks: Looks
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one look shows of one comparison."""
+
+    difference: Difference
+    lost: int = 0
+    """How many seeds diverged or failed, in either system."""
+    guard: Literal["kept", "broken", "unknown"] = "kept"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    question: Question
+    share: float
+    """Its part of each look's level."""
+    look: int = 0
+    """The index of the look that it rests on, or waits for."""
+    reading: Reading | None = None
     adjusted_p: float | None = None
-    """Only one that `decide` has tested has it."""
+    """It is significant if this is at most the level."""
 
-    def outcome(self, direction: str | None, alpha: float = ALPHA) -> Outcome:
-        if self.estimate is None:
+    @property
+    def seeds(self) -> int:
+        return self.question.looks.seeds[self.look]
+
+    @property
+    def alpha(self) -> float:
+        """An interval of this level leaves out 0 just if the difference is significant."""
+        return self.share * self.question.looks.level
+
+    @property
+    def significant(self) -> bool:
+        return self.adjusted_p is not None and self.adjusted_p <= self.question.looks.level
+
+    @property
+    def negligible(self) -> bool:
+        """Whether two one-sided tests put the difference inside the margin."""
+        found, margin = self.reading and self.reading.difference, self.question.margin
+        if not (found and found.estimate and margin and found.seeds > 1):
+            return False
+        return max(map(abs, found.estimate.interval(2 * self.question.looks.level))) < margin
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.reading is None:
+            return "unfinished"
+        if (estimate := self.reading.difference.estimate) is None:
             return "not comparable"
-        if self.adjusted_p is None:
-            return "exploratory"
-        if self.adjusted_p > alpha:
+        several = self.reading.difference.seeds > 1
+        if self.significant and (estimate.value > 0) != (self.question.direction == "max"):
+            return "hurt" if several else "behind"
+        if self.reading.lost:  # those that survived are the lucky ones
             return "undecided"
-        better = (self.estimate.value > 0) == (direction == "max")
-        if self.seeds == 1:
-            return "ahead" if better else "behind"
-        return "helped" if better else "hurt"
+        if not self.significant:
+            return "same" if self.negligible else "undecided"
+        if self.reading.guard != "kept":
+            return "trade-off" if self.reading.guard == "broken" else "undecided"
+        return "helped" if several else "ahead"
 
 
-def compare_curves(ours: Sample, theirs: Sample, axis: Metric | None = None) -> Difference:
-    """At equal latency, as `axis` measures it, or without that at equal settings."""
-    seeds = 1 if ours.fixed and theirs.fixed else min(len(ours.seeds), len(theirs.seeds))
-    found = Difference(seeds, resampled=ours.resampled and theirs.resampled)
-    if seeds == 1 and not found.resampled:
-        return replace(found, obstacle="with one seed and no sentence scores, its noise is unknown")
-    own, other = _paired_seeds(ours.seeds, theirs.seeds)
-    if axis is None or ours.latencies is None or theirs.latencies is None:
-        single = len(ours.settings) == len(theirs.settings) == 1
-        if not (points := [(0, 0)] if single else _matched(ours, theirs)):
-            return replace(found, obstacle="they share no setting")
-        gaps = np.mean([ours.draws[own, :, i] - theirs.draws[other, :, j] for i, j in points], 0)
-    else:
-        first, second = ours.latencies[own], theirs.latencies[other]
-        starts, ends = shared_range(first[:, 0], second[:, 0])
-        worst = int((starts - ends).argmax())
-        if starts[worst] - ends[worst] > axis.tolerance:
-            some = " in some seed" if (starts <= ends).any() else ""
-            nearest = f"the nearest are {axis.label} {ends[worst]:.2f} and {starts[worst]:.2f}"
-            return replace(found, obstacle=f"they share no latency{some} ({nearest})")
-        gaps = mean_difference((first, ours.draws[own]), (second, theirs.draws[other]))
-        found = replace(found, latencies=(float(starts.mean()), float(ends.mean())))
-    return replace(found, seeds=min(seeds, len(own)), estimate=Estimate.of(gaps))
+def decide(
+    question: Question,
+    headline: Sequence[K],
+    ablations: Mapping[K, Sequence[K]],
+    read: Callable[[K, int], Reading | None],
+    ended: bool = False,
+) -> dict[K, Verdict]:
+    """The verdict of each headline comparison, and of the ablations of those that helped.
+
+    `read` gives a comparison at a number of seeds, or None until they have all finished. An
+    `unfinished` verdict says how many it waits for. With `ended`, no more seeds will come.
+    """
+    return _Procedure(question, ablations, read, ended).run(headline)
 
 
-def compare_points(ours: Sample, theirs: Sample) -> Iterator[Difference]:
-    """At each setting that both have, unless their noise is unknown."""
-    for i, j in _matched(ours, theirs):
-        found = compare_curves(_point(ours, i), _point(theirs, j))
-        if found.estimate:
-            yield replace(found, setting=ours.settings[i])
+class _Procedure(Generic[K]):
+    """Holm's method and the gates, as shares of one level that pass on (Bretz et al. 2009).
 
+    A significant comparison gives its share to its ablations if it helped, and otherwise to the
+    rest of its family. Giving it to both would raise the chance of a false verdict.
+    """
 
-def decide(family: Sequence[D]) -> list[D]:
-    """Test those that have an estimate, which share the level by Holm's method."""
-    adjusted = iter(holm([each.estimate.p for each in family if each.estimate]))
-    return [replace(each, adjusted_p=next(adjusted)) if each.estimate else each for each in family]
+    def __init__(
+        self,
+        question: Question,
+        ablations: Mapping[K, Sequence[K]],
+        read: Callable[[K, int], Reading | None],
+        ended: bool,
+    ) -> None:
+        self._question, self._ablations, self._read, self._ended = question, ablations, read, ended
+        self._verdicts: dict[K, Verdict] = {}
+        self._families: dict[K, list[list[K]]] = {}
+        """For each, its own family and then those above it."""
+        self._open: dict[K, None] = {}
+        self._spent: set[K] = set()
+        """Those that have passed their share on."""
 
+    def run(self, headline: Sequence[K]) -> dict[K, Verdict]:
+        self._admit(headline, 1, [])
+        while self._open and self._take_readings():
+            if not self._test():
+                continue
+            if not (going_on := list(filter(self._goes_on, self._open))):
+                break
+            for key in going_on:
+                known = self._verdicts[key]
+                self._verdicts[key] = Verdict(self._question, known.share, known.look + 1)
+        if any(verdict.reading is None for verdict in self._verdicts.values()):
+            # One that is undecided may yet get a share from another.
+            for key in self._open:
+                self._verdicts[key] = replace(self._verdicts[key], reading=None, adjusted_p=None)
+        return self._verdicts
 
-def _point(sample: Sample, index: int) -> Sample:
-    return replace(sample, settings=[sample.settings[index]], draws=sample.draws[..., [index]])
+    def _admit(self, family: Sequence[K], share: float, above: list[list[K]]) -> None:
+        """A comparison that cannot be made takes no share."""
+        first = {key: self._read(key, self._question.looks.seeds[0]) for key in family}
+        tested = [key for key, found in first.items() if not found or found.difference.estimate]
+        for key in family:
+            own = share / len(tested) if key in tested else 0
+            self._verdicts[key] = Verdict(self._question, own, reading=first[key])
+            self._families[key] = [tested, *above]
+        self._open |= dict.fromkeys(tested)
 
+    def _take_readings(self) -> bool:
+        """Whether every open comparison has all its seeds. Else the quick ones would decide."""
+        for key in self._open:
+            verdict = self._verdicts[key]
+            self._verdicts[key] = replace(verdict, reading=self._read(key, verdict.seeds))
+        return all(self._verdicts[key].reading for key in self._open)
 
-def _matched(ours: Sample, theirs: Sample) -> list[tuple[int, int]]:
-    counts = collections.Counter(theirs.settings)
-    places = {setting: j for j, setting in enumerate(theirs.settings) if counts[setting] == 1}
-    return [(i, places[setting]) for i, setting in enumerate(ours.settings) if setting in places]
+    def _test(self) -> bool:
+        """Close those that are decided. False if a gate has opened, and more are to be read."""
+        largest = 0.0
+        while self._open:
+            key = min(self._open, key=self._weighed_p)
+            largest = max(largest, self._weighed_p(key))
+            verdict = replace(self._verdicts[key], adjusted_p=largest)
+            if not verdict.significant:
+                break
+            self._verdicts[key] = verdict
+            del self._open[key]
+            self._spent.add(key)
+            if verdict.outcome == "helped" and self._ablations.get(key):
+                self._admit(self._ablations[key], verdict.share, self._families[key])
+                return False
+            if verdict.outcome != "undecided":
+                self._pass_on(key)
+        self._adjust_the_rest()
+        self._open = {key: None for key in self._open if self._verdicts[key].outcome == "undecided"}
+        return True
 
+    def _weighed_p(self, key: K) -> float:
+        verdict = self._verdicts[key]
+        estimate = verdict.reading and verdict.reading.difference.estimate
+        return min(1.0, estimate.p / verdict.share) if estimate else 1.0
 
-def _paired_seeds(ours: Sequence[int], theirs: Sequence[int]) -> tuple[list[int], list[int]]:
-    """As indices. A system that has only one seed meets each of the other's."""
-    if len(common := [seed for seed in ours if seed in theirs]) > 1:
-        return list(map(ours.index, common)), list(map(theirs.index, common))
-    fewer, more = sorted([len(ours), len(theirs)])
-    turns = range(more if fewer == 1 else fewer)
-    return [n % len(ours) for n in turns], [n % len(theirs) for n in turns]
+    def _pass_on(self, key: K) -> None:
+        rest = ([k for k in family if k not in self._spent] for family in self._families[key])
+        heirs = next(filter(None, rest), [])
+        for heir in heirs:
+            if heir in self._open:
+                verdict = self._verdicts[heir]
+                share = verdict.share + self._verdicts[key].share / len(heirs)
+                self._verdicts[heir] = replace(verdict, share=share)
+
+    def _adjust_the_rest(self) -> None:
+        """Their p, as it would be if each with a smaller one had passed its share on."""
+        shares = {key: self._verdicts[key].share for key in self._open}
+        spent, largest, adjusted = set(self._spent), 0.0, {}
+        while left := [key for key in self._open if key not in self._spent]:
+            key = min(left, key=self._weighed_p)
+            adjusted[key] = largest = max(largest, self._weighed_p(key))
+            self._spent.add(key)
+            self._pass_on(key)
+        self._spent = spent
+        for key, share in shares.items():
+            known = self._verdicts[key]
+            self._verdicts[key] = replace(known, share=share, adjusted_p=adjusted[key])
+
+    def _goes_on(self, key: K) -> bool:
+        """Whether it has another look, and more seeds could decide it."""
+        verdict, seeds = self._verdicts[key], self._question.looks.seeds
+        assert verdict.reading
+        if verdict.seeds == seeds[-1] or verdict.reading.lost:
+            return False
+        absent = self._ended and self._read(key, seeds[verdict.look + 1]) is None
+        return not absent and verdict.reading.difference.seeds > 1

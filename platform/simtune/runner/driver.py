@@ -127,4 +127,5 @@ class Driver:
             cpus=scheduler.sweep.file.resources.cpu,
             gpus=scheduler.sweep.file.resources.gpu,
             import_folders=scheduler.sweep.import_folders,
+            curves=entry.curves,
         )

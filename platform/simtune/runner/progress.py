@@ -12,10 +12,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from simtune.scheduling.forecast import Forecast, Work
+from simtune.scheduling.forecast import Forecast
 from simtune.scheduling.model_run import ModelRun
 from simtune.scheduling.queue import Entry
 from simtune.scheduling.scheduler import Scheduler
+from simtune.scheduling.work import Work
 
 _SECONDS_BETWEEN_LINES = 30.0
 
@@ -31,7 +32,8 @@ class ProgressView:
         self._began = time.time()
         self._next = 0.0
         self._built = self._failed = self._warnings = 0
-        self._pruned = len(scheduler.pruned)
+        self._pruned = len(scheduler.searches.pruned)
+        self._said: list[str] = []
         self._seconds: dict[str, list[float]] = {}
         self._names: dict[Entry, str] = {}
         self._named: set[ModelRun] = set()
@@ -108,8 +110,12 @@ class ProgressView:
             )
         for entry, text in states.warnings[self._warnings :]:
             self._say(f"warning: {self._name(entry)}: {text}", "yellow")
-        for trial in (pruned := self._scheduler.pruned)[self._pruned :]:
-            self._say(f"pruned {self._scheduler.trials[trial].cell.name} trial {trial.number}")
+        for text in self._scheduler.warnings[len(self._said) :]:
+            self._said.append(text)
+            self._say(f"warning: {text}", "yellow")
+        searches = self._scheduler.searches
+        for trial in (pruned := searches.pruned)[self._pruned :]:
+            self._say(f"pruned {searches.trials[trial].cell.name} trial {trial.number}")
         self._built, self._failed = len(states.built), len(states.failed)
         self._warnings, self._pruned = len(states.warnings), len(pruned)
 
@@ -128,10 +134,8 @@ class ProgressView:
         lengths = {kind: list(seconds) for kind, seconds in self._seconds.items()}
         left: dict[Entry, float] = {}
         for entry in self._scheduler.states.running.values():
-            recent = [point for point in entry.curve or [] if point.time >= self._began]
-            if len(recent) > 1 and recent[-1].step > recent[0].step:
-                first, last = recent[0], recent[-1]
-                pace = (last.time - first.time) / (last.step - first.step)
+            if (pace := entry.pace) and entry.curve:
+                last = entry.curve[-1]
                 left[entry] = pace * (last.total - last.step)
                 lengths.setdefault(entry.task.stage.kind, []).append(pace * last.total)
         usual = {kind: statistics.fmean(seconds) for kind, seconds in lengths.items()}
@@ -145,12 +149,18 @@ class ProgressView:
         searching = any(cell.searching for cell in self._scheduler.cells)
         if search and search.hours and not search.trials and searching:
             seconds += max(0, search.hours * 3600 - self._scheduler.search_seconds)
+        budget = self._scheduler.budget
+        if search and searching and budget and not budget.warning:
+            bounded = search.trials or search.hours or search.sampler == "grid"
+            return max(0, min(seconds, budget.left) if bounded else budget.left)
         return seconds
 
     def _name(self, entry: Entry) -> str:
         """A model by its trial or its cell, and another stage by a model that needs it."""
         if entry not in self._names:
-            owners = [(f"trial {t.number}", run) for t, run in self._scheduler.trials.items()]
+            searches = self._scheduler.searches
+            owners = [(f"trial {trial.number}", run) for trial, run in searches.trials.items()]
+            owners += [("as the search's baseline", run) for run in searches.references.values()]
             owners += [(f"seed {f.model.seed}", f) for c in self._scheduler.cells for f in c.finals]
             new = [(f"{m.cell.name} {which}", m) for which, m in owners if m not in self._named]
             for name, model in new:

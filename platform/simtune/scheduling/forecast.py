@@ -1,35 +1,20 @@
 """What a scheduler has still to build, with stand-ins for what open searches will suggest."""
 
-import collections
 import functools
 import itertools
 import random
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 from simtune.errors import InputError
-from simtune.scheduling.queue import Entry
-from simtune.scheduling.scheduler import CellRun, Scheduler
+from simtune.scheduling.cell_run import CellRun
+from simtune.scheduling.scheduler import Scheduler
+from simtune.scheduling.work import Work, work_for
+from simtune.search.plans import CellPlan
 from simtune.search.study import Study
 from simtune.sweep.load import Model
 
 _MISSES_BEFORE_END = 200
-
-
-@dataclass(frozen=True)
-class Work:
-    entries: list[Entry]
-    evaluations: int
-    """Rows: a model on a split at a latency."""
-
-    @property
-    def trainings(self) -> int:
-        return sum(entry.task.stage.training for entry in self.entries)
-
-    @property
-    def kinds(self) -> dict[str, int]:
-        return dict(collections.Counter(entry.task.stage.kind for entry in self.entries))
 
 
 class Forecast:
@@ -39,11 +24,13 @@ class Forecast:
 
     def summary(self) -> dict[str, Any]:
         """What `simtune plan` prints."""
-        scheduler, work = self._scheduler, self.remaining()
+        scheduler, work, most = self._scheduler, self.remaining(), self.remaining(most=True)
         return {
             "name": scheduler.sweep.name,
             "trainings": work.trainings,
             "evaluations": work.evaluations,
+            "most_trainings": most.trainings,
+            "most_evaluations": most.evaluations,
             "estimate": any(cell.searching for cell in scheduler.cells),
             "stages": work.kinds,
             "data": scheduler.sweep.data_summary(),
@@ -51,48 +38,55 @@ class Forecast:
                 {
                     "cells": [cell.name for cell in study.plan.cells],
                     "space": [dimension.key for dimension in study.plan.space],
+                    "constraints": list(self._constraints(study)),
                     "trials_done": len(study.trials) - study.running,
                     "trials_to_run": len(self.trials(study)) if study.running else 0,
                 }
-                for study in scheduler.studies
+                for study in scheduler.searches.studies.values()
             ],
             "cells": [
                 {
                     "name": cell.plan.cell.name,
                     "inherits": [dimension.key for dimension in cell.plan.inherits],
-                    "seeds": len(scheduler.sweep.file.seeds),
+                    "seeds": len(self._seeds(cell, most=False)),
+                    "most_seeds": len(self._seeds(cell, most=True)),
                     "seeds_done": sum(final.state == "done" for final in cell.finals),
                 }
                 for cell in scheduler.cells
             ],
-            "warnings": scheduler.layout.warnings,
+            "budget_hours_left": scheduler.budget and max(0, scheduler.budget.left / 3600),
+            "warnings": [*scheduler.layout.warnings, *scheduler.warnings],
         }
 
-    def remaining(self) -> Work:
-        """Each stage counts once, however many models share it."""
-        cells = self._scheduler.cells
-        studies = dict.fromkeys(cell.study for cell in cells if cell.study and cell.searching)
-        models = [model for study in studies for model in self.trials(study)]
-        return self.work(models + [model for cell in cells for model in self.finals(cell)])
+    def _constraints(self, study: Study) -> Iterator[str]:
+        goals = self._scheduler.sweep.goals
+        for name, bounds in goals.constraints.items():
+            label = goals.metrics[name].label
+            for side, limit in (("least", bounds.min), ("most", bounds.max)):
+                yield from () if limit is None else [f"{label} at {side} {limit:g}"]
+            if bounds.within is not None:
+                baseline = self._scheduler.layout.references[study.plan].cell.name
+                sought = goals.metrics[next(iter(goals.objectives))]
+                why = f" (added for {sought.label}: {sought.pitfall})" * (name == goals.guard)
+                yield f"{label} at most {bounds.within:g} worse than that of {baseline}{why}"
 
-    def work(self, models: Iterable[Model]) -> Work:
-        states = self._scheduler.states
-        entries: dict[Entry, None] = {}
-        rows = set()
-        for model in models:
-            tasks = (t for task in model.graph.tasks for t in task.walk())
-            entries |= {
-                e: None for e in map(states.entry, tasks) if e.state in ("waiting", "running")
-            }
-            for row in model.graph.rows:
-                if any(states.entry(task) in entries for task in row.scores):
-                    rows.add(tuple(task.key for task in row.scores))
-        pending = list(entries)
-        while pending:  # a model that `gc` has freed is trained again if something needs it
-            freed = [e for e in pending.pop().inputs.values() if e not in entries]
-            pending += (freed := [e for e in freed if states.lacks_files(e)])
-            entries |= dict.fromkeys(freed)
-        return Work(list(entries), len(rows))
+    def remaining(self, most: bool = False) -> Work:
+        """At the least, or with `most` if every open comparison takes all the seeds."""
+        scheduler, searches = self._scheduler, self._scheduler.searches
+        models = [model for study in searches.open for model in self.trials(study)]
+        for plan, baseline in scheduler.layout.references.items():
+            if (study := searches.studies[plan]) in searches.references:
+                models.append(searches.references[study].model)
+            elif study in searches.open:
+                alone = CellPlan(baseline.cell)
+                models.append(alone.as_reference(scheduler.sweep, {}, scheduler.seeds.search))
+        finals = (model for cell in scheduler.cells for model in self.finals(cell, most))
+        return work_for(scheduler.states, [*models, *finals])
+
+    def _seeds(self, cell: CellRun, most: bool) -> tuple[int, ...]:
+        seeds, looks = self._scheduler.seeds, self._scheduler.looks
+        more = most and cell.plan.cell.name in looks.growing
+        return seeds.finals if more else seeds.finals[: len(cell.finals) or seeds.fewest]
 
     def trials(self, study: Study) -> list[Model]:
         """Its running trials, and a stand-in for each that it has yet to ask for."""
@@ -100,22 +94,30 @@ class Forecast:
         stand_ins, trials_then = self._drawn(study)
         return running + (stand_ins[len(study.trials) - trials_then :] if study.asking else [])
 
-    def finals(self, cell: CellRun) -> list[Model]:
+    def finals(self, cell: CellRun, most: bool = False) -> list[Model]:
+        sweep, states, seeds = (
+            self._scheduler.sweep,
+            self._scheduler.states,
+            self._seeds(cell, most),
+        )
         if not cell.searching:
-            return [final.model for final in cell.finals]
+            further = seeds[len(cell.finals) :] if cell.finals else ()
+            added = cell.plan.finals(sweep, cell.winner, further) if further else []
+            return [final.model for final in cell.finals] + added
         assert cell.study
         running = [t for t in cell.study.trials if t.outcome is None]
         # A new trial is taken to win. If all are only being scored again, an earlier winner is.
-        trainings = (self._scheduler.trials[trial].training for trial in running)
-        rescoring = not cell.study.asking and all(entry.state == "done" for entry in trainings)
+        trainings = (self._scheduler.searches.trials[trial].training for trial in running)
+        complete = len(self.trials(cell.study)) == len(running)
+        rescoring = complete and all(entry.state == "done" for entry in trainings)
         try:
             options = [
-                cell.plan.finals(self._scheduler.sweep, trial.params)[1]
+                cell.plan.finals(sweep, trial.params, seeds)
                 for trial in (running if rescoring else running[:1])
             ]
         except InputError:
             return []
-        return min(options, key=lambda models: len(self.work(models).entries), default=[])
+        return min(options, key=lambda models: len(work_for(states, models).entries), default=[])
 
     def _draw(self, study: Study) -> list[Model]:
         search = study.plan.search

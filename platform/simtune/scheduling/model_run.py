@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from simtune.scheduling.queue import Entry
 from simtune.scheduling.states import StageStates
-from simtune.search.layout import Params, searched_rows
+from simtune.search.plans import searched_rows
+from simtune.search.points import Params
 from simtune.store.attempts import ID_LENGTH, Attempt
 from simtune.store.keys import File, KeyedRow
 from simtune.store.records import ModelRecord, RowRecord, State
@@ -54,6 +55,10 @@ class ModelRun:
         if all(entry.state == "done" for entry in self.entries):
             return "done"
         return "waiting" if self.training.state == "waiting" else "running"
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("waiting", "running")
 
     @property
     def error(self) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from simtune.recipe import Latency
 from simtune.store.attempts import Attempt, Point
 from simtune.store.keys import Task
 
@@ -29,6 +30,11 @@ class Entry:
     needs_files: bool = False
     """Whether its scores alone will not do, as they do for a trial whose model `gc` has freed."""
     curve: list[Point] | None = None
+    curves: dict[str, Latency] = field(default_factory=dict)
+    """Those that pruners want it to report, beside its own validation."""
+    began: float = 0
+    seconds: float | None = None
+    """From being handed out to its result, if this run has built it."""
     dependents: list[Entry] = field(default_factory=list)
     wanted_by: dict[Hashable, None] = field(default_factory=dict)
     """Owners, and wanted entries that need this one. A dict, so that its order repeats."""
@@ -50,6 +56,14 @@ class Entry:
     @property
     def ready(self) -> bool:
         return self.state == "waiting" and self.inputs_done
+
+    @property
+    def pace(self) -> float | None:
+        """Seconds a step, while it runs."""
+        recent = [point for point in self.curve or [] if point.time >= self.began]
+        if self.state != "running" or not recent or recent[-1].step == recent[0].step:
+            return None
+        return (recent[-1].time - recent[0].time) / (recent[-1].step - recent[0].step)
 
     def reset(self) -> None:
         self.state, self.attempt = "waiting", None

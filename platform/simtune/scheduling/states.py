@@ -1,5 +1,6 @@
 """What has become of each stage: found in the store, running, finished, or to be tried again."""
 
+import time
 from collections.abc import Hashable, Iterable
 
 from simtune.errors import StoreError
@@ -52,7 +53,7 @@ class StageStates:
             if entry.state == "waiting":
                 self.need_files(entry.inputs.values())
             if entry.ready:
-                entry.state, entry.curve = "running", []
+                entry.state, entry.curve, entry.began = "running", [], time.time()
                 entry.attempt = self._store.new_attempt(entry.task.stage.kind, entry.task.key)
                 self.running[entry.task.key] = entry
                 return entry
@@ -91,6 +92,7 @@ class StageStates:
         del self.running[entry.task.key]
         attempt = self._store.attempt(entry.attempt.ref)
         if attempt.whole:
+            entry.seconds = time.time() - entry.began
             self.built.append((entry, attempt))
             # While it ran, an input may have had to be built again.
             inputs = entry.input_attempts

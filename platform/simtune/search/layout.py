@@ -2,66 +2,22 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 from simtune.errors import InputError, suggest
-from simtune.store.files import digest
-from simtune.store.keys import KeyedRow
+from simtune.metric import usual_lag
+from simtune.search.plans import CellPlan, StudyPlan, configure
+from simtune.search.points import Params, read_start, start_point
 from simtune.sweep.cells import Cell
-from simtune.sweep.load import Model, Sweep
+from simtune.sweep.goals import bounds_the_worse
+from simtune.sweep.load import Sweep
 from simtune.sweep.schema import Search
 from simtune.sweep.space import Dimension, Range
-from simtune.sweep.tree import Node, flatten, merge, merge_order, nest
+from simtune.sweep.tree import Node, flatten, merge, nest
 from simtune.sweep.validate import UnknownKey
 
-Params = Mapping[str, Any]
 _RANDOM_PROBES, _MOST_GRID_POINTS, _MOST_TRIALS = 8, 100_000, 100_000
-
-
-def searched_rows(rows: Iterable[KeyedRow], latency: float | None) -> list[KeyedRow]:
-    """The validation rows that an objective averages. A model's only row always counts."""
-    valid = [row for row in rows if row.split == "valid"]
-    return (
-        valid if latency is None or len(valid) == 1 else [r for r in valid if r.latency == latency]
-    )
-
-
-def configure(config: Node, space: Sequence[Dimension], params: Params) -> Node:
-    for dimension in sorted(space, key=lambda dimension: merge_order(dimension.key)):
-        if dimension.key in params:
-            config = merge(config, dimension.setting(params[dimension.key]))
-    return config
-
-
-@dataclass(frozen=True)
-class StudyPlan:
-    id: str
-    search: Search
-    config: Node
-    """What its trials start from: a cell's config with `search.at` applied."""
-    space: list[Dimension]
-    cells: list[Cell] = field(default_factory=list)
-    """The cells that it is run for. Others may inherit its winner."""
-
-    def trial(self, sweep: Sweep, params: Params) -> Model:
-        model = sweep.model(configure(self.config, self.space, params), final=False)
-        rows = tuple(searched_rows(model.graph.rows, self.search.latency))
-        return replace(model, graph=replace(model.graph, rows=rows))
-
-
-@dataclass(frozen=True)
-class CellPlan:
-    cell: Cell
-    study: StudyPlan | None = None
-    inherits: Sequence[Dimension] = ()
-
-    def finals(self, sweep: Sweep, winner: Params) -> tuple[dict[str, Any], list[Model]]:
-        """The winner's values that have an effect in this cell, and a model for each seed."""
-        params = {d.key: winner[d.key] for d in self.inherits}
-        config = configure(self.cell.config, self.inherits, params)
-        return params, [sweep.model(config, seed) for seed in sweep.file.seeds]
 
 
 class Layout:
@@ -73,6 +29,8 @@ class Layout:
         self._studies: dict[str, StudyPlan] = {}
         self._trials = 0
         self.cells = [CellPlan(cell) for cell in sweep.cells]
+        self.references: dict[StudyPlan, CellPlan] = {}
+        """For each study that has a constraint `within`, the baseline that it counts from."""
         self._refused: dict[str, InputError] = {}
         self._accepted: set[str] = set()
         for cell in sweep.cells:
@@ -92,13 +50,14 @@ class Layout:
             raise section.value["variant"].error(f"there is no such variant; {remedy}")
         if not sweep.space:
             self.warnings.append(section.message("nothing is searched; add keys to search.space"))
-        goals = {name: sweep.metrics[name] for name in (*sweep.objectives, *search.constraints)}
-        if all(metric.pitfall for metric in goals.values()):
+        goals = [sweep.metrics[name] for name in (*sweep.objectives, *sweep.goals.constraints)]
+        if all(metric.pitfall for metric in goals):
             self.warnings += [
-                f"{name} alone is a poor goal: {metric.pitfall}; add a measure of quality to the "
-                "objectives or the constraints"
-                for name, metric in goals.items()
+                f"{metric.label} alone is a poor goal: {metric.pitfall}; add a measure of quality "
+                "to the constraints"
+                for metric in goals
             ]
+        self._start = read_start(section, sweep.space)
         at = nest(section.section("at"))
         for dimension in sweep.space:
             if dimension.key in sweep.axes or at.get(dimension.key):
@@ -117,6 +76,9 @@ class Layout:
             else self._inherit(cell, [at_point[p] for p in sorted(cell.covers) if p in at_point])
             for cell in sweep.cells
         ]
+        if any(bounds.within is not None for bounds in sweep.goals.constraints.values()):
+            for study in self.studies:
+                self.references[study] = self._reference(study)
         used = {dimension.key for study in self.studies for dimension in study.space}
         self.warnings += [
             d.node.message("not searched, since every searched cell fixes it or switches it off")
@@ -132,10 +94,11 @@ class Layout:
             return None
         searched = sorted(dimension.key for dimension in space)
         fixed = {key: value for key, value in settings.items() if key not in searched}
-        plan = StudyPlan(digest([fixed, searched, sweep.file.seeds[0]]), search, config, space)
-        if plan.id not in self._studies:
+        start = [params for point in self._start if (params := start_point(point, space))]
+        plan = StudyPlan(search, config, space, fixed, start)
+        if plan.id(0) not in self._studies:
             self._check_study(plan, cell)
-        plan = self._studies.setdefault(plan.id, plan)
+        plan = self._studies.setdefault(plan.id(0), plan)
         plan.cells.append(cell)
         return plan
 
@@ -172,26 +135,65 @@ class Layout:
                 f"each searched cell has its own trials, and a sweep may have {_MOST_TRIALS:,} in "
                 "all; lower search.trials, or search one variant with search.variant"
             )
-        whole = sweep.model(plan.config, final=False).graph
-        if search.pruner != "none" and search.latency is not None and len(whole.rows) > 1:
-            self.warnings.append(
-                f"{cell.name} is scored at latency {search.latency:g}, but pruned by the curve "
-                "that its training reports, which search.latency does not change; use no pruner "
-                "if the two may rank trials differently"
+        several = len(sweep.model(plan.config, final=False).graph.rows) > 1
+        unfollowed = any(row.curve is None for row in graphs[0].rows)
+        if search.pruner != "none" and search.latency is not None and several and unfollowed:
+            raise section.value["pruner"].error(
+                f"{cell.name} is scored at latency {search.latency:g}, but its training reports no "
+                "curve for that latency, so the best trial could be pruned; use pruner: none"
             )
-        watched = [*sweep.objectives, *search.constraints]
-        adaptive = any(graph.adaptive for graph in graphs)
-        if adaptive and not any(sweep.metrics[name].latency for name in watched):
-            self.warnings.append(
-                f"{cell.name} chooses its own latency, so a search for quality alone rewards "
-                "waiting; add a latency metric such as al to the objectives or the constraints"
+        if any(graph.adaptive for graph in graphs) and not _limits_latency(sweep):
+            raise section.value.get("constraints", section).error(
+                f"{cell.name} chooses its own latency, so it can win by waiting longer; bound "
+                f"that, as in constraints: {{{usual_lag(sweep.recipe.metrics)}: {{max: 5}}}}"
             )
+
+    def _reference(self, study: StudyPlan) -> CellPlan:
+        """The `against` variant at the study's point, with the winner of any search of its own."""
+        sweep, section = self._sweep, self._sweep.root.section("search")
+        plans = {
+            replace(plan, study=None, inherits=()) if self._waits_for(plan.study, study) else plan
+            for cell in study.cells
+            for plan in self._against(cell)
+        }
+        models = {plan: CellPlan(plan.cell).as_reference(sweep, {}).graph for plan in plans}
+        alone = next((cell for cell in study.cells if not self._against(cell)), None)
+        if alone or len({(graph.identity, plan.study) for plan, graph in models.items()}) > 1:
+            name = next(n for n, b in sweep.goals.constraints.items() if b.within is not None)
+            problem = f"has {'no' if alone else 'more than one'} variant to measure {name} from"
+            if name == sweep.goals.guard:
+                sought = sweep.metrics[next(iter(sweep.objectives))]
+                problem += f", and {sought.label} needs a bound on it: {sought.pitfall}"
+            side = "min" if sweep.metrics[name].direction == "max" else "max"
+            node = section.get(f"constraints.{name}") or section.value.get("objectives", section)
+            raise node.error(
+                f"{(alone or study.cells[0]).name} {problem}; state one as constraints: "
+                f"{{{name}: {{{side}: NUMBER}}}}, or search only a variant that is set against one "
+                "baseline"
+            )
+        plan = min(plans, key=lambda plan: sweep.cells.index(plan.cell))
+        if not models[plan].rows:
+            raise section.value.get("latency", section).error(
+                f"{plan.cell.name}, which the search is bound by, has no validation row at this "
+                "latency; choose one that evaluate.latency lists for it too"
+            )
+        return plan
+
+    def _against(self, cell: Cell) -> list[CellPlan]:
+        rivals = (plan for plan in self.cells if plan.cell.variant.name == cell.variant.against)
+        return [plan for plan in rivals if plan.cell.covers & cell.covers]
+
+    def _waits_for(self, study: StudyPlan | None, other: StudyPlan) -> bool:
+        """Whether its winner is known only after the other's."""
+        while study and study is not other:
+            study = self.references[study].study if study in self.references else None
+        return study is other
 
     def _inherit(self, cell: Cell, matches: Sequence[StudyPlan | None]) -> CellPlan:
         """A cell takes its own study's winner, or that of the searched variant at its point."""
         options = [
             CellPlan(cell, study, space)
-            for study in {study.id: study for study in matches if study}.values()
+            for study in dict.fromkeys(filter(None, matches))
             if (space := self._effective(cell, cell.config, study.space))
         ]
         lacking = not matches and self._effective(cell, cell.config, self._sweep.space)
@@ -238,6 +240,16 @@ class Layout:
             return self._sweep.model(configure(config, space, params), final=False).graph.identity
         except InputError:
             return None
+
+
+def _limits_latency(sweep: Sweep) -> bool:
+    """Whether waiting cannot win: it is bounded, sought to be least, or not measured at all."""
+    metrics, constraints = sweep.metrics, sweep.goals.constraints.items()
+    return (
+        usual_lag(sweep.recipe.metrics) is None
+        or metrics[next(iter(sweep.objectives))].latency
+        or any(metrics[n].latency and bounds_the_worse(b, metrics[n]) for n, b in constraints)
+    )
 
 
 def _probes(space: Sequence[Dimension]) -> list[Params]:

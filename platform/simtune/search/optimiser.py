@@ -1,43 +1,41 @@
 """An in-memory Optuna study over a sweep's space. It is rebuilt from the store on every run."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
-from optuna import distributions, pruners, samplers
+from optuna import distributions, samplers
 from optuna.trial import TrialState
 
 from simtune.store.files import digest
-from simtune.sweep.schema import Search
 from simtune.sweep.space import Dimension, Range, Subset, Values
 
 _STARTUP_TRIALS = 5
-_TRIALS_BEFORE_PRUNING = 3
 
 
 class Optimiser:
-    """Optuna sees a subset as one switch an item, and listed values by their index."""
+    """Optuna sees a subset as one switch an item, listed values by their index, and only costs."""
 
-    def __init__(
-        self, search: Search, objectives: Mapping[str, str], space: Sequence[Dimension], seed: int
-    ) -> None:
+    def __init__(self, objectives: int, space: Sequence[Dimension], seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._search, self._objectives, self._space, self._seed = search, objectives, space, seed
+        self._space, self._seed = space, seed
         self._distributions = {k: v for d in space for k, v in _distributions(d).items()}
         self._trials: list[optuna.Trial] = []
-        self._study = optuna.create_study(
-            directions=["maximize" if way == "max" else "minimize" for way in objectives.values()]
-        )
+        self._study = optuna.create_study(directions=["minimize"] * objectives)
 
-    def suggest(self, number: int, attempt: int, at_random: bool) -> dict[str, Any]:
+    def suggest(self, sampler: str, number: int, attempt: int) -> dict[str, Any]:
         """The same finished trials and arguments always give the same suggestion."""
         seed = int(digest([self._seed, number, attempt])[:8], 16)
-        if at_random or self._search.sampler == "random":
+        if sampler == "random":
             self._study.sampler = samplers.RandomSampler(seed)
         else:
-            self._study.sampler = samplers.TPESampler(n_startup_trials=_STARTUP_TRIALS, seed=seed)
-        trial = self._study.ask(self._distributions)
+            kind = samplers.GPSampler if sampler == "gp" else samplers.TPESampler
+            self._study.sampler = kind(n_startup_trials=_STARTUP_TRIALS, seed=seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Clip non-finite values")  # `tell` means it to
+            trial = self._study.ask(self._distributions)
         # Samplers ignore a failed trial. A suggestion that is taken comes back through `begin`,
         # just as it does when the study is rebuilt.
         self._study.tell(trial, state=TrialState.FAIL)
@@ -50,27 +48,14 @@ class Optimiser:
         self._study.enqueue_trial(encoded)
         self._trials.append(self._study.ask(self._distributions))
 
-    def tell(self, number: int, state: str, scores: Mapping[str, float]) -> None:
-        trial = self._trials[number]
-        if state == "done":
-            for name, bounds in self._search.constraints.items():
-                trial.set_constraint(name, bounds.excess(scores[name]))
-            self._study.tell(trial, [scores[name] for name in self._objectives])
-        else:
-            self._study.tell(trial, state=TrialState["PRUNED" if state == "pruned" else "FAIL"])
+    def tell(self, number: int, costs: Sequence[float] | None, excess: Mapping[str, float]) -> None:
+        """A trial without costs counts as the worst. Told as failed, it would steer nothing."""
+        for name, value in excess.items():
+            self._trials[number].set_constraint(name, value)
+        self._study.tell(self._trials[number], costs or [math.inf] * len(self._study.directions))
 
-    def should_prune(self, number: int, validation: int, value: float, silent: int) -> bool:
-        """Trials are compared at their n-th validation, so their lengths may differ.
-
-        `silent` finished trials reported no curve, and must not make the median start earlier.
-        """
-        self._study.pruner = (
-            pruners.MedianPruner(n_startup_trials=_TRIALS_BEFORE_PRUNING + silent)
-            if self._search.pruner == "median"
-            else pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
-        )
-        (trial := self._trials[number]).report(value, validation)
-        return math.isfinite(value) and trial.should_prune()
+    def forget(self, number: int) -> None:
+        self._study.tell(self._trials[number], state=TrialState.FAIL)
 
 
 def _distributions(d: Dimension) -> dict[str, distributions.BaseDistribution]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from simtune.metric import Figure
+from simtune.store.files import digest
 
 FORMAT = 2
 Fields = dict[str, Any]
@@ -29,6 +30,8 @@ _FIGURES = (
     Figure("unknown_chrf", "Sentence chrF", "Sentences %"),
     Figure("unknown_people", "People's score of the labelled translation", "Sentences %", True),
 )
+_AL: Fields = {"label": "AL", "direction": "min", "latency": True}
+_SAYING_LESS = "a model can lower it by saying less"
 _BLEU_OPTIONS, _UNLABELLED = ("lowercase", "tokenize", "language"), {"label": "", "direction": None}
 
 
@@ -51,12 +54,17 @@ def _sweep_of_1(old: Fields) -> Fields:
     kept = [trial for trial in old["trials"] if not ended or trial["winner"]]
     file = old["file"]  # as it was typed, so a relative one cannot be found again
     origin = {"path": file, "name": old["name"], "files": {}} if Path(file).is_absolute() else None
-    unreported = sorted({"bleu", "chrf", "phs"} - old["metrics"].keys())
+    ours = ":" not in old["pinned"]["trainable"]
+    scored = dict.fromkeys(("bleu", "chrf", "phs"), _UNLABELLED) | ({"al": _AL} if ours else {})
+    unreported = {name: metric for name, metric in scored.items() if name not in old["metrics"]}
+    search_seed = old["trials"][0]["seed"] if old["trials"] else None
     return {
         **{part: list(map(_model_of_1, old[part])) for part in ("trials", "finals")},
-        "cells": list(map(_cell_of_1, old["cells"])),
-        "metrics": {name: _metric_of_1(name, metric) for name, metric in old["metrics"].items()},
-        "unreported": {name: _metric_of_1(name, _UNLABELLED) for name in unreported},
+        "cells": [_cell_of_1(cell, old["finals"]) for cell in old["cells"]],
+        "metrics": {n: _metric_of_1(n, metric, ours) for n, metric in old["metrics"].items()},
+        "unreported": {n: _metric_of_1(n, metric, ours) for n, metric in unreported.items()},
+        "search_seed": search_seed,
+        "question": _question_of_1(old, search_seed),
         "space": dict(_space_of_1((old["sweep"].get("search") or {}).get("space") or {})),
         "origin": origin,
         "used": refs([*kept, *old["finals"]]),
@@ -64,7 +72,20 @@ def _sweep_of_1(old: Fields) -> Fields:
     }
 
 
-def _metric_of_1(name: str, old: Fields) -> Fields:
+def _question_of_1(old: Fields, search_seed: int | None) -> Fields:
+    seeds = [int(seed) for seed in old["sweep"].get("seeds", [1]) if int(seed) != search_seed]
+    against = {cell["variant"]: cell["against"] for cell in old["cells"]}
+    first, written = next(iter(against)), len(old["sweep"].get("variants") or ()) > 1
+    return {
+        "headline": [name for name in against if against[name] == first or not written],
+        "margins": {},
+        "seeds": seeds,
+        "looks": [len(seeds)],
+        "look_count": 1,
+    }
+
+
+def _metric_of_1(name: str, old: Fields, ours: bool) -> Fields:
     """Format 1 declared none of this, and gave each of these names one meaning."""
     options = () if name.startswith(("bleu", "robustness")) else _BLEU_OPTIONS
     reverse = ["model"] if name == "bleu_round_trip" else []
@@ -76,16 +97,21 @@ def _metric_of_1(name: str, old: Fields) -> Fields:
         "ignores": ["latency", "beam", *options],
         "component": _COMPONENTS.get(name),
         "figures": _FIGURES,
+        "guard": "bleu" if ours and not name.startswith(("bleu", "chrf", "comet")) else None,
+        "margin": 1 if name in ("bleu", "bleu_round_trip", "hr") else 0,
+        "pitfall": old.get("pitfall") or (_SAYING_LESS if name in ("hr", "phs") else None),
     }
 
 
-def _cell_of_1(old: Fields) -> Fields:
+def _cell_of_1(old: Fields, finals: list[Fields]) -> Fields:
     def values(label: str) -> dict[str, str]:
         parts = re.split(r",(?=[\w.]+=)", label)  # a list has commas of its own
         return dict(part.partition("=")[::2] for part in parts if part)
 
     place = old["curve"].removeprefix(old["variant"]).removeprefix("/")
-    return old | {"point": values(old["point"]), "place": values(place)}
+    first = next((model for model in finals if model["cell"] == old["name"]), None)
+    system = first and digest([first["key"], [row["attempts"] for row in first["rows"]]])
+    return old | {"point": values(old["point"]), "place": values(place), "system": system}
 
 
 def _space_of_1(section: Fields, prefix: str = "") -> Iterator[tuple[str, Fields]]:
@@ -106,7 +132,7 @@ def _model_of_1(old: Fields) -> Fields:
 
 def _trial_of_1(old: Fields) -> Fields:
     pruning = {decision["basis"]: decision} if (decision := old.get("verdict")) else {}
-    return {"pruning": pruning, "previous": None, "run": "", "search": ""}
+    return {"pruning": pruning, "previous": None, "run": "", "search": "", "seed": None}
 
 
 _UPGRADES: dict[int, dict[str, Callable[[Fields], Fields]]] = {

@@ -60,6 +60,7 @@ class KeyedRow:
     split: str
     latency: Latency
     scores: tuple[Task, ...]
+    curve: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,8 @@ class Keys:
         seen: dict[int, Task] = {}
         # A row given twice would count twice in every mean.
         rows = dict.fromkeys(
-            KeyedRow(row.split, row.latency, tuple(self._task(s, seen) for s in row.scores))
-            for row in graph.rows
+            KeyedRow(r.split, r.latency, tuple(self._task(s, seen) for s in r.scores), r.curve)
+            for r in graph.rows
         )
         return KeyedGraph(self._task(graph.model, seen), tuple(rows), graph.adaptive)
 

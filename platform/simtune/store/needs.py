@@ -30,7 +30,7 @@ def find_needs(store: Store, attempts: Mapping[str, Attempt]) -> Needs:
     needs, going_on = Needs(), set()
     for folder in store.sweep_folders():
         for record in (records := _records(folder)):
-            models = (*record.trials, *record.finals)
+            models = record.models
             failed = [model.failed_attempt for model in models if model.failed_attempt]
             used = _with_inputs([*record.used, *failed], attempts, set())
             needs.used |= used

@@ -14,6 +14,8 @@ State = Literal["waiting", "running", "done", "pruned", "diverged", "failed"]
 class PruningDecision(Record):
     pruned: bool
     values: list[float]
+    constrained: dict[str, float] = Field(default_factory=dict)
+    """The constrained metrics at the validation at which it was pruned."""
 
 
 class TrialRecord(Record):
@@ -33,6 +35,8 @@ class TrialRecord(Record):
     """Stands for the overrides of the run that asked for it, and is empty without any."""
     search: str
     """Stands for all of that run's search but its budget."""
+    seed: int | None
+    """None if it was the first of the sweep's `seeds` at the time."""
     params: dict[str, Any]
     settings: dict[str, Any]
     """All of them, flat, so that the trial can be placed in a space that has gained a key."""
@@ -46,7 +50,7 @@ class Ledger(Record):
 
     remedy = (
         "restore it from a backup, or delete it: the sweep then takes the newest result of each "
-        "stage, and its search has used none of its hours"
+        "stage, has used none of its hours, and forgets its looks under earlier `seeds`"
     )
 
     attempts: dict[str, str] = Field(default_factory=dict)
@@ -57,6 +61,12 @@ class Ledger(Record):
     """By `run`, those that an unfinished `--rerun` will set aside if it comes to need their key."""
     search_seconds: dict[str, float] = Field(default_factory=dict)
     """By `run`, as in a trial's record."""
+    budget_seconds: dict[str, float] = Field(default_factory=dict)
+    """By `run`, how much of `budget.hours` is spent."""
+    out_of_time: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """By `run`, each study that a budget has ended, or `seeds`, with that budget's hours."""
+    looks: dict[str, dict[str, list[int]]] = Field(default_factory=dict)
+    """By `run` and the key of a system's first training, the numbers of seeds it was tested at."""
 
 
 class Origin(Record):
@@ -145,8 +155,34 @@ class CellRecord(Record):
     place: dict[str, str]
     """Those that do not trade latency for quality. A variant's cells at one place form a curve."""
     curve: str
+    system: str | None
+    """Equal for cells that share their models and their scorings. None until it has models."""
     state: Literal["searching", "training", "done", "failed"]
     message: str | None
+
+
+class QuestionRecord(Record):
+    """What verdicts are given on, beside the primary metric."""
+
+    headline: list[str]
+    margins: dict[str, float]
+    """Those that the sweep states."""
+    seeds: list[int]
+    """Those that verdicts may use, in the order in which they are added."""
+    looks: list[int]
+    """How many of them each look has."""
+    look_count: int
+    """With the looks under earlier `seeds`."""
+    out_of_time: bool = False
+    """Whether the budget left no room for the next look."""
+
+
+class BoundRecord(Record):
+    """What a search's constraints come to, with the baseline that `within` counts from."""
+
+    cell: str
+    baseline: ModelRecord
+    limits: dict[str, tuple[float, float]]
 
 
 class SweepRecord(Record):
@@ -166,12 +202,15 @@ class SweepRecord(Record):
     space: dict[str, DimensionRecord]
     objectives: dict[str, str]
     cells: list[CellRecord]
-    trials: list[SearchedRecord]
+    trials: list[SearchedRecord] = Field(default_factory=list)
+    bounds: list[BoundRecord] = Field(default_factory=list)
     finals: list[ModelRecord]
-    warnings: list[str]
-    built: dict[str, int]
+    question: QuestionRecord
+    search_seed: int | None
+    warnings: list[str] = Field(default_factory=list)
+    built: dict[str, int] = Field(default_factory=dict)
     """How many stages of each kind the latest run built."""
-    trained: int
+    trained: int = 0
     tracking: str | None = None
     """The MLflow address that the latest run used, without credentials. None for the embedded."""
     primary: str | None = None
@@ -184,11 +223,16 @@ class SweepRecord(Record):
     tried: list[str] = Field(default_factory=list)
     """The attempts of the trials that have lost."""
 
+    @property
+    def models(self) -> list[ModelRecord]:
+        """The finals, the trials, and the baselines of the searches."""
+        return [*self.finals, *self.trials, *(bound.baseline for bound in self.bounds)]
+
     def uses_of(self, model_id: str) -> list[ModelRecord]:
         """The finals and trials with this model, less those that add no scoring of their own."""
         found: list[ModelRecord] = []
         seen: set[str] = set()
-        for model in (*self.finals, *self.trials):
+        for model in self.models:
             if model.id == model_id and not seen.issuperset(model.scorings):
                 found.append(model)
                 seen.update(model.scorings)

@@ -135,7 +135,7 @@ class Store:
             with contextlib.suppress(Damaged):  # another sweep's fault must not hide this model
                 records += folder.records()
         for record in sorted(records, key=lambda record: -record.updated):
-            for model in (*record.finals, *record.trials):
+            for model in record.models:
                 if model_id in (model.id, model.id.partition("-")[0]):
                     return record, model
         return None

@@ -1,5 +1,6 @@
 """How a result was made: its scoring stages, and the versions and costs of all that it rests on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ class Scoring:
     ref: str
     out: Path
     stage: AttemptRecord
-    metrics: frozenset[str]
+    metrics: Mapping[str, float]
     """Those that it found a value for."""
 
     def input_key(self, name: str) -> str | None:
@@ -29,7 +30,7 @@ def scorings(row: RowRecord, home: Home = None) -> list[Scoring]:
     for attempt in map(Store(home).attempt, row.attempts):
         out = attempt.result()
         assert attempt.about and attempt.manifest
-        found.append(Scoring(attempt.ref, out, attempt.about, frozenset(attempt.manifest.metrics)))
+        found.append(Scoring(attempt.ref, out, attempt.about, attempt.manifest.metrics))
     return found
 
 
@@ -60,7 +61,7 @@ class Cost:
 def stage_costs(record: SweepRecord, home: Home = None) -> list[Cost]:
     """Every attempt at a stage that the sweep's models need, whichever sweep made it."""
     store, seen, costs = Store(home), set(), []
-    models = (*record.trials, *record.finals)
+    models = record.models
     pending = [ref for m in models for ref in (m.attempt, m.failed_attempt, *m.scorings) if ref]
     while pending:
         kind, key, _ = pending.pop().split("/")

@@ -13,13 +13,14 @@ from simtune import own_code
 from simtune.credentials import has_login
 from simtune.errors import InputError, suggest
 from simtune.plugins import load_object
-from simtune.recipe import Evaluate, Metric, Recipe
+from simtune.recipe import Evaluate, Recipe
 from simtune.settings import Context
 from simtune.store.files import checksum, digest
 from simtune.store.keys import KeyedGraph, Keys
 from simtune.store.records import Origin
 from simtune.store.store import Store
 from simtune.sweep.cells import expand, read_axes, read_variants
+from simtune.sweep.goals import read_goals, read_headline
 from simtune.sweep.reader import (
     OVERRIDE,
     apply_override,
@@ -29,6 +30,7 @@ from simtune.sweep.reader import (
     sweep_tree,
 )
 from simtune.sweep.schema import SweepFile
+from simtune.sweep.seeds import Seeds
 from simtune.sweep.space import read_space
 from simtune.sweep.switches import check_switches
 from simtune.sweep.tree import PRIVATE_SECTIONS, Node, flatten, nest
@@ -115,18 +117,26 @@ class Sweep:
             gpu=self.file.resources.gpu > 0,
             former=Store(home).former_keys() if read_files else None,
         )
-        self.evaluate, self.asked_metrics, self.metrics = self._read_evaluate()
-
+        self.seeds = Seeds.of(self.file.seeds)
+        """Those of a sweep whose search is new."""
         self.axes = read_axes(nest(root.section("grid")))
         self.space = read_space(root.section("search").section("space"))
         standard = Node.of(getattr(self.recipe, "variants", {}), root.place.below("variants"))
         written = root.section("variants")
         variants = read_variants(written if written.value else standard)
+        evaluate = validate(
+            self.recipe.evaluate, self._as_here(root.section("evaluate")), self._context
+        )
+        compares = len(variants) > 1 or bool(self.axes)
+        self.goals = read_goals(root, self.file.search, self.recipe.metrics, evaluate, compares)
+        self.metrics, self.objectives = self.goals.metrics, self.goals.objectives
+        self.evaluate: Evaluate = evaluate.model_copy(update={"metrics": self.goals.measured})
+        self.headline = read_headline(root, evaluate, variants, standard=not written.value)
         config = nest(root.section("config"))
         self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
-        if (models := len(self.cells) * len(self.file.seeds)) > MOST_MODELS:
+        if (models := len(self.cells) * len(self.seeds.finals)) > MOST_MODELS:
             raise root.nearest(["seeds"])[0].error(
-                f"{len(self.cells):,} cells with {len(self.file.seeds):,} seeds make {models:,} "
+                f"{len(self.cells):,} cells with {len(self.seeds.finals):,} seeds make {models:,} "
                 f"final models, and a sweep may have {MOST_MODELS:,}; use fewer, or split the sweep"
             )
         check_switches(getattr(self.recipe, "switches", {}), self.cells)
@@ -137,21 +147,12 @@ class Sweep:
             if leaf.place.origin == OVERRIDE and leaf.place not in in_force
         ]
 
-    @property
-    def objectives(self) -> dict[str, str]:
-        search = self.file.search
-        if search is None:
-            return {}
-        if search.objectives:
-            return dict(search.objectives)
-        return next({n: m.direction} for n, m in self.recipe.metrics.items() if m.direction)
-
     def model(self, config: Node, seed: int | None = None, final: bool = True) -> Model:
         """By default at the first seed."""
         settings = validate(self.recipe.settings, self._as_here(config), self._context)
         if check_seeds := getattr(self.recipe, "check_seeds", None):
-            check_seeds(settings, self.file.seeds)
-        seed = self.file.seeds[0] if seed is None else seed
+            check_seeds(settings, self.seeds.finals)
+        seed = self.seeds.finals[0] if seed is None else seed
         final = final and not self._validation_only
         graph = self._keys.graph(self.recipe.graph(settings, seed, self.evaluate, final))
         if not final:
@@ -218,30 +219,6 @@ class Sweep:
         if missing := [part for part in parts if not hasattr(kind, part)]:
             raise node.error(f"not a recipe; give it {', '.join(missing)}")
         return kind(), True
-
-    def _read_evaluate(self) -> tuple[Evaluate, list[str], dict[str, Metric]]:
-        """The section with what a search needs, the metrics named, and all that are reported."""
-        section = self.root.section("evaluate")
-        evaluate: Evaluate = validate(self.recipe.evaluate, self._as_here(section), self._context)
-        known = {**self.recipe.metrics, **evaluate.added_metrics()}
-        search = self.root.section("search")
-        written = [
-            (name, section.nearest(["metrics", i])[0]) for i, name in enumerate(evaluate.metrics)
-        ]
-        primary = section.nearest(["primary"])[0]
-        written += [(evaluate.primary, primary)] if evaluate.primary is not None else []
-        written += [*search.section("objectives").value.items()]
-        written += [*search.section("constraints").value.items()]
-        for name, node in written:
-            if name not in known:
-                raise node.error(f"{name} is not a metric; {suggest(name, known)}")
-        if evaluate.primary and not known[evaluate.primary].direction:
-            raise primary.error("neither more nor less of it is better; choose another metric")
-        asked = [*(evaluate.metrics or known), *self.objectives, *(name for name, _ in written)]
-        beside = [name for metric in asked for name in known[metric].beside]
-        metrics = tuple(dict.fromkeys([*asked, *(name for name in known if name in beside)]))
-        reported = {name: known[name] for name in (*metrics, *evaluate.added_metrics())}
-        return evaluate.model_copy(update={"metrics": metrics}), asked, reported
 
 
 def _changing_results(written: Node, overrides: list[str]) -> list[str]:

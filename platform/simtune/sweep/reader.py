@@ -1,5 +1,6 @@
 """Find a sweep file, read it as YAML 1.2, and apply `--set`."""
 
+import functools
 import importlib.resources
 import os
 import re
@@ -116,6 +117,12 @@ def _without(node: Node, key: str) -> Node:
     return Node(children, node.place)
 
 
+def _overlay(base: Node, over: dict[str, Node]) -> dict[str, Node]:
+    """As `<<` merges: a key of `over` replaces that of `base`, however their dots are spread."""
+    joined: dict[str, Node] = functools.reduce(_without, over, base).value | over
+    return {name: joined[name] for name in base.value | over if name in joined}
+
+
 def _remedy(text: str, error: MarkedYAMLError) -> str:
     """Name what a web page or an editor has put in, since it is hard to see."""
     if "'\\t'" in str(error.problem):
@@ -205,10 +212,10 @@ class _Parser:
                 for source in merged.value if isinstance(merged.value, list) else [merged]:
                     if not source.is_mapping:
                         raise source.error("<< merges mappings; give it an alias of one")
-                    inherited = source.value | inherited
+                    inherited = _overlay(source, inherited)
                 continue
             child = self._convert(value, here.below(key.value), levels + (not key.value))
             if key.value in own:
                 raise child.error(f"given twice, first at {own[key.value].place.origin}; keep one")
             own[key.value] = child
-        return inherited | own
+        return _overlay(Node(inherited, place), own)

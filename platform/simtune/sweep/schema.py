@@ -2,36 +2,40 @@
 
 import os
 import sys
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from simtune.errors import suggest
 from simtune.names import check_name, normal_name
 from simtune.settings import Context, SettingError, Settings
 
 Section = dict[str, Any] | None
-MOST_TRIALS = 10_000
+MOST_TRIALS, MOST_SEEDS = 10_000, 1000
+_Seeds = Annotated[tuple[int, ...], Field(min_length=1, max_length=MOST_SEEDS)]
 _RUNTIME_KEYS = ("py_modules", "env_vars", "pip", "uv", "conda", "excludes", "config")
 
 
 class Bounds(Settings):
     min: float | None = None
     max: float | None = None
+    within: float | None = Field(default=None, ge=0)
+    """How much worse than the `against` variant it may be."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("no bound; write {max: 5} or {min: 1}")
+        if self.min is None and self.max is None and self.within is None:
+            raise ValueError("no bound; write {max: 5}, {min: 1} or {within: 0.5}")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("the bounds are reversed; swap min and max")
         return self
-
-    def excess(self, value: float) -> float:
-        """How far outside the bounds a value lies: at most 0 if it is within them."""
-        below = None if self.min is None else self.min - value
-        above = None if self.max is None else value - self.max
-        return max(side for side in (below, above) if side is not None)
 
 
 class Search(Settings):
@@ -47,7 +51,8 @@ class Search(Settings):
     trials: int | None = Field(default=None, ge=1)
     hours: float | None = Field(default=None, gt=0)
     parallel: int | None = Field(default=None, ge=1)
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    start: list[dict[str, Any]] | dict[str, Any] | None = None
+    sampler: Literal["tpe", "gp", "random", "grid"] = "tpe"
     pruner: Literal["none", "median", "successive_halving"] = "none"
 
     @field_validator("variant")
@@ -57,8 +62,6 @@ class Search(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.trials is None and self.hours is None and self.sampler != "grid":
-            raise SettingError("trials", "missing; give the search a budget in trials or hours")
         if (self.trials or 0) > MOST_TRIALS:
             raise SettingError(
                 "trials",
@@ -70,6 +73,25 @@ class Search(Settings):
                 "pruning needs a single objective; make the others constraints, or use none",
             )
         return self
+
+
+class SeedRange(Settings):
+    """Seeds are added from the fewest to the most, for as long as a verdict needs them."""
+
+    min: int = Field(ge=1, le=MOST_SEEDS)
+    max: int = Field(ge=1, le=MOST_SEEDS)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("the bounds are reversed; swap min and max")
+        if self.min == 1 < self.max:
+            raise SettingError("min", "one seed shows nothing of the noise of seeds; begin at 3")
+        return self
+
+
+class Budget(Settings):
+    hours: float = Field(gt=0)
 
 
 class Resources(Settings):
@@ -99,7 +121,8 @@ class SweepFile(Settings):
     grid: Section = None
     variants: Section = None
     search: Search | None = None
-    seeds: tuple[int, ...] = Field(default=(1,), min_length=1, max_length=1000)
+    seeds: tuple[int, ...] | SeedRange = (1,)
+    budget: Budget | None = None
     evaluate: Section = None
     resources: Resources = Resources()
     runtime_env: dict[str, Any] = Field(default_factory=dict)
@@ -113,12 +136,29 @@ class SweepFile(Settings):
             raise ValueError("folder names are not UTF-8 here; set PYTHONUTF8=1, or use ASCII")
         return name
 
-    @field_validator("seeds")
+    @field_validator("seeds", mode="plain")
     @classmethod
-    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+    def _check_seeds(cls, given: Any) -> tuple[int, ...] | SeedRange:
+        """Left to a union, pydantic would give the faults of both forms."""
+        if isinstance(given, dict):
+            return SeedRange.model_validate(given)
+        if not isinstance(given, list | tuple):
+            raise ValueError("expected a list such as [1, 2, 3], or a range: {min: 3, max: 8}")
+        seeds = TypeAdapter(_Seeds).validate_python(given)
         if len(set(seeds)) < len(seeds) or min(seeds) < 0:
             raise ValueError("seeds must differ and not be negative; write [1, 2, 3]")
-        return seeds
+        return tuple(seeds)
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        search = self.search
+        if search and not (
+            search.trials or search.hours or self.budget or search.sampler == "grid"
+        ):
+            raise SettingError(
+                "search.trials", "missing; give the search a budget in trials or hours"
+            )
+        return self
 
     @field_validator("runtime_env")
     @classmethod

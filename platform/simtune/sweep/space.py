@@ -60,7 +60,8 @@ class Range(Dimension):
         return rng.uniform(self.low, self.high)
 
     def contains(self, value: Any) -> bool:
-        return type(value) in (int, float) and self.low <= value <= self.high
+        number = type(value) in (int, float) and not (self.whole and value % 1)
+        return number and self.low <= value <= self.high
 
     def all_values(self) -> Iterable[Any] | None:
         return range(int(self.low), int(self.high) + 1) if self.whole else None

@@ -32,7 +32,12 @@ from simtune_trainables.policies.settings import OfflineSettings
 from simtune_trainables.training.settings import TrainingSpec
 
 _METRIC = Metric(
-    "S_fluency", "max", beside=("length_ratio",), judges=("language_model",), component=3
+    "S_fluency",
+    "max",
+    beside=("length_ratio",),
+    judges=("language_model",),
+    component=3,
+    guard="bleu",
 )
 
 

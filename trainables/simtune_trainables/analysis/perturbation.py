@@ -20,7 +20,9 @@ from simtune_trainables.metrics.tokenizers import BleuIn
 _TABLE = "BLEU against the unperturbed output"
 _PITFALL = "a model that ignores its source scores 100"
 _FIGURE = Figure("perturbation", "Words before the insertion", _TABLE)
-_metric = partial(Metric, table=_TABLE, pitfall=_PITFALL, ignores=SEARCH, figures=(_FIGURE,))
+_metric = partial(
+    Metric, table=_TABLE, pitfall=_PITFALL, guard="bleu", ignores=SEARCH, figures=(_FIGURE,)
+)
 _FEWEST_IN_A_POINT = 0.1
 """A position is drawn only if this share of the sentences reaches it."""
 

@@ -42,7 +42,7 @@ class Reconstruction(Analysis, BleuIn):
     train: Annotated[Train, AS_EFFECTIVE]
     """The probe's, so that only results of one budget are compared."""
     version, inputs = 2, (*MODEL_INPUTS, "probe")
-    metrics = {"bleu_ae": Metric("BLEU_AE", "max", bleu, component=2)}
+    metrics = {"bleu_ae": Metric("BLEU_AE", "max", bleu, component=2, guard="bleu")}
 
     @classmethod
     def keys(cls) -> dict[str, tuple[Any, Any]]:

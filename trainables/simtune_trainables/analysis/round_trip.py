@@ -25,7 +25,9 @@ from simtune_trainables.metrics.tokenizers import BleuIn
 from simtune_trainables.models.reference import ModelReference
 from simtune_trainables.models.usage import Usage
 
-_METRIC = Metric("Round-trip BLEU", "max", bleu, role="quality_estimate", judges=("model",))
+_METRIC = Metric(
+    "Round-trip BLEU", "max", bleu, role="quality_estimate", judges=("model",), margin=1
+)
 
 
 class RoundTrip(Analysis, BleuIn):

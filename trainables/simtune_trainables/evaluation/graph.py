@@ -55,8 +55,15 @@ class System:
             for latency in evaluate.latencies(decider):
                 base = self._subject(self.base, split, evaluate, latency) if self.base else None
                 subject = self._subject(self.model, split, evaluate, latency, base)
-                rows.append(Row(name, latency, (*score_stages(name, subject, evaluate), *checks)))
+                stages = (*score_stages(name, subject, evaluate), *checks)
+                rows.append(Row(name, latency, stages, self._curve(latency)))
         return Graph(self.model, tuple(rows), decider.adaptive)
+
+    def _curve(self, latency: Latency) -> str | None:
+        """A training validates at its policy's default latency, and knows no test-time rule."""
+        if self.rule:
+            return None
+        return "valid" if latency == self.policy.default_latency() else f"valid/at_{latency}"
 
     def _subject(
         self,

@@ -82,7 +82,7 @@ class Evaluation(Measures):
         groups |= {analysis.name(): dict(analysis.reported(self)) for analysis in ANALYSES}
         added = {n: m for name in (*self.analyses, *groups) for n, m in groups[name].items()}
         for name, own in self.sentence_metrics.items():
-            added[name] = Metric(name, own.direction, digits=3, judges=("metric",))
+            added[name] = Metric(name, own.direction, digits=3, judges=("metric",), guard="bleu")
         return added
 
     @field_validator("latency")

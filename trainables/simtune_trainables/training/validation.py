@@ -28,6 +28,7 @@ from simtune_trainables.metrics.ibm2 import Aligner, prior
 from simtune_trainables.metrics.sentences import latency_statistics, output_statistics
 from simtune_trainables.metrics.system import SystemOutput
 from simtune_trainables.models.model import Model
+from simtune_trainables.policies.settings import Latency
 
 _NULL = 0.2
 _NOT_LATIN_OR_HAN = r"[^\P{L}\p{Latin}\p{Han}]"
@@ -38,7 +39,7 @@ class Validation:
 
     def __init__(self, workspace: Workspace, sentences: int, entropy: bool) -> None:
         valid, train = (ParallelText.open(workspace.inputs[name]) for name in ("valid", "train"))
-        self._entropy = entropy
+        self._entropy, self._curves = entropy, workspace.curves
         sides = range(valid.references + 1)
         self._lines = [spread(valid.lines(side), valid.length, sentences) for side in sides]
         self._text = [[join_pieces(line, valid.marker) for line in side] for side in self._lines]
@@ -48,11 +49,15 @@ class Validation:
         )
 
     def __call__(self, model: Model) -> dict[str, float]:
-        """Every metric, at the policy's default latency."""
-        model, latency = (
-            replace(model, tokenizer=model.tokenizer.for_validation()),
-            model.latency(None),
-        )
+        """Every metric at the policy's default latency, and at any other that a pruner follows."""
+        model = replace(model, tokenizer=model.tokenizer.for_validation())
+        scores = self._at(model, model.latency(None))
+        for curve, latency in self._curves.items():
+            found = self._at(model, model.latency(latency)).items()
+            scores |= {f"{curve.removeprefix('valid/')}/{name}": value for name, value in found}
+        return scores
+
+    def _at(self, model: Model, latency: Latency) -> dict[str, float]:
         translations = translate(model, self._lines[0], latency, self._lines[1])
         units = model.tokenizer.units
         system = SystemOutput(self._text[0], translations, self._text[1:], *units)

@@ -1,0 +1,195 @@
+"""A comparison in plain words: its verdict, and what would decide it if it has none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simtune.comparing.comparison import Comparison
+from simtune.evidence.advice import MOST_SEEDS, Advice, advise
+from simtune.evidence.looks import ALPHA
+from simtune.recipe import Metric
+
+_MOST_DIGITS = 12
+_SOME_SEEDS = "seeds: {min: 3, max: 8}"
+_OPENINGS = {
+    "helped": "{ours} helped, against {theirs}",
+    "hurt": "{ours} hurt, against {theirs}",
+    "same": "{ours} is the same as {theirs}, within the margin of {margin}",
+    "trade-off": "{ours} is a trade-off against {theirs}",
+    "ahead": "{ours} is ahead of {theirs} on these sentences, but one seed may be luck",
+    "behind": "{ours} is behind {theirs} on these sentences, but one seed may be luck",
+    "undecided": "{seeds} cannot tell {ours} from {theirs}",
+}
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A difference as text, with the interval that its verdict rests on."""
+
+    value: str
+    interval: str
+    confidence: str
+
+    @staticmethod
+    def of(each: Comparison) -> "Figures":
+        assert each.estimate
+        alpha, margin = interval_level(each), each.decision and each.decision.question.margin
+        marks = [0, margin, -margin] if margin else [0]
+        values = each.estimate.value, *each.estimate.interval(alpha)
+        value, low, high = signed(values, each.declared, marks)
+        digits = next(n for n in range(1, _MOST_DIGITS) if 100 * alpha >= 10**-n)
+        return Figures(value, f"{low} to {high}", f"{round(100 * (1 - alpha), digits):.12g}%")
+
+
+def interval_level(each: Comparison) -> float:
+    """That of the interval which decides it: 5% for one that is not tested."""
+    if each.decision is None or each.decision.reading is None:
+        return ALPHA
+    return 2 * each.decision.question.looks.level if each.verdict == "same" else each.decision.alpha
+
+
+def signed(values: Sequence[float], metric: Metric, marks: Sequence[float] = (0,)) -> list[str]:
+    """With as many digits as it takes to show on which side of each mark they lie."""
+    scaled = [round(value * metric.scale, _MOST_DIGITS - 3) + 0.0 for value in values]
+    pairs = [(value, mark * metric.scale) for value in scaled for mark in marks]
+
+    def clear(digits: int) -> bool:
+        shown = ((round(value, digits) - mark, value - mark) for value, mark in pairs)
+        return all(rounded * exact > 0 or exact == 0 for rounded, exact in shown)
+
+    digits = next(filter(clear, range(metric.digits, _MOST_DIGITS)), metric.digits)
+    return [f"{value:+.{digits}f}" for value in scaled]
+
+
+def where(each: Comparison) -> str:
+    if each.setting is not None:
+        return each.setting
+    if each.latencies is None:
+        return "equal settings" if each.estimate else ""
+    start, end = each.latencies
+    ends = dict.fromkeys(f"{latency:.2f}" for latency in sorted(each.latencies))
+    return f"{each.axis} {(' to ' if start < end else ' and ').join(ends)}"
+
+
+def sentence(each: Comparison) -> str:
+    """Of a primary comparison."""
+    ours, theirs, verdict = each.curve.name, each.baseline.name, each.verdict
+    if verdict == "unfinished":
+        return f"No verdict yet on {ours} against {theirs}: {_awaited(each)}."
+    if each.estimate is None:
+        label, lost = each.declared.label, f"; {_lost(each)}" if each.lost else ""
+        return f"{ours} and {theirs} cannot be compared on {label}: {each.obstacle}{lost}."
+    if each.pair.identical:
+        return f"{ours} has the very same models and outputs as {theirs}, so nothing can differ."
+    return f"{_opening(each)}: {_change(each)}."
+
+
+def _opening(each: Comparison) -> str:
+    ours, theirs, decision = each.curve.name, each.baseline.name, each.decision
+    if decision is None:
+        why = "it is no headline comparison"
+        if each.family:
+            why = f"an ablation is tested only once {theirs} has helped"
+        opening = f"{ours} against {theirs} is exploratory, since {why}"
+    elif each.verdict == "undecided" and each.lost:
+        return f"No verdict on {ours} against {theirs}, since {_lost(each)}"
+    elif each.verdict == "undecided" and decision.significant:
+        return f"No verdict on {ours} against {theirs}, since {each.declared.pitfall}"
+    else:
+        seeds = "One seed" if each.seeds == 1 else f"These {each.seeds} seeds"
+        margin = f"{(decision.question.margin or 0) * each.declared.scale:g}"
+        opening = _OPENINGS[each.verdict].format(
+            ours=ours, theirs=theirs, seeds=seeds, margin=margin
+        )
+        if decision.significant and decision.negligible:
+            opening += f", by an amount smaller than the margin of {margin}"
+    return f"{opening}, and {_lost(each)}" if each.lost else opening
+
+
+def _change(each: Comparison) -> str:
+    figures, seeds = Figures.of(each), f"; {each.seeds} seeds" * (each.seeds > 1)
+    text = (
+        f"{each.curve.name} changes {each.declared.label} by {figures.value} "
+        f"({figures.confidence} interval {figures.interval}{seeds}; at {where(each)})"
+    )
+    if (guard := each.guard) is None or guard.metric == each.metric:
+        return text
+    record = each.curve.record
+    metric = (record.unreported | record.metrics)[guard.metric]
+    if (estimate := guard.difference.estimate) is None:
+        return f"{text}, and its {metric.label or guard.metric} is not known"
+    [value] = signed([estimate.value], metric, [0, guard.margin, -guard.margin])
+    if each.verdict == "trade-off":
+        margin = f"{guard.margin * metric.scale:g}"
+        return f"{text}, but {metric.label} by {value}, a loss of more than the margin of {margin}"
+    return f"{text}, and {metric.label} by {value}"
+
+
+def _lost(each: Comparison) -> str:
+    return f"{each.lost} seed{'s' * (each.lost > 1)} diverged or failed"
+
+
+def _awaited(each: Comparison) -> str:
+    assert each.decision
+    record, seeds = each.curve.record, each.decision.seeds
+    if any(trial.state == "failed" for trial in record.trials):
+        return "trials have failed, so the search is unfinished"
+    if any(cell.state == "searching" for cell in record.cells):
+        return "the search is unfinished"
+    return f"the look at {seeds} seed{'s' * (seeds > 1)} is unfinished"
+
+
+def next_step(each: Comparison) -> str:
+    """What would decide a primary comparison, or nothing if it is decided."""
+    decision, estimate = each.decision, each.estimate
+    if decision is None or estimate is None or each.pair.identical:
+        return ""
+    if each.verdict == "undecided" and each.lost:
+        return "The seeds that are left may be the lucky ones; mend the cause, and run it again."
+    if each.verdict == "undecided" and decision.significant:
+        assert each.guard
+        return (
+            f"A verdict needs {each.guard.metric} too: list it in evaluate.metrics and give the "
+            "test set references, or add an estimate of quality that needs none."
+        )
+    if decision.seeds == 1 and each.verdict in ("undecided", "ahead", "behind"):
+        return f"For a verdict on the method, add seeds: write `{_SOME_SEEDS}` in the sweep file."
+    if each.verdict != "undecided":
+        return ""
+    advice = advise(decision, estimate)
+    metric, noise = each.declared, "seeds" if advice.seeds_dominate else "test sentences"
+    detectable = signed([advice.detectable], metric)[0].lstrip("+")
+    parts = [
+        f"This test could have found a difference of about {detectable}, and most of the noise "
+        f"comes from the {noise}."
+    ] * (advice.detectable > 0)
+    parts.append(_remedy(each, advice))
+    if decision.question.margin is None and each.seeds > 1:
+        line = f"margins: {{{each.metric}: NUMBER}}"
+        parts.append(f"To let it be `same`, write the least that matters as `{line}` in evaluate.")
+    return " ".join(parts)
+
+
+def _remedy(each: Comparison, advice: Advice) -> str:
+    if advice.seeds is None:
+        return (
+            f"Neither {MOST_SEEDS} seeds nor a larger test set would decide a difference so small."
+        )
+    question = each.curve.record.question
+    if advice.sentences > 1:
+        seeds = f", with {advice.seeds} seeds" * (advice.seeds > each.seeds)
+        return (
+            "More seeds alone cannot help. A test set of about "
+            f"{advice.sentences * each.sentences:,} sentences would decide it{seeds}."
+        )
+    if question.out_of_time and advice.seeds <= len(question.seeds):
+        return f"About {advice.seeds} seeds would decide it, but time ran out: raise budget.hours."
+    line = f"seeds: {{min: {question.looks[0]}, max: {advice.seeds}}}"
+    own = [
+        seed for seed in range(1, len(question.seeds) + 2) if seed != each.curve.record.search_seed
+    ]
+    if question.seeds != own[: len(question.seeds)]:  # a range would leave these models unused
+        first = max(question.seeds) + 1
+        line = (
+            f"seeds: {[*question.seeds, *range(first, first + advice.seeds - len(question.seeds))]}"
+        )
+    return f"About {advice.seeds} seeds would decide it: write `{line}` in the sweep file."
