@@ -19,7 +19,7 @@ class Optimiser:
     """Optuna sees a subset as one switch an item, listed values by their index, and only costs."""
 
     def __init__(self, objectives: int, space: Sequence[Dimension], seed: int) -> None:
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._seed = space, seed
         self._distributions = {k: v for d in space for k, v in _distributions(d).items()}
         self._trials: list[optuna.Trial] = []
