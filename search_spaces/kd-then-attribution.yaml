@@ -31,9 +31,10 @@ variants:
   kd: {attribution.weight: 0}
   both: {}
 
-seeds: [1, 2, 3]
+seeds: {min: 3, max: 8}
 
 evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr]
   primary: hr                       # what the verdicts are about
+  margins: {hr: 1, bleu: 1}         # the smallest differences that matter

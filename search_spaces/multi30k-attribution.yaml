@@ -30,14 +30,16 @@ search:
   variant: searched
   sampler: grid
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {min: 25.2}}  # the control's validation BLEU, less 1; move it with the model
+  constraints: {bleu: {within: 1}}  # of the control, on validation data
   space:
     attribution.weight: {values: [0.03, 0.1, 0.3, 1]}
 
-seeds: [1, 2, 3]                    # each has a base of its own; base.seed would share one
+seeds: {min: 3, max: 8}             # each has a base of its own; base.seed would share one
 
 evaluate:
   metrics: [bleu, hr, attribution_entropy]
+  headline: [paper, searched]
+  margins: {hr: 1, bleu: 1}         # so that "it does nothing here" can be a verdict
   analyses: [perturbation, subsets]
   entropy: {sentences: 300}
   perturbation: {sentences: 100}

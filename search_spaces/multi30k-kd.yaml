@@ -29,7 +29,11 @@ search:
   variant: kd                       # the ablations inherit its winner, less the term they remove
   at: {train.updates: 1000}         # trials are shorter; the winner is then trained in full
   trials: 12
-  objectives: {bleu: max, hr: min}
+  objectives: {bleu: max, hr: min}  # the least HR among the trials within 1 BLEU of the best
+  start:                            # the paper's settings are tried first
+    - kd: {teacher: joint, hrd_weight: 0.1, opd_weight: 1, layers: [lower, middle, top]}
+      kd.delay: 0
+      kd.ramp: 0
   space:
     kd.teacher: {values: [joint, frozen]}             # the paper has joint
     kd.hrd_weight: {low: 0.03, high: 2, log: true}    # the paper has 0.1
@@ -39,9 +43,11 @@ search:
     kd.delay: {low: 0, high: 0.35}
     kd.ramp: {low: 0, high: 0.3}
 
-seeds: [1, 2, 3]
+seeds: {min: 3, max: 8}
 
 evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr, csd, s_faith]
+  headline: [kd]
+  margins: {bleu: 1}
   # analyses: [components]          # BLEU_AE and S_fluency, at the cost of a probe for each model

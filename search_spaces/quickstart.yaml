@@ -1,4 +1,4 @@
-# Does distilling an offline teacher help a simultaneous student? Two minutes on two cores.
+# Does distilling an offline teacher help a simultaneous student? Under 3 minutes on two cores.
 # The corpus is synthetic, so the numbers show the tool at work and say nothing about real text.
 #
 #   simtune plan quickstart     what would be trained
@@ -22,13 +22,14 @@ variants:
 # trained just once.
 search:
   trials: 3
-  objectives: {bleu: max, hr: min}    # the first picks the winner; both make the Pareto front
+  objectives: {bleu: max, hr: min}    # the least HR among the trials within 1 BLEU of the best
+  start: [{kd.hrd_weight: 0.1, kd.opd_weight: 1, kd.layers: [lower, middle, top]}]    # the paper's
   space:
     kd.hrd_weight: {low: 0.01, high: 1, log: true}    # λ1, on hidden states
     kd.opd_weight: {low: 0.1, high: 2, log: true}     # λ2, on output distributions
     kd.layers: {subset: [lower, middle, top]}
 
-seeds: [1]                        # add more, and only the winner is trained again
+seeds: [1]                        # for a verdict, let it add seeds as needed: {min: 3, max: 8}
 
 evaluate:
   latency: {multipath: [1, 3, 5]}     # values of k at test time; another one trains nothing

@@ -26,7 +26,7 @@ search:
   parallel: 1                       # so that the search repeats
   latency: 3
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {min: 11.4}}  # the baseline has about 12 on validation data; move it with the model
+  constraints: {bleu: {within: 0.5}}    # of the baseline, on validation data
   space:
     kd.teacher: {values: [joint, frozen]}
     kd.hrd_weight: {low: 0.01, high: 1, log: true}
@@ -35,8 +35,11 @@ search:
     kd.delay: {low: 0, high: 0.6}
     kd.ramp: {low: 0, high: 0.4}
 
-seeds: [1, 2, 3]
+seeds: {min: 3, max: 8}             # more than three only where a verdict needs them
 
 evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr, csd]
+  primary: hr
+  headline: [searched]              # its ablations are tested if it helps; `paper` only explores
+  margins: {hr: 1, bleu: 1}         # the smallest differences that matter

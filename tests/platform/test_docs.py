@@ -28,6 +28,7 @@ def test_the_sweep_of_the_sweep_file_page_is_valid(tmp_path):
     assert "kd/policy=wait_k,policy.k=3" in [cell["name"] for cell in plan["cells"]]
     # Two studies of 12 trials, and five cells with three seeds.
     assert (plan["trainings"], plan["warnings"]) == (2 * 12 + 5 * 3, [])
+    assert plan["most_trainings"] == 2 * 12 + 5 * 8
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

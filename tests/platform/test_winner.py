@@ -197,3 +197,16 @@ def test_a_key_beats_a_merged_one_however_either_is_spelt(tmp_path, text, expect
     path = tmp_path / "lab.yaml"
     path.write_text(f"{json.dumps(sweep_of())[:-1]}, variants: {{{variants}, c: {text}}}}}")
     assert start(path, tmp_path).scheduler.sweep.cells[2].params == expected
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_the_sampler_learns_where_trainings_diverge(tmp_path, sampler):
+    """Quality rises with x up to 2, and the third of the range beyond that diverges."""
+    search = {"trials": 24, "sampler": sampler, "space": {"x": {"low": 0, "high": 3}}}
+    late = []
+    for seed in range(3 if sampler == "tpe" else 1):
+        own = bench_sweep(f"s{seed}", config={"diverges_above": 2, "steps": 1}, seeds=[seed])
+        record = run_here(own | {"search": search}, tmp_path)
+        late += [trial.state for trial in record.trials[10:]]
+        assert 1.8 < won(record)[0]["x"] <= 2
+    assert late.count("diverged") < len(late) / 3

@@ -18,7 +18,7 @@ from simtune.sweep.load import Model, Sweep
 from simtune.sweep.schema import MOST_TRIALS
 from simtune.sweep.tree import flatten
 
-_REPEATS_BEFORE_RANDOM, _REPEATS_BEFORE_END = 5, 200
+_REPEATS_BEFORE_RANDOM, _REPEATS_BEFORE_END = 10, 200
 _BESIDE_THE_SEARCH = ("metrics", "primary", "headline", "margins")
 
 
@@ -156,7 +156,22 @@ class Study:
         informed = any(trial.outcome == "done" for trial in self.trials)
         for attempt in range(_REPEATS_BEFORE_END):
             chosen = sampler if informed and attempt < _REPEATS_BEFORE_RANDOM else "random"
-            yield self._optimiser.suggest(chosen, number, attempt)
+            params = self._optimiser.suggest(chosen, number, attempt)
+            if chosen != "tpe" or not self._likely_to_diverge(params):
+                yield params
+
+    def _likely_to_diverge(self, params: Params) -> bool:
+        """Whether the nearest trial has. TPE samples round its best, also across such an edge."""
+        ended = [trial for trial in self.trials if trial.outcome in ("done", "diverged")]
+        if all(trial.outcome == "done" for trial in ended):
+            return False
+
+        def distance(trial: Trial) -> float:
+            return math.hypot(
+                *(d.distance(params[d.key], trial.params[d.key]) for d in self.plan.space)
+            )
+
+        return min(ended, key=distance).outcome == "diverged"
 
     def _begin(self, record: TrialRecord, params: Params, model: Model) -> Trial:
         self._optimiser.begin(params)

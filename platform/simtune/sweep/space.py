@@ -35,6 +35,10 @@ class Dimension(ABC):
     def contains(self, value: Any) -> bool: ...
 
     @abstractmethod
+    def distance(self, first: Any, second: Any) -> float:
+        """From 0 to 1."""
+
+    @abstractmethod
     def all_values(self) -> Iterable[Any] | None:
         """None if they cannot be listed. There may be too many to hold."""
 
@@ -63,6 +67,10 @@ class Range(Dimension):
         number = type(value) in (int, float) and not (self.whole and value % 1)
         return number and self.low <= value <= self.high
 
+    def distance(self, first: Any, second: Any) -> float:
+        scale = math.log if self.log else float
+        return abs(scale(first) - scale(second)) / (scale(self.high) - scale(self.low) or 1)
+
     def all_values(self) -> Iterable[Any] | None:
         return range(int(self.low), int(self.high) + 1) if self.whole else None
 
@@ -79,6 +87,9 @@ class Values(Dimension):
 
     def contains(self, value: Any) -> bool:
         return value in self.values
+
+    def distance(self, first: Any, second: Any) -> float:
+        return float(first != second)
 
     def all_values(self) -> Iterable[Any]:
         return self.values
@@ -99,6 +110,9 @@ class Subset(Dimension):
 
     def contains(self, value: Any) -> bool:
         return isinstance(value, list) and bool(value) and all(v in self.items for v in value)
+
+    def distance(self, first: Any, second: Any) -> float:
+        return sum((item in first) != (item in second) for item in self.items) / len(self.items)
 
     def all_values(self) -> Iterable[Any]:
         sizes = range(1, len(self.items) + 1)
