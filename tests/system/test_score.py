@@ -420,3 +420,46 @@ def test_a_system_may_copy_its_source_or_keep_its_language(score):
     assert score("--json", "--trust-sides", **copy).json()["chrf"] == approx(expected.score)
     faulty = FILES["reference"].replace("paints", "paint").replace("sees", "see")
     assert score(source=faulty, hypothesis=faulty, delays=None).status == 0
+
+
+GAMED = "1 5 5 5 5\n1 5 5 5 5\n\n"
+
+
+def test_yaal_and_atd_come_from_delays_and_from_a_log(score):
+    result = score("--json")
+    found = [(sentence["yaal"], sentence["atd"]) for sentence in result.json()["sentences"]]
+    assert found == [(1, 1), (1, (2 + 2 + 3 + 3 + 3) / 5), (None, None)] and not result.err
+    logged = score("--json", **log(WORDS)).json()
+    assert (logged["yaal"], logged["atd"]) == (1, 1)
+    assert not {"yaal", "atd"} & score("--json", delays=None).json().keys()
+
+
+def test_a_full_sentence_system_has_no_yaal_and_no_warning(score):
+    result = score("--json", delays="5 5 5 5 5\n5 5 5 5 5\n\n")
+    assert (result.json()["yaal"], result.json()["atd"], result.err) == (None, 5, "")
+
+
+def test_gamed_latency_is_warned_of_beside_other_warnings(score, tmp_path):
+    (tmp_path / "de").write_text("Steuern stiegen\n")
+    (tmp_path / "en").write_text("taxes rose\n")
+    result = score("--align-on", tmp_path / "de", tmp_path / "en", delays=GAMED)
+    latency, aligner = result.err.splitlines()
+    assert latency.startswith("warning: the latency may be gamed: 20%") and "80%" in latency
+    assert result.status == 0 and aligner.startswith("warning: ") and "mbert" in aligner
+
+
+def test_a_sweep_has_yaal_and_atd_and_warns_even_where_it_lists_neither(score, tmp_path):
+    entries = []
+    for latency, delays in enumerate((FILES["delays"], GAMED)):
+        (tmp_path / f"delays{latency}").write_text(delays)
+        files = {"hypothesis": tmp_path / "hypothesis", "delays": tmp_path / f"delays{latency}"}
+        entries.append({"latency": latency} | {key: str(path) for key, path in files.items()})
+    expected = score("--json", delays=GAMED).json()
+    pairs = list(zip(FILES["source"].splitlines(), FILES["reference"].splitlines(), strict=True))
+    for metrics in (["al"], ["yaal", "atd"]):
+        sweep = outputs_sweep(tmp_path, pairs, entries, evaluate={"metrics": metrics})
+        record = run_here(sweep, tmp_path / "home")
+        honest, gamed = record.finals[0].rows
+        assert all(gamed.metrics[name] == expected[name] for name in metrics)
+        assert "warning" not in honest.notes and gamed.notes["warning"] == expected["warning"]
+        assert any(expected["warning"] in warning for warning in record.warnings)

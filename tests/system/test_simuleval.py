@@ -44,7 +44,7 @@ def test_the_table_the_log_and_the_agent_agree(languages, simuleval, tmp_path):
         "policy": {"type": "wait_k", "k": 2},
         "kd": {"enabled": False},
     }
-    evaluate = {"metrics": ["bleu", *map(str.lower, NAMES)]}
+    evaluate = {"metrics": ["bleu", "yaal", "atd", *map(str.lower, NAMES)]}
     home = tmp_path / "home"
     record = run_here({"trainable": "kd_simt", "config": config, "evaluate": evaluate}, home)
     [row] = [row for row in result_rows(record) if row["split"] == "test"]
@@ -68,4 +68,5 @@ def test_the_table_the_log_and_the_agent_agree(languages, simuleval, tmp_path):
         log = tmp_path / folder / "instances.log"
         ours = cli("score", "--instances", log, "--json").json()
         assert [ours[name.lower()] for name in NAMES] == table
+        assert (ours["yaal"], ours["atd"]) == approx((row["yaal"], row["atd"]), abs=1e-9)
         assert "WHO" in json.loads(log.read_text().splitlines()[0])["prediction"]

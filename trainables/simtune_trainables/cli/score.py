@@ -69,7 +69,7 @@ def score(
     from simtune.recipe import InputError
     from simtune_trainables.metrics.catalogue import METRICS
     from simtune_trainables.metrics.external import Reader
-    from simtune_trainables.metrics.sentences import output_statistics, sentence_scores
+    from simtune_trainables.metrics.sentences import result_statistics, sentence_scores
     from simtune_trainables.metrics.tokenizers import BleuIn, check_tokenizer
 
     if tokenize is not None:
@@ -85,14 +85,14 @@ def score(
         raise InputError("give either --source and --hypothesis, or --instances alone")
     bleu = BleuIn(lowercase=lowercase, tokenize=tokenize, language=language)
     options = bleu.bleu_options(system.references[0] if system.references else ())
-    statistics, notes = output_statistics(system, *options)
+    statistics, notes = result_statistics(system, *options)
+    said = [notes]
     if found := _judgement(system, reader, links, aligner, align_on):
-        statistics, notes = statistics | found.statistics, notes | found.notes
+        statistics, said = statistics | found.statistics, [*said, found.notes]
     if encoder:
-        more, said = _encoder_statistics(system, encoder)
-        warning = "\nwarning: ".join(own["warning"] for own in (notes, *said) if "warning" in own)
-        statistics, notes = statistics | more, notes | said[0]
-        notes |= {"warning": warning} if warning else {}
+        more, noted = _encoder_statistics(system, encoder)
+        statistics, said = statistics | more, [*said, *noted]
+    notes = _joined(said)
     defined = corpus_scores(statistics, METRICS)
     scores = {name: defined.get(name) for name in METRICS if name in statistics}
     if "warning" in notes:
@@ -107,6 +107,13 @@ def score(
     for name, value in scores.items():
         shown = "undefined" if value is None else f"{value:.{METRICS[name].digits}f}"
         print(f"{name:{width}}{shown:>9}  {beside.get(name, '')}".rstrip())
+
+
+def _joined(said: list[dict[str, str]]) -> dict[str, str]:
+    """All the notes as one, in which no warning takes the place of another."""
+    notes = {topic: text for own in said for topic, text in own.items()}
+    warning = "\nwarning: ".join(own["warning"] for own in said if "warning" in own)
+    return notes | ({"warning": warning} if warning else {})
 
 
 def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path | None:

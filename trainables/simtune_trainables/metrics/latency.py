@@ -1,4 +1,4 @@
-"""Latency of one sentence, as SimulEval 1.1.4 defines it. Nothing is clamped.
+"""Latency of one sentence, as SimulEval 1.1.4 defines it where it has it. Nothing is clamped.
 
 `delays` holds, for each of at least one output unit, the source units read before it.
 """
@@ -19,6 +19,38 @@ def length_adaptive_lagging(
 ) -> float:
     """LAAL: AL that gives no credit for an output longer than the reference."""
     return average_lagging(delays, source_length, max(target_length, len(delays)))
+
+
+def early_words(delays: Sequence[float], source_length: int) -> int:
+    """How many units were written before the source had ended."""
+    return sum(delay < source_length for delay in delays)
+
+
+def yet_another_lagging(
+    delays: Sequence[float], source_length: int, target_length: int
+) -> float | None:
+    """YAAL (Polák et al. 2025): LAAL over the early units alone, and None if there are none."""
+    if not (early := early_words(delays, source_length)):
+        return None
+    return average_lagging(delays[:early], source_length, max(target_length, len(delays)))
+
+
+def average_token_delay(delays: Sequence[float]) -> float:
+    """ATD: the mean time from the end of a source unit to the end of the unit that answers it.
+
+    Reading or writing a unit takes one step, and the two can overlap. Each run of writes answers
+    the source in order, from the first unit that earlier runs left unanswered, up to the last read.
+    """
+    total = clock = read = 0.0
+    written = 0
+    for delay, run in itertools.groupby(delays):
+        answered = min(written, read)
+        for place, _ in enumerate(run, 1):
+            clock = max(clock, delay) + 1
+            total += clock - min(answered + place, delay)
+            written += 1
+        read = delay
+    return total / written
 
 
 def average_proportion(delays: Sequence[float], source_length: int, target_length: int) -> float:

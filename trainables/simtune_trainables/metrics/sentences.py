@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from simtune_trainables.metrics import latency
 from simtune_trainables.metrics.catalogue import METRICS
+from simtune_trainables.metrics.gaming import gaming_notes
 from simtune_trainables.metrics.hallucination import contribution_deviation, repeats_itself
 from simtune_trainables.metrics.quality import bleu_statistics, chrf_statistics, sentence_bleu
 from simtune_trainables.metrics.system import SystemOutput, Timing
@@ -25,10 +26,23 @@ def percent_of(flags: Iterable[bool | None]) -> NDArray[np.float64]:
     return mean_of(None if flag is None else 100.0 * flag for flag in flags)
 
 
-def output_statistics(
+def result_statistics(
     system: SystemOutput, lowercase: bool, tokenize: str
 ) -> tuple[Statistics, dict[str, str]]:
     """The metrics that need no aligner, and notes on how they were measured."""
+    found, notes = output_statistics(system, lowercase, tokenize)
+    if system.has("delays"):
+        timings = system.timings()
+        found["yaal"] = mean_of(latency.yet_another_lagging(*timing) for timing in timings)
+        found["atd"] = mean_of(latency.average_token_delay(d) if d else None for d, *_ in timings)
+        notes |= gaming_notes(timings)
+    return found, notes
+
+
+def output_statistics(
+    system: SystemOutput, lowercase: bool, tokenize: str
+) -> tuple[Statistics, dict[str, str]]:
+    """Those of them that are a training's curves too. One more here would change every training."""
     found: Statistics = {}
     notes = {}
     translations = system.translations

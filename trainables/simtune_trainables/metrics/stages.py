@@ -24,7 +24,7 @@ from simtune_trainables.metrics.detokenized import like_references
 from simtune_trainables.metrics.hallucination import unaligned
 from simtune_trainables.metrics.ibm2 import Aligner
 from simtune_trainables.metrics.plugin import AnyMetric
-from simtune_trainables.metrics.sentences import mean_of, output_statistics
+from simtune_trainables.metrics.sentences import mean_of, result_statistics
 from simtune_trainables.metrics.system import SystemOutput
 from simtune_trainables.metrics.tokenizers import BleuIn
 from simtune_trainables.stages import StageSpec, optional
@@ -70,12 +70,12 @@ def stored_system(inputs: Mapping[str, Path]) -> SystemOutput:
 
 
 class OutputScores(StageSpec, BleuIn):
-    kind, version, inputs, metrics = "scoring", 3, ("decoding", "text"), METRICS
+    kind, version, inputs, metrics = "scoring", 4, ("decoding", "text"), METRICS
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
         system = stored_system(workspace.inputs)
         bleu = self.bleu_options(system.references[0] if system.references else ())
-        statistics, notes = output_statistics(system, *bleu)
+        statistics, notes = result_statistics(system, *bleu)
         details: dict[str, Sequence[Any]] = {
             "source": system.sources,
             "source_words": system.source_words,
