@@ -74,7 +74,7 @@ def sweep(world: World, rng: np.random.Generator) -> dict[str, Verdict]:
     def on_sentences(system: str) -> Array:
         """On this test set, and on each resample of it."""
         noise = world.sentence_se / math.sqrt(2) * rng.normal(size=1 + RESAMPLES)
-        return noise[0] + np.concatenate([[0], noise[1:]])
+        return np.append(noise[0], noise[0] + noise[1:])
 
     def sample(system: str, count: int) -> Sample:
         used, gain = seeds.tested[:count], world.gain * (system in (headline[0], *ABLATIONS))

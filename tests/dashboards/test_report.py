@@ -249,4 +249,4 @@ def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path
         line["Stage"]: (line["Attempts"], line["Failed"])
         for line in table(tmp_path, "lab-cost-and-failures")
     }
-    assert (costs["training"], costs["pretraining"]) == (("16", "8"), ("1", "0"))
+    assert (costs["training"], costs["pretraining"]) == (("18", "9"), ("2", "0"))

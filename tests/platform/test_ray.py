@@ -134,7 +134,7 @@ def test_a_killed_worker_is_replaced_and_its_training_resumes(searched):
 
 def test_actors_are_reused(searched):
     workers = re.findall(r"process (\d+)", "".join(logs(searched[0].parent)))
-    assert len(workers) == 10 and len(set(workers)) <= 5
+    assert len(workers) == 11 and len(set(workers)) <= 5
 
 
 def test_workers_run_the_shipped_py_modules_with_the_users_home(searched):

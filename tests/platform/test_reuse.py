@@ -75,7 +75,7 @@ def test_trials_that_fit_a_new_space_stay_and_count(tmp_path):
         searched({"boost.weight": {"low": 1, "high": 3}}, sampler="tpe", trials=3), tmp_path
     )
     tried = [trial.params["boost.weight"] for trial in record.trials]
-    assert (tried[:2], len(tried), record.trained) == ([1, 2], 3, 1 + (tried[2] > 2))
+    assert (tried[:2], len(tried), record.trained) == ([1, 2], 3, 1 + 1)
     assert qualities(record) == {"default": pytest.approx(105 + 4 * max(tried))}
 
 

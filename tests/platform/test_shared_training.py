@@ -36,14 +36,12 @@ def states(record):
 )
 def test_one_training_is_planned_and_built(tmp_path, sweep):
     plan = cli("plan", write_sweep(tmp_path, **sweep), "--home", tmp_path, "--json").json()
-    # Each seed's one model rests on one pretraining, and a search has a seed of its own.
-    seeds = 1 + ("search" in sweep)
-    assert (plan["trainings"], plan["stages"]["training"]) == (2 * seeds, seeds)
-    assert plan["warnings"] == []
+    # The lab's one model rests on one pretraining.
+    assert (plan["trainings"], plan["stages"]["training"], plan["warnings"]) == (2, 1, [])
     record = run_here(sweep, tmp_path)
     models = record.trials or record.finals
     assert [model.valid["quality"] for model in models] == [5, 7, 8]
-    assert len({model.id for model in record.models}) == trainings(tmp_path) == seeds
+    assert len({model.id for model in (*record.trials, *record.finals)}) == trainings(tmp_path) == 1
     assert max(qualities(record).values()) == 108
 
 
@@ -57,7 +55,7 @@ def test_each_trial_keeps_its_own_scores_across_a_resume(tmp_path, stop_after):
     assert [trial.params[BONUS] for trial in early.trials] == bonuses[: len(early.trials)]
     assert [t.valid["quality"] for t in record.trials] == pytest.approx([5 + b for b in bonuses])
     assert qualities(record) == {"default": pytest.approx(105 + max(bonuses))}
-    assert len(list(tmp_path.glob("stages/training/*/*/manifest.json"))) == 1 + 1
+    assert len(list(tmp_path.glob("stages/training/*/*/manifest.json"))) == 1
     again = run_here(sweep_of(search=search), tmp_path)
     assert (again.built, again.trials) == ({}, record.trials)
 
@@ -85,7 +83,7 @@ def test_trainings_are_pruned_alike_however_many_trials_share_them(tmp_path, pru
     for _ in range(2):
         record = run_here(searching([0, 1, 2], pruner, weights), tmp_path / "shared")
         assert states(record) == expected
-    assert trainings(tmp_path / "shared") == len(weights) + 1
+    assert trainings(tmp_path / "shared") == len(weights) + 1  # the final
 
 
 def test_gc_keeps_the_model_that_losers_share_with_the_winner(tmp_path):
@@ -99,15 +97,14 @@ def test_gc_keeps_the_model_that_losers_share_with_the_winner(tmp_path):
 
 
 def test_show_and_export_tell_the_uses_of_a_model_apart(tmp_path):
-    run_here(searching([0, 3, 2]), tmp_path, stop_after=0)
-    model = run_here(searching([0, 3, 2], seeds=[1001]), tmp_path).finals[0].id
+    model = run_here(searching([0, 3, 2]), tmp_path).finals[0].id
     shown = cli("show", model, "--home", tmp_path, "--json").json()
     assert (shown["params"], shown["valid"]["quality"]) == ({BONUS: 3}, 8)
     others = {name: each["valid"]["quality"] for name, each in shown["also"].items()}
     assert others == {"default trial 0": 5, "default trial 2": 7}
     read = {split: i["reading"] for (split, _), i in stored.scored_inputs(model, tmp_path).items()}
     assert '"quality": 7' in (read["default trial 2/valid"] / "state.json").read_text()
-    assert '"quality": 108' in (read["default seed 1001/test"] / "state.json").read_text()
+    assert '"quality": 108' in (read["default seed 1/test"] / "state.json").read_text()
     (tmp_path / "own.yaml").write_text(cli("show", model, "--home", tmp_path, "--sweep").out)
     again = run_here(tmp_path / "own.yaml", tmp_path)
     assert (again.trained, list(qualities(again).values())) == (0, [108, 105, 107])

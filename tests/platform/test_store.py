@@ -233,7 +233,7 @@ def test_an_interrupted_rerun_reaches_the_final_models_of_a_search(tmp_path):
     before = run_here(sweep, tmp_path)
     run_here(sweep, tmp_path, rerun=["training"], stop_after=1)
     after = run_here(sweep, tmp_path)
-    assert after.trained == 3
+    assert after.trained == 2 + 2
     assert not {final.attempt for final in before.finals} & {f.attempt for f in after.finals}
 
 

@@ -299,10 +299,11 @@ def test_one_study_searches_both_methods_and_trials_share_their_base(tmp_path):
         "variants": {"both": {}},
         "search": search,
     }
-    record = run_here(sweep, tmp_path)
-    assert (record.state, record.built["training"], record.built["finetuning"]) == ("done", 2, 4)
-    assert any("attribution_entropy alone is a poor goal" in warning for warning in record.warnings)
-    assert not Layout(Sweep(sweep, ["search.constraints={bleu: {min: 1}}"])).warnings
+    with pytest.raises(InputError, match=r"Attr. entropy needs a bound on it"):
+        Layout(Sweep(sweep))
+    record = run_here(sweep, tmp_path, ["search.constraints={bleu: {min: 0}}"])
+    built = record.built["training"], record.built["finetuning"]
+    assert (record.state, built, record.warnings) == ("done", (2 + 1, 4 + 1), [])
 
 
 def test_epochs_end_a_fine_tuning(tmp_path):

@@ -92,7 +92,7 @@ def test_a_training_in_auto_precision_is_reused_only_on_its_kind_of_device(kept)
     ("addition", "left"),
     [
         ("def clip(value, most):\n    return min(value, most)", 0),
-        ("def train_otherwise(settings, workspace):\n    yield Progress()", 2),
+        ("def train_otherwise(settings, workspace):\n    yield Progress()", 2 + 1),
     ],
 )
 def test_a_recipes_training_is_reused_if_no_other_function_could_have_built_it(

@@ -42,8 +42,8 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
         return json.loads(command("simtune", "plan", *options))["trainings"]
 
     assert trainings_after_editing("plugins.yaml") == 0
-    assert trainings_after_editing("attention_match.py") == 2
-    assert trainings_after_editing("in_chunks.py") == 3
+    assert trainings_after_editing("attention_match.py") == 2 + 1
+    assert trainings_after_editing("in_chunks.py") == 2 + 2
 
 
 def test_the_docs_show_the_examples_as_they_are():

@@ -88,6 +88,7 @@ def test_editing_a_rule_decodes_again_and_trains_nothing(lab):
 
 def test_a_search_over_it_trains_nothing_and_finds_the_least_lag(lab):
     search = {"sampler": "grid", "trials": 3, "objectives": {"al": "min"}}
+    search["constraints"] = {"bleu": {"within": 100}}
     search["space"] = {"test_policy.n": {"values": [4, 0, 2]}}
     record = lab("search", variants={"whole": {}, "held": {"test_policy": "hold"}}, search=search)
     assert (record.state, record.trained) == ("done", 0)
@@ -208,7 +209,9 @@ def test_a_search_over_rules_is_checked_for_each_of_them():
         evaluate = {"latency": {"wait_k": [2, 3], "hold": [1, 2]}}
         return Layout(Sweep(sweep | {"search": search, "evaluate": evaluate}))
 
-    assert any("rewards waiting" in warning for warning in layout(latency=2).warnings)
+    with pytest.raises(InputError, match="can win by waiting"):
+        layout(latency=2)
+    assert layout(latency=2, constraints={"al": {"max": 5}}).warnings == []
     with pytest.raises(InputError, match="no validation row at this latency"):
         layout(latency=3)
 

@@ -2,17 +2,19 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 from simtune.errors import Damaged
 from simtune.scheduling.model_run import ModelRun
 from simtune.scheduling.states import StageStates
 from simtune.search.layout import Layout
-from simtune.search.study import Study, Trial, same_model
-from simtune.store.records import TrialRecord
+from simtune.search.study import Study, Trial
+from simtune.store.records import ModelRecord, TrialRecord
 from simtune.store.store import SweepFolder
 from simtune.sweep.load import Sweep
 from simtune.sweep.seeds import Seeds
+from simtune.sweep.tree import flatten
 
 
 class Searches:
@@ -25,7 +27,7 @@ class Searches:
         self._folder, self._dry = folder, dry
         self._stored = folder.trials()
         self._last = self._stored[-1].sequence if self._stored else None
-        self.seeds = Seeds.of(sweep.file.seeds, self._stored_seed())
+        self.seeds = Seeds.of(sweep.file.seeds, self._stored_seed(), layout.trains)
         self.studies = {p: Study(p, sweep, self.seeds.search, self._save) for p in layout.studies}
         self.open = dict.fromkeys(self.studies.values())
         self.trials: dict[Trial, ModelRun] = {}
@@ -35,16 +37,23 @@ class Searches:
         self._started: list[ModelRun] = []
 
     def _stored_seed(self) -> int | None:
-        """That of the latest earlier trials that today's search can take on."""
-        seeds = [record.seed for record in reversed(self._stored)]
-        if None in seeds:
-            with contextlib.suppress(Damaged):
-                seeds += [record.search_seed for record in self._folder.records()]
-            seeds.append(self._sweep.seeds.finals[0])
-        for seed in dict.fromkeys(seed for seed in seeds if seed is not None):
-            pairs = ((plan, record) for record in self._stored for plan in self._layout.studies)
-            if any(same_model(plan, self._sweep, record, seed) for plan, record in pairs):
-                return seed
+        """That of the latest earlier trials whose trainings today's search would ask for."""
+        sweep, store = self._sweep, self._states.reuse.store
+        first = sweep.seeds.finals[0]
+        ended: list[ModelRecord] = []
+        with contextlib.suppress(Damaged):  # they also tell of trials whose records are lost
+            if not self._stored or self._stored[0].seed is None:
+                ended = [trial for record in self._folder.records() for trial in record.trials]
+        earlier = [
+            (first if r.seed is None else r.seed, r.settings | r.params, r.model_key)
+            for r in reversed(self._stored)
+        ]
+        earlier += [(t.seed, flatten(t.settings) | t.params, t.key) for t in ended]
+        for (seed, values, key), plan in itertools.product(earlier, self._layout.studies):
+            if model := plan.trial_at(sweep, values, seed):
+                training = model.graph.model
+                if training.key == key or store.attempts(training.stage.kind, training.key):
+                    return seed
         return None
 
     def resume(self) -> None:

@@ -28,6 +28,8 @@ class Layout:
         self.warnings = list(sweep.warnings)
         self._studies: dict[str, StudyPlan] = {}
         self._trials = 0
+        self.trains = False
+        """Whether the trials of some study differ in their training."""
         self.cells = [CellPlan(cell) for cell in sweep.cells]
         self.references: dict[StudyPlan, CellPlan] = {}
         """For each study that has a constraint `within`, the baseline that it counts from."""
@@ -113,6 +115,7 @@ class Layout:
             except InputError as error:
                 faults.append(f"{cell.name} skips the part of its space where {error}")
         self.warnings += faults[:1]
+        self.trains |= len({graph.model.key for graph in graphs}) > 1
         if not all(graph.rows for graph in graphs):
             raise section.value.get("latency", section).error(
                 f"{cell.name} has no validation row at this latency; choose one that "

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from simtune.errors import InputError
 from simtune.search.points import Params
 from simtune.store.files import digest
 from simtune.store.keys import KeyedRow
@@ -53,6 +54,15 @@ class StudyPlan:
 
     def trial(self, sweep: Sweep, params: Params, seed: int | None = None) -> Model:
         return _as_trial(sweep, self.search, configure(self.config, self.space, params), seed)
+
+    def trial_at(self, sweep: Sweep, values: Params, seed: int) -> Model | None:
+        """None if these lie outside the space, or if the recipe refuses them together."""
+        if not all(d.key in values and d.contains(values[d.key]) for d in self.space):
+            return None
+        try:
+            return self.trial(sweep, values, seed)
+        except InputError:
+            return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from simtune.errors import InputError
 from simtune.evidence.pareto import pareto_front
 from simtune.search.plans import StudyPlan
 from simtune.search.points import Params, grid_points
@@ -19,6 +18,8 @@ from simtune.sweep.schema import MOST_TRIALS
 from simtune.sweep.tree import flatten
 
 _REPEATS_BEFORE_RANDOM, _REPEATS_BEFORE_END = 10, 200
+_TRIALS_FOR_GP = 50
+"""It needs fewer trials than TPE, but its time for a suggestion grows with their cube."""
 _BESIDE_THE_SEARCH = ("metrics", "primary", "headline", "margins")
 
 
@@ -101,9 +102,11 @@ class Study:
 
     def adopt(self, record: TrialRecord) -> Trial | None:
         """Take on an earlier trial if today's config and space can give the very same model."""
-        found = self.asking and same_model(self.plan, self._sweep, record, self._seed)
-        if found and found[1].graph.identity not in self.tried and self._may_share(record):
-            return self._begin(record, *found)
+        known = record.settings | record.params
+        if self.asking and self._may_share(record) and record.seed in (None, self._seed):
+            model = self.new_model(known)
+            if model and model.graph.model.key == record.model_key:
+                return self._begin(record, {d.key: known[d.key] for d in self.plan.space}, model)
         return None
 
     def _may_share(self, record: TrialRecord) -> bool:
@@ -136,7 +139,7 @@ class Study:
 
     def new_model(self, params: Params) -> Model | None:
         """None for a repeat, an empty subset, or values that the recipe refuses together."""
-        model = _model(self.plan, self._sweep, params, self._seed)
+        model = self.plan.trial_at(self._sweep, params, self._seed)
         return None if model is None or model.graph.identity in self.tried else model
 
     def grid_points(self) -> Iterator[Params]:
@@ -153,6 +156,8 @@ class Study:
         if sampler == "grid":
             yield from iter(lambda: next(self._grid, None), None)  # which leaves it open
             return
+        if sampler == "auto":
+            sampler = "gp" if number < _TRIALS_FOR_GP else "tpe"
         informed = any(trial.outcome == "done" for trial in self.trials)
         for attempt in range(_REPEATS_BEFORE_END):
             chosen = sampler if informed and attempt < _REPEATS_BEFORE_RANDOM else "random"
@@ -294,24 +299,3 @@ class Study:
             return "the recipe refuses every suggestion; change search.space"
         errors = (trial.error for trial in self.trials)
         return f"no trial finished: {next(filter(None, errors), 'none had a defined objective')}"
-
-
-def same_model(
-    plan: StudyPlan, sweep: Sweep, record: TrialRecord, seed: int
-) -> tuple[Params, Model] | None:
-    """An earlier trial's place in today's space, if that gives the very same training."""
-    known = record.settings | record.params
-    if record.seed not in (None, seed) or any(d.key not in known for d in plan.space):
-        return None
-    params = {d.key: known[d.key] for d in plan.space}
-    model = _model(plan, sweep, params, seed)
-    return (params, model) if model and model.graph.model.key == record.model_key else None
-
-
-def _model(plan: StudyPlan, sweep: Sweep, params: Params, seed: int) -> Model | None:
-    if not all(d.contains(params[d.key]) for d in plan.space):
-        return None
-    try:
-        return plan.trial(sweep, params, seed)
-    except InputError:
-        return None

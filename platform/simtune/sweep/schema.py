@@ -52,7 +52,7 @@ class Search(Settings):
     hours: float | None = Field(default=None, gt=0)
     parallel: int | None = Field(default=None, ge=1)
     start: list[dict[str, Any]] | dict[str, Any] | None = None
-    sampler: Literal["tpe", "gp", "random", "grid"] = "tpe"
+    sampler: Literal["auto", "tpe", "gp", "random", "grid"] = "auto"
     pruner: Literal["none", "median", "successive_halving"] = "none"
 
     @field_validator("variant")

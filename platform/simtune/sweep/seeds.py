@@ -15,20 +15,27 @@ class Seeds:
     fewest: int
     """How many of them each cell gets."""
     search: int
+    lucky: int | None
+    """The seed on which a search chose among trainings. No verdict may use it."""
 
     @staticmethod
-    def of(given: tuple[int, ...] | SeedRange, search: int | None = None) -> "Seeds":
-        """`search` is the seed of a stored search. A new one gets a seed that no final has."""
+    def of(
+        given: tuple[int, ...] | SeedRange, stored: int | None = None, trains: bool = True
+    ) -> "Seeds":
+        """A search keeps its `stored` seed. A new one that `trains` gets one that no final has.
+
+        One that only changes how a model is run picks no training, so it can use a final's.
+        """
         if isinstance(given, SeedRange):
-            free = (seed for seed in itertools.count(1) if seed != search)
+            free = (seed for seed in itertools.count(1) if not (trains and seed == stored))
             finals, fewest = tuple(itertools.islice(free, given.max)), given.min
         else:
             finals, fewest = given, len(given)
-        if search is None:
-            search = next(s for s in itertools.count(finals[0] + _SEARCH_OFFSET) if s not in finals)
-        return Seeds(finals, fewest, search)
+        unused = (s for s in itertools.count(finals[0] + _SEARCH_OFFSET) if s not in finals)
+        new = next(unused) if trains else finals[0]
+        search = new if stored is None else stored
+        return Seeds(finals, fewest, search, search if trains else None)
 
     @property
     def tested(self) -> list[int]:
-        """A search's winner was lucky on its seed, so no verdict uses that one."""
-        return [seed for seed in self.finals if seed != self.search]
+        return [seed for seed in self.finals if seed != self.lucky]
