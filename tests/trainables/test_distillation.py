@@ -6,8 +6,8 @@ from pytest import approx
 
 from simtune import InputError
 from simtune_trainables.extend import Loss
+from simtune_trainables.kd_simt.distillation import Terms
 from simtune_trainables.kd_simt.objective import DistillationObjective, strength
-from simtune_trainables.kd_simt.settings import Terms
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.policies import base
 from simtune_trainables.policies.base import Lesson

@@ -12,8 +12,8 @@ from simtune_trainables.data.settings import SentencePiece
 from simtune_trainables.data.tokenizer import EOS
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.data.vocabulary import Vocabularies, learn_pieces
+from simtune_trainables.kd_simt.distillation import Terms
 from simtune_trainables.kd_simt.objective import DistillationObjective
-from simtune_trainables.kd_simt.settings import Terms
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.networks.settings import Shape
 from simtune_trainables.networks.transformer import Transformer

@@ -70,8 +70,8 @@ def _tokenizer(family, folder):
     return kind([(name, 0.0) for name in fairseq] + scored + codes + [("<mask>", 0.0)])
 
 
-def write_model(family, folder):
-    """Returns the `base` section that names it."""
+def write_model(family, folder, **changes):
+    """Returns the `base` section that names it. `changes` are to its config."""
     (scratch := folder / f"{family}-scratch").mkdir()
     tokenizer = _tokenizer(family, scratch)
     ids = {
@@ -90,6 +90,7 @@ def write_model(family, folder):
     else:
         kind = hf.MBartConfig if family.startswith("mbart") else hf.M2M100Config
         config = kind(**_BART, **ids, decoder_start_token_id=2)
+    config.update(changes)
     torch.manual_seed(0)
     model = hf.AutoModelForSeq2SeqLM.from_config(config)
     if hasattr(model, "final_logits_bias"):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MODEL_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 USAGE_FILE = "usage.json"
 """How an export is to be run. It affects no training, so it stays out of every key."""
 Content = dict[str, Any]

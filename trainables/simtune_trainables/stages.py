@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from simtune.recipe import Code, Download, Metric, Progress, Stage, Workspace, write_scores
 
 Input = Stage | Path | Download | Code | None
+POLICY_ONLY = "policy"
+"""The kind of stage that gives an untouched base another policy."""
 Statistics = dict[str, NDArray[np.float64]]
 """For each metric, [sentences, what adds up]."""
 
@@ -20,6 +22,16 @@ Statistics = dict[str, NDArray[np.float64]]
 def optional(default: Any = None, **field: Any) -> Any:
     """A setting that stays out of keys and records while it has this value, which cannot change."""
     return Field(default, exclude_if=lambda value: value == default, **field)
+
+
+def _bases(item: Input) -> dict[str, Any]:
+    """A model that holds only its changes needs its base, and so does each stage that reads it.
+
+    As an input, the base is kept by `gc` and fetched from S3 like any other.
+    """
+    if not (isinstance(item, Stage) and (item.settings.get("adapter") or item.kind == POLICY_ONLY)):
+        return {}
+    return {name: each for name, each in item.inputs.items() if name.split(".")[0] == "base"}
 
 
 class Fields(BaseModel):
@@ -47,6 +59,7 @@ class StageSpec(Fields):
         """An input that is None is left out."""
         given, own = {name: i for name, i in inputs.items() if i is not None}, type(self)
         assert all(any(fnmatch.fnmatchcase(name, each) for each in own.inputs) for name in given)
+        given |= {f"{name}.{n}": i for name, item in given.items() for n, i in _bases(item).items()}
         build = f"{own.__module__}:{own.__name__}.run"
         return Stage(own.kind, own.version, build, self.model_dump(mode="json"), given)
 

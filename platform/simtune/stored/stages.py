@@ -18,7 +18,12 @@ def stage_input(stage_id: str, name: str, home: Home = None) -> Path | None:
     store = Store(home)
     about = _finished(store, stage_id).about
     assert about
-    return store.attempt(about.inputs[name]).result() if name in about.inputs else None
+    if name not in about.inputs:
+        return None
+    # Of two attempts with the same bytes, `gc` keeps one.
+    used = store.attempt(about.inputs[name])
+    twins = (a for a in store.attempts(*used.ref.split("/")[:2]) if a.content == used.content)
+    return (used if used.whole else next((a for a in twins if a.whole), used)).result()
 
 
 def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:

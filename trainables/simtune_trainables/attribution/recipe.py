@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 from simtune.recipe import Graph, Metric, Stage
 from simtune_trainables.analysis.catalogue import ALL_METRICS
 from simtune_trainables.attribution.settings import AttributionSettings
-from simtune_trainables.attribution.training import BasePairs, EpochCheck, FineTuningStage
-from simtune_trainables.data.corpus import corpus_stage
+from simtune_trainables.attribution.training import EpochCheck, FineTuningStage
 from simtune_trainables.data.parallel import text_stage, validation_stage
 from simtune_trainables.evaluation.graph import System
 from simtune_trainables.evaluation.settings import Evaluation, evaluate_section
 from simtune_trainables.kd_simt.recipe import POLICY_LATENCIES, KDSiMT
-from simtune_trainables.kd_simt.training import training_stage
+from simtune_trainables.kd_simt.training import own_pairs, training_stage
 from simtune_trainables.models.usage import FittedCaps
 from simtune_trainables.plugins import code_of
+from simtune_trainables.training.warm_start import BasePairs
 
 
 class Attribution:
@@ -56,15 +56,19 @@ class Attribution:
 def _pairs(settings: AttributionSettings, base: Stage) -> Stage:
     data, inline = settings.data, settings.base.kd_simt
     text, pairs = text_stage(data.training, data), BasePairs.of(data)
-    if inline and (base.inputs["train"], BasePairs.of(inline.data)) == (text, pairs):
-        return corpus_stage(inline.data)
+    if inline and (base.inputs.get("train"), BasePairs.of(inline.data)) == (text, pairs):
+        return own_pairs(inline)
     return pairs.stage(text=text, model=base)
 
 
 def _fine_tuning(settings: AttributionSettings, base: Stage, corpus: Stage, seed: int) -> Stage:
     data, term = settings.data, settings.attribution if settings.attribution.weight else None
     spec = FineTuningStage(
-        seed=seed, train=settings.train, dropout=settings.model.dropout, attribution=term
+        seed=seed,
+        train=settings.train,
+        dropout=settings.model.dropout,
+        attribution=term,
+        adapter=settings.adapter,
     )
     texts = {"train": text_stage(data.training, data), "valid": validation_stage(data)}
     stage = spec.stage(base=base, corpus=corpus, policy=code_of(settings.base.policy.type), **texts)

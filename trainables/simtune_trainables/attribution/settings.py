@@ -9,13 +9,13 @@ from simtune.recipe import SettingError, Settings
 from simtune_trainables.kd_simt.settings import KDSettings, ModelData, over
 from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.losses.settings import AttributionTerm
-from simtune_trainables.models.reference import ModelReference, usual_rate
-from simtune_trainables.policies.settings import OfflineSettings, PolicySettings
+from simtune_trainables.models.adapter import AnyAdapter
+from simtune_trainables.models.reference import ModelReference, check_marker
+from simtune_trainables.policies.settings import PolicySettings
 from simtune_trainables.rules.catalogue import AnyRule, check_driven
 from simtune_trainables.stages import optional
 from simtune_trainables.training.settings import Train
-
-_TRAIN = {"updates": 500, "batch_tokens": 1500, "schedule": "inverse_sqrt", "clip": 1.0}
+from simtune_trainables.training.warm_start import Changes, usual_training
 
 
 class Base(ModelReference):
@@ -37,13 +37,7 @@ class Base(ModelReference):
 
     @property
     def policy(self) -> PolicySettings:
-        origin = self.kd_simt or self.described
-        return origin.policy if origin else OfflineSettings()
-
-
-class Changes(Settings):
-    dropout: float | None = Field(default=None, ge=0, lt=1)
-    """By default, the base's."""
+        return self.kd_simt.policy if self.kd_simt else super().policy
 
 
 class FineTuning(Train):
@@ -65,6 +59,7 @@ class FineTuning(Train):
 class AttributionSettings(Settings):
     data: ModelData
     base: Base
+    adapter: AnyAdapter | None = optional()
     model: Changes = Changes()
     train: FineTuning
     attribution: AttributionTerm = AttributionTerm()
@@ -75,7 +70,7 @@ class AttributionSettings(Settings):
     def _fill_in(cls, given: Any) -> Any:
         if not (isinstance(given, Mapping) and isinstance(base := given.get("base"), Mapping)):
             return given
-        filled = {**given, "train": over(_TRAIN | {"lr": usual_rate(base)}, given.get("train", {}))}
+        filled = {**given, "train": over(usual_training(given), given.get("train", {}))}
         inline, data = base.get("kd_simt"), given.get("data")
         if isinstance(inline, Mapping) and isinstance(data, Mapping):
             filled["base"] = {
@@ -87,25 +82,15 @@ class AttributionSettings(Settings):
     @model_validator(mode="after")
     def _check_text(self) -> Self:
         """A base that reads other languages, or other pieces, would quietly translate badly."""
-        base, data = self.base, self.data
-        marker, languages = None, None
-        if base.kd_simt:
-            marker, languages = (
-                base.kd_simt.data.marker,
-                [base.kd_simt.data.source, base.kd_simt.data.target],
-            )
-        elif base.described:
-            marker = base.described.marker
-        elif base.model:
-            return self
-        if languages and languages != [data.source, data.target]:
+        if (inline := self.base.kd_simt) is None:
+            self.base.check_text(self.data, "base")
+        elif list(inline.data.languages) != list(self.data.languages):
             raise SettingError(
-                "data.source", "the base translates {} to {}; use those".format(*languages)
+                "data.source",
+                "the base translates {} to {}; use those".format(*inline.data.languages),
             )
-        if marker != data.marker:
-            remedy = f"set this to {{type: given, marker: '{marker}'}}" if marker else "remove this"
-            reads = "text that is split into pieces" if marker else "plain text"
-            raise SettingError("data.subwords", f"the base reads {reads}; {remedy}")
+        else:
+            check_marker(inline.data.marker, self.data, "base")
         return self
 
     @model_validator(mode="after")
@@ -113,6 +98,6 @@ class AttributionSettings(Settings):
         if self.test_policy:
             inline, stored = self.base.kd_simt, self.base.described
             layers = stored.section.get("decoder_layers") if stored else None
-            layers = inline.model.decoder_layers if inline else layers
+            layers = inline.depths().get("decoder") if inline else layers
             check_driven(self.test_policy, self.base.policy, layers)
         return self

@@ -5,29 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from simtune.recipe import InputError, Progress, Workspace
 from simtune_trainables.attribution.settings import FineTuning
-from simtune_trainables.data.corpus import Pairs
 from simtune_trainables.data.encoded import Corpus
-from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.models.adapter import Adapter
 from simtune_trainables.stages import StageSpec, optional
 from simtune_trainables.training.settings import AS_EFFECTIVE, Train, TrainingSpec
+from simtune_trainables.training.warm_start import OTHER_ORDER, adapt, check_base, save_trained
 
 if TYPE_CHECKING:
     from simtune_trainables.models.model import Model
     from simtune_trainables.training.trainer import Trainer
-
-
-class BasePairs(Pairs):
-    """A `corpus` in the pieces of an existing model."""
-
-    inputs = ("text", "model")
-
-    def build(self, workspace: Workspace) -> Iterator[Progress]:
-        from simtune_trainables.models.model import open_input
-
-        tokenizer = open_input(workspace).tokenizer
-        text = ParallelText.open(workspace.inputs["text"])
-        yield Progress(notes=self.encode(text, tokenizer, workspace.out))
 
 
 def _schedule(train: FineTuning, corpus: Corpus) -> FineTuning:
@@ -61,10 +48,10 @@ class FineTuningStage(TrainingSpec):
     train: Annotated[FineTuning, AS_EFFECTIVE]
     dropout: float | None
     attribution: AttributionTerm | None = optional()
+    adapter: Adapter | None = optional()
 
     def trainer(self, workspace: Workspace, model: "Model") -> "Trainer":
         from simtune_trainables.data.batches import BatchStream
-        from simtune_trainables.decoding.fit import check_lengths, check_letters, check_pairs
         from simtune_trainables.training.objective import Objective
         from simtune_trainables.training.trainer import Trainer
         from simtune_trainables.training.validation import Validation
@@ -74,21 +61,17 @@ class FineTuningStage(TrainingSpec):
             _schedule(self.train, corpus),
             Objective(model.translator, self.attribution),
         )
-        check_pairs(model, corpus)
-        check_lengths(model, ParallelText.open(workspace.inputs["valid"]).lines(0), "data.valid")
-        check_letters(model, ParallelText.open(workspace.inputs["train"]))
-        # Not the base's own order, whose first batches it would otherwise see again.
-        batches = BatchStream(corpus, train.batch_tokens, self.seed + 2**32)
+        check_base(model, workspace)
+        batches = BatchStream(corpus, train.batch_tokens, self.seed + OTHER_ORDER)
         validation = Validation(workspace, train.valid_sentences, entropy=True)
         return Trainer(
             objective, batches, lambda: validation(model), train, self.seed, settled=True
         )
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
-        from simtune_trainables.device import prepare_device
-        from simtune_trainables.models.model import open_model
+        from simtune_trainables.models.model import open_input
 
-        device = prepare_device(workspace.cpus, workspace.gpus)
-        model = open_model(workspace.inputs["base"], device, self.dropout)
+        model = open_input(workspace, "base", self.dropout)
+        lora = adapt(model.translator.network, self.adapter, self.seed, "student")
         yield from self.trainer(workspace, model).run(workspace.resume)
-        model.save(workspace.out)
+        save_trained(model, lora, workspace)

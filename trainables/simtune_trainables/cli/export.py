@@ -21,6 +21,9 @@ def export(
         bool,
         typer.Option("--evaluations", help="Write its evaluations instead, as SimulEval logs."),
     ] = False,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="Write its adapter alone, for peft, and not merged.")
+    ] = False,
     test_policy: TestPolicyOption = None,
     home: HomeOption = None,
 ) -> None:
@@ -28,19 +31,38 @@ def export(
     from simtune._shared import writing_folder
     from simtune.recipe import InputError
 
-    if evaluations and (average or test_policy):
+    if evaluations and (average or test_policy or adapter):
         raise InputError("--evaluations are those that sweeps have made; leave the others out")
+    if adapter and (average or test_policy):
+        raise InputError("--adapter is the one that was scored, as it is; leave the others out")
+    logs = {}
     with writing_folder(folder) as draft:
         if evaluations:
             logs = _export_evaluations(model, draft, home)
         else:
-            from simtune_trainables.training.export import export_model
+            from simtune_trainables.training.export import export_adapter, export_model
 
-            export_model(model, draft, average or 0, home, test_policy)
-            logs = {}
+            if adapter:
+                export_adapter(model, draft, home)
+            else:
+                export_model(model, draft, average or 0, home, test_policy)
     print(f"Wrote {folder}" + (". SimulEval scores its logs with:" if logs else ""))
+    if not evaluations and (caveat := _caveat(model, home)):
+        print(caveat)
     for name, options in logs.items():
         print(shlex.join(["simuleval", "--score-only", "--output", str(folder / name), *options]))
+
+
+def _caveat(model: str, home: str | None) -> str | None:
+    from simtune_trainables.models.folder import Description
+
+    described = Description.of_named(model, home)
+    if described.kind == "model" or described.policy.type == "offline":
+        return None
+    return (
+        f"It was trained for {described.policy.type}, whose masks transformers does not apply by "
+        "itself. To get the outputs that were scored, run the merged model through simtune."
+    )
 
 
 def _export_evaluations(model: str, folder: Path, home: str | None) -> dict[str, list[str]]:

@@ -36,10 +36,19 @@ class Pairs(StageSpec):
         noise = data.noise if data.noise.shares else None
         return cls(max_length=data.max_length or MAX_LENGTH, noise=noise, **more)
 
-    def encode(self, text: ParallelText, tokenizer: Tokenizer, out: Path) -> dict[str, str]:
-        """Write the pairs that fit `max_length`, with any noise. Returns notes for the results."""
+    def encode(
+        self,
+        text: ParallelText,
+        tokenizer: Tokenizer,
+        out: Path,
+        targets: Iterable[str] | None = None,
+    ) -> dict[str, str]:
+        """Write the pairs that fit `max_length`, with any noise. Returns notes for the results.
+
+        `targets` take the place of the text's own.
+        """
         limit, notes, body = self.max_length, {}, tokenizer.body
-        given = zip(text.lines(0), text.lines(1), strict=True)
+        given = zip(text.lines(0), targets or text.lines(1), strict=True)
         encoded = (Pair(body(source, 0), body(target, 1)) for source, target in given)
         pairs: Iterable[Pair] = (
             p for p in encoded if 0 < len(p.source) <= limit and 0 < len(p.target) <= limit

@@ -86,6 +86,13 @@ class Tokenizer(ABC):
     def encode(self, line: str, side: int) -> list[int]:
         return self.framed(self.body(line, side), side)
 
+    def line(self, body: Sequence[int], side: int) -> str:
+        """The text in the form that `body` reads: with any marks between its pieces."""
+        if self.marker is None:
+            return self.text(body, side)
+        spelt = (p[:-1] if p.endswith(" ") else p + self.marker for p in self.spell(body, side))
+        return " ".join(spelt)
+
     def prefix(self, line: str, units: int) -> tuple[list[int], list[int]]:
         """The pieces of a source's first units, which no later one affects, and each one's unit."""
         if self.marker is None:

@@ -103,12 +103,14 @@ class _Live:
         network, caps, pieces = translator.network, self._model.usage.caps, self._written
         body = tokenizer.body(lines[0], 0)
         arrived = len(body) + ended * len(tokenizer.frame.source_tail)
+        if self._settled and not ended and self._settled[0].must_read() > arrived:
+            return
         encoded = network.encode(torch.tensor([tokenizer.framed(body, 0)], device=network.device))
         if self._settled is None:
             self._settled = translator.policy.stream(network, encoded, self._latency), 0
         stream, step = copy.copy(self._settled[0]), self._settled[1]
         stream.read(encoded)
-        while pieces[-1] != tokenizer.frame.end:
+        while pieces[-1] != tokenizer.frame.end and (ended or stream.must_read() <= arrived):
             written = stream.step(torch.tensor([pieces[step]], device=network.device))
             if written.delays > arrived:
                 return

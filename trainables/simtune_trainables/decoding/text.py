@@ -36,11 +36,7 @@ def translate(
     tokenizer, rule, translations = model.tokenizer, model.usage.rule, [_NOTHING] * len(lines)
     for group, source in _batches(model, [tokenizer.body(line, 0) for line in lines], beam):
         own = [lines[i] for i in group]
-        if rule and beam == 1:
-            (decoder := RuledDecoder(model, rule.at(latency), len(own))).read(own, ended=True)
-            hypotheses = list(map(decoder.hypothesis, range(len(own))))
-        else:
-            hypotheses = _search(model, source, latency, beam)
+        hypotheses = _hypotheses(model, own, source, latency, beam)
         found = [_in_words(*pair, tokenizer) for pair in zip(hypotheses, own, strict=True)]
         if references and not rule:
             targets = [tokenizer.encode(references[i], 1) for i in group]
@@ -49,6 +45,24 @@ def translate(
         for i, translation in zip(group, found, strict=True):
             translations[i] = translation
     return translations
+
+
+def hypotheses_of(model: Model, lines: Sequence[str], latency: Latency) -> dict[int, Hypothesis]:
+    """By the index of each line that is not empty, under the model's policy or its rule."""
+    found: dict[int, Hypothesis] = {}
+    for group, source in _batches(model, [model.tokenizer.body(line, 0) for line in lines], 1):
+        own = _hypotheses(model, [lines[i] for i in group], source, latency, 1)
+        found |= zip(group, own, strict=True)
+    return found
+
+
+def _hypotheses(
+    model: Model, lines: Sequence[str], source: Tensor, latency: Latency, beam: int
+) -> list[Hypothesis]:
+    if (rule := model.usage.rule) is None or beam > 1:
+        return _search(model, source, latency, beam)
+    (decoder := RuledDecoder(model, rule.at(latency), len(lines))).read(lines, ended=True)
+    return list(map(decoder.hypothesis, range(len(lines))))
 
 
 def output_pieces(

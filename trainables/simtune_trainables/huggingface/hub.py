@@ -4,9 +4,12 @@ transformers would take a file that failed to arrive for one that the model does
 send the name of a model without safetensors to its conversion service.
 """
 
+import contextlib
+import functools
 import time
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled
@@ -27,6 +30,15 @@ def download(name: str, revision: str | None) -> Path:
     if not any(folder.glob(_SAFETENSORS)):
         _download(name, folder.name, [_PICKLED])
     return folder
+
+
+@functools.cache
+def peek(name: str, revision: str | None) -> Path | None:
+    """Its config and tokenizer, for `plan` to check. None if the hub does not give them at once."""
+    with contextlib.suppress(Exception), disable_progress_bars():
+        options: dict[str, Any] = {"allow_patterns": _SMALL_FILES, "ignore_patterns": "*/*"}
+        return Path(snapshot_download(name, revision=revision, etag_timeout=3, **options))
+    return None
 
 
 def download_subfolders(name: str, folder: Path, subfolders: list[str]) -> None:

@@ -1,11 +1,13 @@
 """The `import` stage of a Hugging Face model: load it once, and settle how it is addressed."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from simtune.recipe import InputError, Progress, Workspace
-from simtune_trainables.formats import MODEL_FILE, write_record
+from simtune_trainables.formats import MODEL_FILE, reading_model, write_record
 from simtune_trainables.huggingface.origin import FromHub
 from simtune_trainables.stages import optional
 
@@ -16,11 +18,20 @@ _UNSPACED = (
 )
 
 
-def check_family(family: str | None, error: Callable[[str], Exception]) -> None:
-    if family not in _FAMILIES:
-        raise error(
-            f"this is a {family} model; give one of the Marian, T5, M2M100, NLLB or mBART families"
-        )
+def read_config(folder: Path) -> dict[str, Any] | None:
+    if not (folder / "config.json").is_file():
+        return None
+    with reading_model(folder):
+        return {**json.loads((folder / "config.json").read_bytes())}
+
+
+def check_family(config: Mapping[str, Any], error: Callable[[str], Exception]) -> None:
+    """From a model's `config.json`."""
+    families = "give one of the Marian, T5, M2M100, NLLB or mBART families"
+    if any(name.startswith("AutoModel") for name in config.get("auto_map") or ()):
+        raise error(f"this model needs code of its own, which simtune never runs; {families}")
+    if (family := config.get("model_type")) not in _FAMILIES:
+        raise error(f"this is a {family} model; {families}")
 
 
 class PretrainedImport(FromHub):
@@ -38,15 +49,16 @@ class PretrainedImport(FromHub):
         from simtune_trainables.huggingface.loading import load, load_weights
 
         with self.fetched(workspace) as (folder, notes):
+            if written := read_config(folder):
+                check_family(written, InputError)
             config = load(AutoConfig, folder)
-            check_family(config.model_type, InputError)
             tokenizer = load(AutoTokenizer, folder)
             frame = _frame(config, tokenizer, self)
             frame |= {"name": self.name, "revision": folder.name} if self.name else {}
             _check_direction(config, tokenizer, frame)
             model = load_weights(AutoModelForSeq2SeqLM, folder, dtype=torch.float32)
             model.generation_config = _generation(model.generation_config, config, frame)
-            model.save_pretrained(workspace.out)
+            model.to(_own_precision(model)).save_pretrained(workspace.out)
             tokenizer.save_pretrained(workspace.out)
         write_record(workspace.out / MODEL_FILE, {"huggingface": frame})
         about = [
@@ -55,6 +67,17 @@ class PretrainedImport(FromHub):
             "from {} to {}".format(*frame["codes"]) if frame["codes"] else "",
         ]
         yield Progress(notes={"model": " ".join(filter(None, about))} | notes)
+
+
+def _own_precision(model: Any) -> Any:
+    """The smallest that loses nothing. A config may name another than its files have."""
+    import torch
+
+    computed = set(model._keys_to_ignore_on_save or ())
+    weights = [each for name, each in model.state_dict().items() if name not in computed]
+    halves = (torch.bfloat16, torch.float16)
+    exact = (kind for kind in halves if all(w.to(kind).to(w.dtype).equal(w) for w in weights))
+    return next(exact, torch.float32)
 
 
 def _frame(config: Any, tokenizer: Any, settings: PretrainedImport) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from simtune_trainables.networks.base import (
     Prefix,
     causal_mask,
 )
-from simtune_trainables.networks.layers import KeysValues, precise, split_heads
+from simtune_trainables.networks.layers import Dropout, KeysValues, precise, split_heads
 from simtune_trainables.networks.settings import Shape
 
 _SECTION = ("languages", "units", "decoder_start")
@@ -56,7 +56,8 @@ class PretrainedNetwork(Network):
         kind = MarianTokenizer if marian else PretrainedTokenizer
         super().__init__(shape, kind(tokenizer, section, pieces))
         self.model, self._halves, self._section = model, halves, section
-        self._projections = [m for name, m in model.named_modules() if _MEMORY.fullmatch(name)]
+        self._projections = [name for name, _ in model.named_modules() if _MEMORY.fullmatch(name)]
+        """By name, since an adapter takes their place."""
         banned = model.generation_config.bad_words_ids or ()  # Marian's padding
         self.unwritten = (*range(SHIFT), *(ids[0] + SHIFT for ids in banned if len(ids) == 1))
         if t5:
@@ -76,13 +77,25 @@ class PretrainedNetwork(Network):
                 {"dropout_rate" if hasattr(config, "dropout_rate") else "dropout": dropout}
             )
         # Only eager attention returns its weights, and has a second derivative everywhere.
-        options = {"config": config, "attn_implementation": "eager"}
+        options = {"config": config, "attn_implementation": "eager", "dtype": torch.float32}
         model = load_weights(AutoModelForSeq2SeqLM, folder, **options)
         return cls(model, load(AutoTokenizer, folder), section)
 
     def save(self, folder: Path) -> Mapping[str, Any]:
         self.model.save_pretrained(folder)
         return self._section
+
+    @property
+    def core(self) -> nn.Module:
+        model: nn.Module = self.model
+        return model
+
+    def prepare_for_training(self) -> None:
+        for half in self._halves:
+            half.layerdrop = 0
+        for name, module in list(self.model.named_modules()):
+            if isinstance(module, nn.Dropout):
+                self.model.set_submodule(name, Dropout(module.p).train(module.training))
 
     def encode(self, source: Tensor) -> Encoded:
         real, length = source != PAD, source.shape[1]
@@ -98,7 +111,8 @@ class PretrainedNetwork(Network):
         return Encoded(list(found.hidden_states[1:]), found.last_hidden_state, real, head)
 
     def memory(self, encoded: Encoded) -> list[KeysValues]:
-        both = [split_heads(each(encoded.output), self.shape.heads) for each in self._projections]
+        projections = map(self.model.get_submodule, self._projections)
+        both = [split_heads(each(encoded.output), self.shape.heads) for each in projections]
         return list(map(KeysValues, both[::2], both[1::2]))
 
     def decode(

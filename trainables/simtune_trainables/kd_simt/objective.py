@@ -1,5 +1,6 @@
 """KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -11,10 +12,12 @@ from simtune._shared import load_object
 from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.device import seed_torch
-from simtune_trainables.kd_simt.settings import Terms
+from simtune_trainables.kd_simt.distillation import Terms, layer_numbers
+from simtune_trainables.kd_simt.teacher import in_own_frame, lined_up
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.translator import Translator
+from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Lesson, Pass, Term, sum_in_chunks
 from simtune_trainables.training.objective import MicroBatch, Objective, clip_gradients
 
@@ -42,6 +45,13 @@ class DistillationObjective(Objective):
         self._own = dict(sorted(settings.losses.items()))
         losses = (load_object(own.type)(own, student.network.shape) for own in self._own.values())
         self.losses = nn.ModuleList(losses).to(student.device)
+        self._layers = _distilled(settings, student.network.shape)
+        widths = student.network.shape.width, teacher.network.shape.width
+        named = (f"{side}_{n}" for side, layers in self._layers.items() for n in layers)
+        self.projections = nn.ModuleDict(
+            {name: nn.Linear(*widths, bias=False) for name in named if len(set(widths)) > 1}
+        ).to(student.device)
+        """From the student's width to the teacher's, where they differ."""
         if self._joint:
             # One memory behind two leaves keeps each model's gradient apart until it is clipped.
             for ours, theirs in self._embedding_pairs():
@@ -62,11 +72,13 @@ class DistillationObjective(Objective):
         if not (self._joint or factor):
             return terms
         seed_torch(micro.seed, "teacher", lesson.update, micro.index)
-        taught = self.teacher.train_pass(batch, lesson)
+        networks = self.student.network, self.teacher.network
+        with contextlib.nullcontext() if self._joint else torch.no_grad():
+            taught = self.teacher.train_pass(in_own_frame(batch, *networks), lesson)
         if self._joint:
             terms["teacher_ce"] = Term(taught.losses["ce"].value / micro.target_pieces)
         if factor:
-            [teacher] = taught.passes
+            teacher = lined_up(taught.passes[0], *networks)
             teacher = teacher if settings.teacher_gradient else teacher.detached()
             for name, term in self._distillation(student.passes, teacher, batch, micro).items():
                 terms[name] = Term(term.value, factor * term.weight)
@@ -81,13 +93,18 @@ class DistillationObjective(Objective):
 
         terms = {}
         hrd, opd = self._settings.hrd, self._settings.opd
-        if hrd and hrd.encoder:
-            states = students[0].encoder_layers, teacher.encoder_layers
-            distance = hidden_distance(*states, hrd.encoder, batch.source_mask)
+        if hrd and (layers := self._layers["encoder"]):
+            states = self._projected(students[0].encoder_layers, "encoder"), teacher.encoder_layers
+            # A task prefix or a language tag says nothing of the sentence.
+            head = len(self.student.network.tokenizer.frame.source_head)
+            real = batch.source_mask.clone()
+            real[:, :head] = False
+            distance = hidden_distance(*states, layers, real)
             terms["hrd_encoder"] = Term(distance / micro.source_pieces, hrd.weight)
-        if hrd and hrd.decoder:
-            taught = teacher.decoder_layers, hrd.decoder, batch.target_mask
-            distances = (hidden_distance(s.decoder_layers, *taught) for s in students)
+        if hrd and (layers := self._layers["decoder"]):
+            taught = teacher.decoder_layers, layers, batch.target_mask
+            ours = (self._projected(each.decoder_layers, "decoder") for each in students)
+            distances = (hidden_distance(states, *taught) for states in ours)
             terms["hrd_decoder"] = Term(per_piece(distances), hrd.weight)
         if opd:
 
@@ -103,15 +120,21 @@ class DistillationObjective(Objective):
             terms[f"losses/{name}"] = Term(per_piece(sums), self._own[name].weight)
         return terms
 
+    def _projected(self, layers: Sequence[Tensor], side: str) -> list[Tensor]:
+        named = ((f"{side}_{n}", states) for n, states in enumerate(layers, 1))
+        return [self.projections[n](s) if n in self.projections else s for n, s in named]
+
+    def _of_student(self) -> list[nn.Parameter]:
+        return [p for m in (self.student, self.losses, self.projections) for p in m.parameters()]
+
     def optimised(self) -> list[nn.Parameter]:
         shared = {theirs for _, theirs in self._embedding_pairs()}
-        teacher = [p for p in self.teacher.parameters() if self._joint and p not in shared]
-        return [*self.student.parameters(), *self.losses.parameters(), *teacher]
+        teacher = (p for p in self.teacher.parameters() if p.requires_grad and p not in shared)
+        return [*self._of_student(), *teacher]
 
     def finish_gradients(self, clip: float) -> dict[str, Tensor]:
         """Clip each model alone, or the teacher would change the size of the student's steps."""
-        student = [*self.student.parameters(), *self.losses.parameters()]
-        norms = {"gradient_norm": clip_gradients(student, clip)}
+        norms = {"gradient_norm": clip_gradients(self._of_student(), clip)}
         if self._joint:
             norms["teacher_gradient_norm"] = clip_gradients(list(self.teacher.parameters()), clip)
             for ours, theirs in self._embedding_pairs():
@@ -122,4 +145,18 @@ class DistillationObjective(Objective):
     def _embedding_pairs(self) -> list[tuple[nn.Parameter, nn.Parameter]]:
         models = self.student, self.teacher
         ours, theirs = (model.network.embedding_tables() for model in models)
-        return list(zip(ours, theirs, strict=True))
+        pairs = zip(ours, theirs, strict=True) if self._joint else ()
+        return [pair for pair in pairs if pair[0].requires_grad]
+
+
+def _distilled(settings: Terms, shape: Shape) -> dict[str, list[int]]:
+    """The numbers of the student's layers that HRD is on, by side."""
+    found = {}
+    for side, depth in (("encoder", shape.encoder_layers), ("decoder", shape.decoder_layers)):
+        found[side] = layer_numbers(getattr(settings.hrd, side, ()), depth)
+        if max(found[side], default=0) > depth:
+            raise InputError(
+                f"kd.layers: the model's {side} has no layer {found[side][-1]}; use 1 to {depth}, "
+                "or lower, middle and top"
+            )
+    return found

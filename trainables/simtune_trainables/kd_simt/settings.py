@@ -1,16 +1,16 @@
 """The config of the `kd_simt` recipe."""
 
 import contextlib
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
     TypeAdapter,
     ValidationError,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -18,83 +18,21 @@ from pydantic import (
 from simtune._shared import suggest
 from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data
-from simtune_trainables.data.splits import as_list
-from simtune_trainables.limits import too_long
-from simtune_trainables.losses.settings import AnyLoss, AttributionTerm
+from simtune_trainables.kd_simt.distillation import Distillation, Hrd, Opd, Terms, layer_numbers
+from simtune_trainables.kd_simt.pieces import OTHER_PIECES, differ
+from simtune_trainables.limits import MOST_UPDATES, too_long
+from simtune_trainables.losses.settings import AttributionTerm
+from simtune_trainables.models.adapter import AnyAdapter
+from simtune_trainables.models.kinds import KINDS
+from simtune_trainables.models.reference import ModelReference
 from simtune_trainables.networks.settings import DEFAULT_PRESET, PRESETS, PresetShape
 from simtune_trainables.policies.settings import AnyPolicy, ITSTSettings, MultipathSettings
 from simtune_trainables.rules.catalogue import AnyRule, check_driven
-from simtune_trainables.stages import Fields, optional
+from simtune_trainables.stages import optional
 from simtune_trainables.training.settings import Train
+from simtune_trainables.training.warm_start import Changes, usual_training
 
-_THIRDS = {"lower": 1, "middle": 2, "top": 3}
 _WHOLE_NUMBER = TypeAdapter(int)
-
-
-def _check_layers(given: Any) -> tuple[int | str, ...]:
-    layers = as_list(given)
-    if not layers:
-        raise ValueError("no layers; name some, or set kd.hrd_encoder or kd.hrd_decoder to false")
-    for layer in layers:
-        if not (type(layer) is int and layer >= 1) and str(layer) not in _THIRDS:
-            raise ValueError(f"{layer} is not a layer; count from 1, or use lower, middle or top")
-    return tuple(layers)
-
-
-Layers = Annotated[tuple[int | str, ...], BeforeValidator(_check_layers)]
-
-
-def layer_numbers(layers: tuple[int | str, ...], depth: int) -> list[int]:
-    """The layers as sorted numbers from 1. Two names for one layer count once."""
-    return sorted(
-        {n if isinstance(n, int) else max(1, round(depth * _THIRDS[n] / 3)) for n in layers}
-    )
-
-
-class Distillation(Settings):
-    enabled: bool = True
-    teacher: Literal["joint", "frozen"] = "joint"
-    hrd_weight: float = Field(default=0.1, ge=0)
-    opd_weight: float = Field(default=1.0, ge=0)
-    hrd_encoder: bool = True
-    hrd_decoder: bool = True
-    opd: bool = True
-    layers: Layers = ("lower", "middle", "top")
-    decoder_layers: Layers | None = None
-    temperature: float = Field(default=1.0, gt=0)
-    delay: float = Field(default=0.0, ge=0, lt=1)
-    ramp: float = Field(default=0.0, ge=0, le=1)
-    teacher_gradient: bool = False
-    """Whether the distillation terms also train a joint teacher."""
-    losses: dict[str, AnyLoss] = {}  # noqa: RUF012 (pydantic copies defaults)
-
-    @model_serializer(mode="wrap")
-    def _hide_what_is_off(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """Or a baseline would be listed, and plotted, with λs that it never used."""
-        return dump(self) if self.enabled else {"enabled": False}
-
-
-class Hrd(Fields):
-    weight: float
-    encoder: list[int] = optional([])
-    decoder: list[int] = optional([])
-
-
-class Opd(Fields):
-    weight: float
-    temperature: float
-
-
-class Terms(Fields):
-    """The settings of distillation that have an effect."""
-
-    teacher: Literal["joint", "frozen"]
-    hrd: Hrd | None = optional()
-    opd: Opd | None = optional()
-    losses: dict[str, AnyLoss] = optional({})
-    delay: float | None = optional()
-    ramp: float | None = optional()
-    teacher_gradient: bool = optional(False)
 
 
 class LateAttribution(AttributionTerm):
@@ -111,6 +49,8 @@ class LateAttribution(AttributionTerm):
 
 
 class Training(Train):
+    updates: int = Field(ge=0, le=MOST_UPDATES)
+    """With 0, the model is the untouched base."""
     compile: bool = False
 
     def effective(self) -> dict[str, Any]:
@@ -134,45 +74,91 @@ ModelData = Annotated[Data, AfterValidator(_check_sentences)]
 
 class KDSettings(Settings):
     data: ModelData
-    model: PresetShape
+    model: PresetShape | Changes
     train: Training
     policy: AnyPolicy = MultipathSettings()
     test_policy: AnyRule | None = optional()
     kd: Distillation = Distillation()
     attribution: LateAttribution = LateAttribution()
+    base: ModelReference | None = optional()
+    adapter: AnyAdapter | None = optional()
 
     @model_validator(mode="before")
     @classmethod
-    def _apply_preset(cls, given: Any) -> Any:
+    def _fill_in(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        model = given.get("model", {})
-        name = model.get("preset", DEFAULT_PRESET) if isinstance(model, Mapping) else DEFAULT_PRESET
-        if str(name) not in PRESETS:
-            raise SettingError("model.preset", f"unknown preset; {suggest(name, PRESETS)}")
-        preset = PRESETS[name]
-        filled = {
-            **given,
-            "model": over(preset["model"] | {"preset": name}, model),
-            "train": _with_preset(preset["train"], given.get("train", {})),
-        }
-        if isinstance(data := given.get("data"), Mapping):
-            subwords = data.get("subwords", {})
-            subwords = {"type": subwords} if isinstance(subwords, str) else subwords
-            if isinstance(subwords, Mapping) and subwords.get("type") != "given":
-                filled["data"] = {**data, "subwords": {"size": preset["pieces"], **subwords}}
-        return filled
+        return _with_preset(given) if given.get("base") is None else _beside_base(given)
+
+    @field_validator("model", mode="wrap")
+    @classmethod
+    def _choose_model(cls, given: Any, handler: Any) -> PresetShape | Changes:
+        """Left to the union, pydantic would give the faults of both forms."""
+        changes = isinstance(given, Mapping) and "preset" not in given
+        return (Changes if changes else PresetShape).model_validate(given)
+
+    def depths(self) -> dict[str, int]:
+        """Of the student's `encoder` and `decoder`, as far as they can be known in a plan."""
+        if isinstance(self.model, PresetShape):
+            return {"encoder": self.model.encoder_layers, "decoder": self.model.decoder_layers}
+        assert self.base
+        with _about("base"):
+            return self.base.depths()
+
+    @model_validator(mode="after")
+    def _check_base(self) -> Self:
+        base, policy = self.base, self.policy
+        if base is None:
+            for key, needs in (
+                ("adapter", self.adapter),
+                ("train.updates", not self.train.updates),
+            ):
+                if needs:
+                    raise SettingError(key, "this needs a model to start from; add `base`")
+            return self
+        base.check_text(self.data, "base")
+        if policy.adaptive and ":" not in policy.type and base.kind:
+            if not KINDS[base.kind].any_attention:
+                raise SettingError(
+                    "policy",
+                    f"{policy.type} takes over a model's attention, which a Hugging Face base does "
+                    "not allow; use wait_k or multipath, or offline with a test_policy",
+                )
+            if not self.train.updates and base.policy.type != policy.type:
+                raise SettingError(
+                    "policy", f"{policy.type} has weights to learn; raise train.updates above 0"
+                )
+        return self
 
     @model_validator(mode="after")
     def _check_depth(self) -> Self:
+        depths = self.depths()
         for side, (key, layers) in self._distilled_layers().items():
-            depth = getattr(self.model, f"{side}_layers")
-            if layers[-1] > depth:
+            if side in depths and (last := layer_numbers(layers, depths[side])[-1]) > depths[side]:
                 raise SettingError(
                     key,
-                    f"the model's {side} has no layer {layers[-1]}; "
-                    f"use 1 to {depth}, or lower, middle and top",
+                    f"the model's {side} has no layer {last}; "
+                    f"use 1 to {depths[side]}, or lower, middle and top",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_teacher(self) -> Self:
+        terms, teacher = self.effective_distillation(), self.kd.teacher
+        if not (terms or self.sequence) or teacher in ("joint", "frozen"):
+            return self
+        if (model := teacher if isinstance(teacher, ModelReference) else self.base) is None:
+            raise SettingError("kd.teacher", "there is no base; add one, or use joint or frozen")
+        model.check_text(self.data, "teacher")
+        with _about("kd.teacher"):
+            model.depths()
+            if model.policy.adaptive:
+                raise ValueError(
+                    f"a model that was trained with {model.policy.type} cannot be made to read the "
+                    "whole source; give a teacher of offline, wait_k or multipath"
+                )
+            if terms and model is not self.base and differ(model, self.base, self.data):
+                raise ValueError(OTHER_PIECES)
         return self
 
     @model_validator(mode="after")
@@ -188,7 +174,7 @@ class KDSettings(Settings):
     @model_validator(mode="after")
     def _check_curriculum(self) -> Self:
         policy, updates = self.policy, self.train.updates
-        if isinstance(policy, ITSTSettings) and (policy.unmasked_updates or 0) >= updates:
+        if isinstance(policy, ITSTSettings) and (policy.unmasked_updates or 0) >= updates > 0:
             raise SettingError(
                 "policy.unmasked_updates",
                 f"a training of {updates:,} updates would end inside this warm-up, and never see "
@@ -199,22 +185,28 @@ class KDSettings(Settings):
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
         if self.test_policy:
-            check_driven(self.test_policy, self.policy, self.model.decoder_layers)
+            check_driven(self.test_policy, self.policy, self.depths().get("decoder"))
         return self
 
-    def _distilled_layers(self) -> dict[str, tuple[str, list[int]]]:
-        """For each side that HRD is on for, the key that names its layers, and their numbers."""
+    @property
+    def sequence(self) -> float:
+        return self.kd.sequence if self.kd.enabled and self.train.updates else 0
+
+    def _distilled_layers(self) -> dict[str, tuple[str, Sequence[int | str]]]:
+        """For each side that HRD is on for, the key that names its layers, and those."""
         kd, sides = self.kd, {}
         if kd.enabled and kd.hrd_weight and kd.hrd_encoder:
-            sides["encoder"] = "kd.layers", layer_numbers(kd.layers, self.model.encoder_layers)
+            sides["encoder"] = "kd.layers", kd.layers
         if kd.enabled and kd.hrd_weight and kd.hrd_decoder:
             key = "kd.decoder_layers" if kd.decoder_layers else "kd.layers"
-            layers = kd.decoder_layers or kd.layers
-            sides["decoder"] = key, layer_numbers(layers, self.model.decoder_layers)
-        return sides
+            sides["decoder"] = key, kd.decoder_layers or kd.layers
+        if self.base:
+            return {side: (key, sorted(set(own), key=str)) for side, (key, own) in sides.items()}
+        depths = self.depths()
+        return {side: (key, layer_numbers(own, depths[side])) for side, (key, own) in sides.items()}
 
     def effective_distillation(self) -> Terms | None:
-        """None if the training is a plain one."""
+        """None if the training has no teacher beside it."""
         kd = self.kd
         terms: dict[str, Any] = {}
         if sides := self._distilled_layers():
@@ -223,16 +215,60 @@ class KDSettings(Settings):
             terms["opd"] = Opd(weight=kd.opd_weight, temperature=kd.temperature)
         if losses := {name: loss for name, loss in kd.losses.items() if loss.weight}:
             terms["losses"] = losses
-        if not kd.enabled or (kd.teacher == "frozen" and not terms):
+        # A joint teacher without terms still shares the embeddings, and is the control for that.
+        control = kd.teacher == "joint" and not (self.adapter or kd.sequence)
+        if not (kd.enabled and self.train.updates and (terms or control)):
             return None
         if terms:
             terms |= {"delay": kd.delay, "ramp": kd.ramp}
             terms["teacher_gradient"] = kd.teacher == "joint" and kd.teacher_gradient
-        # A joint teacher without terms still shares the embeddings, and is the control for that.
-        return Terms(teacher=kd.teacher, **terms)
+        return Terms(teacher=kd.teacher if isinstance(kd.teacher, str) else "frozen", **terms)
 
 
-def _with_preset(preset: Mapping[str, Any], given: Any) -> Any:
+@contextlib.contextmanager
+def _about(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise SettingError(key, str(error)) from None
+
+
+def _beside_base(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    model, data = given.get("model") or {}, given.get("data")
+    brought = "a base brings its own {}; remove this"
+    for key in model if isinstance(model, Mapping) else ():
+        if key in PresetShape.model_fields and key not in Changes.model_fields:
+            raise SettingError(f"model.{key}", brought.format("shape"))
+    subwords = data.get("subwords") if isinstance(data, Mapping) else None
+    kind = subwords.get("type", "") if isinstance(subwords, Mapping) else subwords
+    if kind not in (None, "given"):
+        raise SettingError("data.subwords", brought.format("vocabulary"))
+    if not isinstance(given["base"], Mapping):
+        raise SettingError("base", "write it as {huggingface: NAME} or {model: ID}")
+    train = usual_training(given) | {"valid_sentences": 200}
+    return {**given, "model": model, "train": over(train, given.get("train", {}))}
+
+
+def _with_preset(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    model = given.get("model", {})
+    name = model.get("preset", DEFAULT_PRESET) if isinstance(model, Mapping) else DEFAULT_PRESET
+    if str(name) not in PRESETS:
+        raise SettingError("model.preset", f"unknown preset; {suggest(name, PRESETS)}")
+    preset = PRESETS[name]
+    filled = {
+        **given,
+        "model": over(preset["model"] | {"preset": name}, model),
+        "train": _train_of(preset["train"], given.get("train", {})),
+    }
+    if isinstance(data := given.get("data"), Mapping):
+        subwords = data.get("subwords", {})
+        subwords = {"type": subwords} if isinstance(subwords, str) else subwords
+        if isinstance(subwords, Mapping) and subwords.get("type") != "given":
+            filled["data"] = {**data, "subwords": {"size": preset["pieces"], **subwords}}
+    return filled
+
+
+def _train_of(preset: Mapping[str, Any], given: Any) -> Any:
     """A preset's warm-up gives way to a training that is shorter."""
     train = over(preset, given)
     if isinstance(given, Mapping) and "warmup" not in given:

@@ -1,16 +1,20 @@
 """Find a trained model's folder, and read what it says about itself. This needs no torch."""
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simtune.recipe import InputError
-from simtune.stored import Home, model_settings, stage_output
+from simtune.stored import Home, model_settings, stage_input, stage_output
 from simtune_trainables.data.vocabulary import FOLDER
-from simtune_trainables.formats import MODEL_FILE, read_record, reading_model, require
+from simtune_trainables.formats import MODEL_FILE, USAGE_FILE, read_record, reading_model, require
 from simtune_trainables.models.kinds import KINDS
 from simtune_trainables.policies.settings import POLICIES, PolicySettings, read_policy
+
+ON_BASE = "on_base"
+Inputs = Callable[[str], Path | None]
 
 
 def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
@@ -26,18 +30,57 @@ class Description:
     folder: Path
     record: dict[str, Any]
     kind: str
+    base: "Description | None" = None
+    """The model that it holds only the changes to: an adapter, or just another policy."""
 
     @staticmethod
-    def open(folder: Path) -> "Description":
+    def open(folder: Path, inputs: Inputs = lambda name: None) -> "Description":
+        """`inputs` gives its `base`, that one's as `base.base`, and so on. Else they are within."""
         record = read_record(folder / MODEL_FILE)
+        if record.get(ON_BASE):
+            if not (found := inputs("base") or folder / "base").is_dir():
+                raise InputError(
+                    f"{folder} holds only the changes to another model; give this model's id, or a "
+                    "folder from `simtune export`"
+                )
+            base = Description.open(found, lambda name: inputs(f"base.{name}"))
+            return Description(folder, record, base.kind, base)
         with reading_model(folder):
             kind = next((kind for kind in KINDS if kind in record), "model")
             require(record, [kind, "policy"] if kind == "model" else [])
         return Description(folder, record, kind)
 
+    @staticmethod
+    def of_named(model: str | os.PathLike[str], home: Home) -> "Description":
+        """Of a user's folder or id."""
+        if Path(model).is_dir():
+            return Description.open(locate_model(model, home))
+        name = os.fspath(model)
+        return Description.open(locate_model(name, home), lambda n: stage_input(name, n, home))
+
+    @staticmethod
+    def of_input(inputs: Mapping[str, Path], name: str) -> "Description":
+        return Description.open(inputs[name], lambda base: inputs.get(f"{name}.{base}"))
+
+    @property
+    def root(self) -> "Description":
+        """The one that has the network and the vocabulary."""
+        return self.base.root if self.base else self
+
     @property
     def section(self) -> dict[str, Any]:
-        return dict(self.record[self.kind])
+        return dict(self.root.record[self.kind])
+
+    @property
+    def has_adapter(self) -> bool:
+        return bool(self.record.get("adapter"))
+
+    def files(self) -> dict[str, Path]:
+        """By their names in one folder that has all that it needs."""
+        own = (f for f in sorted(self.folder.rglob("*")) if f.is_file() and f.name != USAGE_FILE)
+        below = self.base.files() if self.base else {}
+        named = {file.relative_to(self.folder).as_posix(): file for file in own}
+        return named | {f"base/{name}": file for name, file in below.items()}
 
     @property
     def policy(self) -> PolicySettings:
@@ -54,16 +97,16 @@ class Description:
     @property
     def marker(self) -> str | None:
         """The mark between the pieces of a model that expects its text already split."""
-        if not (self.folder / FOLDER).exists():
+        if not (vocabulary := self.root.folder / FOLDER).exists():
             return None
         with reading_model(self.folder):
-            marker: str | None = read_record(self.folder / FOLDER / "vocabulary.json")["marker"]
+            marker: str | None = read_record(vocabulary / "vocabulary.json")["marker"]
         return marker
 
 
 def languages_of(model: str, home: Home) -> list[str] | None:
     """What a model translates from and into, as its folder or its sweep says."""
-    described = Description.open(locate_model(model, home))
+    described = Description.of_named(model, home)
     languages: list[str] | None = (described.record | described.section).get("languages")
     if languages is None and not Path(model).is_dir() and (settings := model_settings(model, home)):
         return [settings["data"]["source"], settings["data"]["target"]]

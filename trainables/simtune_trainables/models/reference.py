@@ -1,7 +1,6 @@
 """Settings that name an existing model, and the `import` stage that brings it into the store."""
 
 import functools
-import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,12 +10,13 @@ from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validat
 
 from simtune._shared import Context
 from simtune.recipe import InputError, Progress, SettingError, Settings, Stage, Workspace
-from simtune_trainables.formats import USAGE_FILE, reading_model
-from simtune_trainables.huggingface.importing import PretrainedImport, check_family
+from simtune_trainables.data.settings import Data
+from simtune_trainables.huggingface.importing import PretrainedImport, check_family, read_config
 from simtune_trainables.huggingface.origin import folder_or_name, gather
-from simtune_trainables.models.folder import Description, languages_of, locate_model
+from simtune_trainables.models.folder import Description, languages_of
 from simtune_trainables.models.usage import Usage, usage_of
 from simtune_trainables.plugins import need_extra
+from simtune_trainables.policies.settings import OfflineSettings, PolicySettings
 from simtune_trainables.stages import StageSpec, optional
 
 _HUGGINGFACE_KEYS = ("revision", "prefix", "source_code", "target_code")
@@ -53,6 +53,7 @@ class ModelReference(Settings):
     _described: Description | None = PrivateAttr(None)
     _languages: list[str] | None = PrivateAttr(None)
     _usage: Usage = PrivateAttr(Usage())
+    _reads_files: bool = PrivateAttr(False)
 
     @field_validator("model", "huggingface")
     @classmethod
@@ -72,11 +73,12 @@ class ModelReference(Settings):
         context = Context.of(info)
         if self.huggingface is not None and context.read_files:
             need_extra("huggingface")
-            if family := self._family():
-                check_family(family, functools.partial(SettingError, "huggingface"))
+            if config := self._config(ask_hub=False):
+                check_family(config, functools.partial(SettingError, "huggingface"))
+        self._reads_files = context.read_files
         if self.model is not None and context.read_files and self._described is None:
             try:
-                self._described = Description.open(locate_model(self.model, context.home))
+                self._described = Description.of_named(self.model, context.home)
                 self._languages = languages_of(self.model, context.home)
                 self._usage = usage_of(self.model, context.home)
             except InputError as error:
@@ -96,18 +98,55 @@ class ModelReference(Settings):
     def fine_tuning_version(self) -> int:
         """Version 1 trained Marian's position tables and lost them, but was right for all others.
 
-        Planning never asks the hub, so there only a name can rule Marian out.
+        No key may depend on the hub's answer, so there only a name can rule Marian out.
         """
         if self.huggingface and not Path(self.huggingface).is_absolute():
             return 1 if _NOT_MARIAN.search(self.huggingface) else 2
-        return 2 if self._family() == "marian" else 1
+        return 2 if self._config(ask_hub=False).get("model_type") == "marian" else 1
 
-    def _family(self) -> str | None:
-        folder = self.huggingface or (self._described and self._described.folder)
-        if not (folder and (config := Path(folder, "config.json")).is_file()):
+    @property
+    def policy(self) -> PolicySettings:
+        return self._described.policy if self._described else OfflineSettings()
+
+    @property
+    def kind(self) -> str | None:
+        """A key of `KINDS`, if that is known."""
+        if self._described:
+            return self._described.kind
+        return "huggingface" if self.huggingface else None
+
+    def small_files(self, ask_hub: bool = True) -> Path | None:
+        """A folder with its settings and its vocabulary, if those can be had. For checks alone."""
+        if self._described:
+            return self._described.root.folder
+        if not (self.huggingface and self._reads_files):
             return None
-        with reading_model(config.parent):
-            return str({**json.loads(config.read_bytes())}.get("model_type"))
+        if Path(self.huggingface).is_absolute():
+            return Path(self.huggingface)
+        if not ask_hub:
+            return None
+        from simtune_trainables.huggingface.hub import peek
+
+        return peek(self.huggingface, self.revision)
+
+    def _config(self, ask_hub: bool) -> dict[str, Any]:
+        folder = self.small_files(ask_hub)
+        return (folder and read_config(folder)) or {}
+
+    def depths(self) -> dict[str, int]:
+        """Of its `encoder` and `decoder`, if they are known. It refuses a family that we lack."""
+        if config := self._config(ask_hub=True):
+            check_family(config, ValueError)
+        known = config or (self._described.section if self._described else {})
+        if "num_layers" in known:  # T5
+            encoder = known["num_layers"]
+            return {"encoder": encoder, "decoder": known.get("num_decoder_layers") or encoder}
+        return {s: known[f"{s}_layers"] for s in ("encoder", "decoder") if f"{s}_layers" in known}
+
+    def check_text(self, data: Data, role: str) -> None:
+        """A model that expects other pieces in its text would quietly translate badly."""
+        if self._described or not self.model:
+            check_marker(self._described.marker if self._described else None, data, role)
 
     def stage(self, source: str, target: str) -> Stage:
         """`source` and `target` are the languages that it is to translate between."""
@@ -122,6 +161,11 @@ class ModelReference(Settings):
             return spec.stage_of(self.huggingface)
         if self._described is None:
             return Import(model=self.model).stage()
-        folder = self._described.folder
-        files = (f for f in sorted(folder.rglob("*")) if f.is_file() and f.name != USAGE_FILE)
-        return Import().stage(**{f.relative_to(folder).as_posix(): f for f in files})
+        return Import().stage(**self._described.files())
+
+
+def check_marker(marker: str | None, data: Data, role: str) -> None:
+    if marker != data.marker:
+        remedy = f"set this to {{type: given, marker: '{marker}'}}" if marker else "remove this"
+        reads = "text that is split into pieces" if marker else "plain text"
+        raise SettingError("data.subwords", f"the {role} reads {reads}; {remedy}")

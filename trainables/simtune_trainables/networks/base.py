@@ -6,12 +6,13 @@ values as its memory, and count the target's positions apart from the source's.
 """
 
 import contextlib
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -160,6 +161,22 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def embedding_tables(self) -> list[nn.Parameter]:
         """Those that a joint teacher shares with its student."""
+
+    @property
+    def core(self) -> nn.Module:
+        """The module in whose names an adapter's weights are saved."""
+        return self
+
+    def prepare_for_training(self) -> None:
+        """Skip no layer at random, which would pair the wrong layers in HRD, and use our dropout.
+
+        Fine-tunings without an adapter leave this out, since their stored results rest on that.
+        """
+
+    def twin(self, sharing: bool) -> Self:
+        """One with a mode and masks of its own. If `sharing`, its weights are the very same."""
+        kept = [self.tokenizer, *(self.parameters() if sharing else ())]
+        return copy.deepcopy(self, {id(each): each for each in kept})
 
     @contextlib.contextmanager
     def editing(self, edit: Edit) -> Iterator[None]:

@@ -167,6 +167,10 @@ class Stream(ABC):
     def write(self, previous: Tensor) -> Written:
         """Decide `position` for every sentence from its last piece [batch, 1]; update `cache`."""
 
+    def must_read(self) -> int:
+        """How many source pieces the next step needs at the least, if it knows before it tries."""
+        return 0
+
     def step(self, previous: Tensor) -> Written:
         self._steps += 1
         return self.write(previous[:, None])

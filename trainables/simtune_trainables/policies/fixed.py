@@ -48,6 +48,10 @@ class _FixedStream(Stream):
         self.policy, self.latency = policy, latency
         super().__init__(network, encoded)
 
+    def must_read(self) -> int:
+        position = torch.tensor([max(1, self._steps + 1)], device=self.lengths.device)
+        return int(self.policy.wanted(position, self.latency))
+
     def write(self, previous: Tensor) -> Written:
         positions = torch.full_like(self.lengths, self.position)
         delays = self.policy.wanted(positions, self.latency).minimum(self.lengths)

@@ -1,11 +1,11 @@
 """The files of a training's checkpoint."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from simtune_trainables.formats import (
     WEIGHTS_FILE,
@@ -16,6 +16,7 @@ from simtune_trainables.formats import (
     write_record,
     write_tensors,
 )
+from simtune_trainables.networks.base import Network
 
 _POSITION, _MOMENTS, _BEST = "position.json", "optimiser.safetensors", "best.safetensors"
 
@@ -44,7 +45,7 @@ class Position:
 class Checkpoint:
     position: Position
     weights: dict[str, Tensor]
-    """The whole objective's, with any teacher."""
+    """Those of the whole objective that a training changes, with any joint teacher's."""
     moments: dict[int, dict[str, Tensor]]
     """The optimiser's, by the number of each parameter."""
     best: dict[str, Tensor]
@@ -78,6 +79,25 @@ class Checkpoint:
             dict(moments),
             {name: value.clone() for name, value in best.items()},
         )
+
+
+def changing(module: nn.Module) -> dict[str, Tensor]:
+    """Its weights that are trained, each once, and a plug-in's buffers. A network's are fixed."""
+    networks = (each for each in module.modules() if isinstance(each, Network))
+    fixed = {id(buffer) for network in networks for buffer in network.buffers()}
+    found = {}
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        if id(tensor) not in fixed and (
+            tensor.requires_grad or not isinstance(tensor, nn.Parameter)
+        ):
+            fixed.add(id(tensor))
+            found[name] = tensor.detach()
+    return found
+
+
+def load_changing(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    for name, tensor in changing(module).items():
+        tensor.copy_(weights[name])
 
 
 def student_weights(folder: Path) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.encoded import Corpus, write_pairs
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.policies.base import Lesson
-from simtune_trainables.training.checkpoint import Checkpoint, Position
+from simtune_trainables.training.checkpoint import Checkpoint, Position, changing, load_changing
 from simtune_trainables.training.objective import MicroBatch, Objective
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
@@ -70,7 +70,7 @@ class Trainer:
                 "train.validate_every, or lower train.warmup"
             )
         if self._best_weights:
-            self.objective.student.load_state_dict(self._best_weights)
+            load_changing(self.objective.student, self._best_weights)
 
     def update(self) -> None:
         train, at = self.settings, self._at
@@ -116,7 +116,7 @@ class Trainer:
 
     def _validation(self) -> dict[str, float]:
         student, at = self.objective.student.eval(), self._at
-        if not all(weights.isfinite().all() for weights in student.parameters()):
+        if not all(weights.isfinite().all() for weights in changing(student).values()):
             raise Diverged(
                 f"the weights stopped being finite at update {at.update}; lower train.lr"
             )
@@ -128,18 +128,18 @@ class Trainer:
         if scores["bleu"] > at.best_bleu:
             at.best_bleu, at.best_update, at.stale = scores["bleu"], at.update, 0
             if self.settings.patience:
-                self._best_weights = {k: v.clone() for k, v in student.state_dict().items()}
+                self._best_weights = {k: v.clone() for k, v in changing(student).items()}
         kept = {"train/kept_update": float(at.best_update)} if self.settings.patience else {}
         return kept | {f"valid/{name}": score for name, score in scores.items()}
 
     def save(self, folder: Path) -> None:
         self._at.epoch, self._at.batch = self._batches.epoch, self._batches.index
         moments = self._optimiser.state_dict()["state"]
-        Checkpoint(self._at, self.objective.state_dict(), moments, self._best_weights).save(folder)
+        Checkpoint(self._at, changing(self.objective), moments, self._best_weights).save(folder)
 
     def restore(self, folder: Path) -> None:
         saved = Checkpoint.open(folder, early_stopping=bool(self.settings.patience))
-        self.objective.load_state_dict(saved.weights)
+        load_changing(self.objective, saved.weights)
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": saved.moments})
         self._at, self._best_weights = saved.position, saved.best
         self._batches.seek(self._at.epoch, self._at.batch)
