@@ -19,9 +19,11 @@ def pareto_tables(curves: Sequence[Curve], comparability: Comparability) -> list
     signs = [-1 if metrics[name].direction == "max" else 1 for name in names]
     whole = [curve for curve in curves if len(names) > 1 and all(map(curve.has, names))]
     for group in comparability.groups(whole, names):
+        shared = set.intersection(*(set(curve.seeds) for curve in group))
+        alike = [curve.on_seeds(shared or curve.seeds) for curve in group]
         points = [
             (curve.label(point), [curve.mean(point, name) for name in names])
-            for curve in group
+            for curve in alike
             for point in curve.points
         ]
         if len(points) < 2:
@@ -32,6 +34,7 @@ def pareto_tables(curves: Sequence[Curve], comparability: Comparability) -> list
             for label, values in sorted((points[i] for i in front), key=lambda point: point[1][1])
         ]
         note = f"{len(front)} of {len(points)} results, by their means and regardless of noise."
+        note += " The means are over the seeds that all have." * (alike != group)
         title = f"Pareto front over {', '.join(labels)}{scope(group, whole)}"
         found.append(Table(title, ["System", *labels], rows, 1, [note]))
     return found

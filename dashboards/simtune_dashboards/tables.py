@@ -138,6 +138,10 @@ def _table(
     seeds = max(map(len, groups.values()), default=0)
     over = "the seeds that each line counts" if "Seeds" in counts else f"{seeds} seeds"
     notes = [f"Mean ± standard deviation over {over}."] if seeds > 1 else []
+    if "Seeds" in counts:
+        notes.append(
+            "Means over different seeds do not compare. Verdicts use those that both have."
+        )
     notes += ["One seed, so seed variance is unmeasured."] if seeds == 1 and not by_seed else []
     shown = splits[0] if len(splits) == 1 else split or "test"
     if rows and not any(row.attempts for _, row in rows):

@@ -58,7 +58,8 @@ def print_summary(
     if comparisons := compare(curves, comparability, by_setting=False):
         fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)
         lines = [f"{front.title}: {'; '.join(row[0] for row in front.rows)}." for front in fronts]
-        lines += [*verdicts.leads(comparisons), verdicts.method(comparisons)]
+        lines += verdicts.leads(comparisons)
+        lines += [verdicts.method(comparisons)] * any(each.estimate for each in comparisons)
         print("", *map(_plain, lines), sep="\n")
     if aside:
         print("", *aside, sep="\n")

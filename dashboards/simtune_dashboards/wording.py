@@ -13,7 +13,7 @@ _SOME_SEEDS = "seeds: {min: 3, max: 8}"
 _OPENINGS = {
     "helped": "{ours} helped, against {theirs}",
     "hurt": "{ours} hurt, against {theirs}",
-    "same": "{ours} is the same as {theirs}, within the margin of {margin}",
+    "same": "{ours} is the same as {theirs} in {label}, within the margin of {margin}",
     "trade-off": "{ours} is a trade-off against {theirs}",
     "ahead": "{ours} is ahead of {theirs} on these sentences, but one seed may be luck",
     "behind": "{ours} is behind {theirs} on these sentences, but one seed may be luck",
@@ -36,8 +36,12 @@ class Figures:
         marks = [0, margin, -margin] if margin else [0]
         values = each.estimate.value, *each.estimate.interval(alpha)
         value, low, high = signed(values, each.declared, marks)
-        digits = next(n for n in range(1, _MOST_DIGITS) if 100 * alpha >= 10**-n)
-        return Figures(value, f"{low} to {high}", f"{round(100 * (1 - alpha), digits):.12g}%")
+        return Figures(value, f"{low} to {high}", _confidence(alpha))
+
+
+def _confidence(alpha: float) -> str:
+    digits = next(n for n in range(1, _MOST_DIGITS) if 100 * alpha >= 10**-n)
+    return f"{round(100 * (1 - alpha), digits):.12g}%"
 
 
 def interval_level(each: Comparison) -> float:
@@ -64,7 +68,7 @@ def where(each: Comparison) -> str:
     if each.setting is not None:
         return each.setting
     if each.latencies is None:
-        return "equal settings" if each.estimate else ""
+        return ("their own settings" if each.apart else "equal settings") if each.estimate else ""
     start, end = each.latencies
     ends = dict.fromkeys(f"{latency:.2f}" for latency in sorted(each.latencies))
     return f"{each.axis} {(' to ' if start < end else ' and ').join(ends)}"
@@ -98,10 +102,11 @@ def _opening(each: Comparison) -> str:
         seeds = "One seed" if each.seeds == 1 else f"These {each.seeds} seeds"
         margin = f"{(decision.question.margin or 0) * each.declared.scale:g}"
         opening = _OPENINGS[each.verdict].format(
-            ours=ours, theirs=theirs, seeds=seeds, margin=margin
+            ours=ours, theirs=theirs, seeds=seeds, margin=margin, label=each.declared.label
         )
         if decision.significant and decision.negligible:
-            opening += f", by an amount smaller than the margin of {margin}"
+            sure = _confidence(2 * decision.question.looks.level)
+            opening += f", by an amount smaller than the margin of {margin} (at {sure} confidence)"
     return f"{opening}, and {_lost(each)}" if each.lost else opening
 
 
@@ -118,7 +123,7 @@ def _change(each: Comparison) -> str:
     if (estimate := guard.difference.estimate) is None:
         return f"{text}, and its {metric.label or guard.metric} is not known"
     [value] = signed([estimate.value], metric, [0, guard.margin, -guard.margin])
-    if each.verdict == "trade-off":
+    if each.decision and each.decision.reading and each.decision.reading.guard == "broken":
         margin = f"{guard.margin * metric.scale:g}"
         return f"{text}, but {metric.label} by {value}, a loss of more than the margin of {margin}"
     return f"{text}, and {metric.label} by {value}"

@@ -7,6 +7,7 @@ import pytest
 
 from lab import cli, run_here, start
 from lab.bench import bench_sweep
+from simtune.engine.execution import Execution
 from simtune.engine.executor import InProcess
 
 SEARCH = {"variant": "tuned", "sampler": "random", "space": {"x": {"low": 0, "high": 1}}}
@@ -45,7 +46,10 @@ def test_the_search_takes_what_the_finals_leave(
     own = sweep(61 / 60, search=SEARCH | search)
     run_here(own, tmp_path, stop_after=stop_after)
     record = run_here(own, tmp_path)
-    assert (record.state, len(record.finals), record.warnings) == ("done", 6, [])
+    assert (record.state, len(record.finals)) == ("done", 6)
+    assert ["ended the search early" in text for text in record.warnings] == [True] * (
+        "trials" in search
+    )
     assert 61 - each - 1 <= minutes() <= 61
     assert len(record.trials) == (61 - finals) // each or stop_after
     assert run_here(own, tmp_path).built == {}
@@ -85,3 +89,29 @@ def test_finals_that_cannot_fit_are_announced_within_the_first_training(tmp_path
     record = run_here(sweep(0.25, search=SEARCH), tmp_path)
     assert (record.state, len(record.trials), len(record.finals)) == ("done", 1, 6)
     assert "the budget is too small" in record.warnings[0]
+
+
+@pytest.mark.parametrize("limit", [{"budget": {"hours": 2}}, {"budget": None}])
+def test_a_study_leaves_time_for_the_one_that_waits_for_its_winner(tmp_path, minutes, limit):
+    variants = {"base": {"x": 0}, "a": {}, "b": {"against": "a", "tilt": 1}}
+    search = SEARCH | {"variant": None, "objectives": {"risk": "min"}}
+    search |= {} if limit["budget"] else {"hours": 1}
+    record = run_here(sweep(1, variants=variants, seeds=[1], search=search) | limit, tmp_path)
+    a, b = (sum(trial.cell == name for trial in record.trials) for name in "ab")
+    assert min(a, b) >= 5 and abs(a - b) <= 3
+
+
+def test_a_resumed_run_knows_how_many_workers_the_budget_has(tmp_path, minutes):
+    """After the first look, 11 minutes are left: enough for four more trainings side by side."""
+    own = sweep(
+        35 / 60, variants={"base": {}, "new": {"quality": NOISE}}, seeds={"min": 3, "max": 5}
+    )
+    driver = start(own, tmp_path)
+    while len(driver.scheduler.cells[0].finals) == 3:
+        job = driver.next_job(slots=1)
+        driver.scheduler.ledger.slots = 4
+        execution = Execution(job, capture=False)
+        while driver.report(job.key, execution.step()):
+            pass
+    driver.write_record(running=False)
+    assert [len(cell.finals) for cell in start(own, tmp_path).scheduler.cells] == [5, 5]

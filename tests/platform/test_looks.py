@@ -90,7 +90,12 @@ def test_what_is_no_headline_is_exploratory_and_costs_no_level(tmp_path):
 @pytest.mark.parametrize(
     ("values", "margins", "expected", "words"),
     [
-        (QUIET, {"quality": 1}, ("same", 3), "is the same as base, within the margin of 1"),
+        (
+            QUIET,
+            {"quality": 1},
+            ("same", 3),
+            "is the same as base in Quality, within the margin of 1",
+        ),
         (QUIET, {}, ("undecided", 8), "`margins: {quality: NUMBER}`"),
         (CLEAR, {"quality": 5}, ("helped", 3), "smaller than the margin of 5"),
         (NOISE, {"quality": 1}, ("same", 8), "changes Quality by -0.01"),
@@ -137,6 +142,14 @@ def test_a_seed_that_is_lost_after_the_deciding_look_counts_too(tmp_path):
     less = {"quality": shifted(CLEAR, NOISE), "against": "new"}
     run_here(sweep(new=[*CLEAR[:4], "diverges"], less=less), tmp_path)
     assert outcomes(tmp_path)["new"] == ("undecided", 3)
+    assert outcomes(tmp_path)["less"][0] == "exploratory"
+
+
+def test_same_names_a_guard_that_has_fallen(tmp_path):
+    evaluate = {"primary": "risk", "margins": {"risk": 1}}
+    run_here(sweep(evaluate=evaluate, new={"risk": QUIET, "quality": [-16] * 3}), tmp_path)
+    said = verdicts(tmp_path)["new"]["sentence"]
+    assert "the same as base in Risk" in said and "but Quality by -16.00, a loss of more" in said
 
 
 def test_stopped_anywhere_it_gives_no_other_verdict_and_takes_the_same_looks(tmp_path):

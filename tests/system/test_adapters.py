@@ -13,14 +13,14 @@ from pytest import approx
 from safetensors.torch import load_file
 
 from lab import cli, run_here
-from simtune import stored
+from simtune import InputError, stored
 from simtune.comparing.curves import curves_of
 from simtune.comparing.sentences import Sentences
 from simtune_dashboards.report.explorer import explorer_data
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.streaming import StreamingTranslator
 from translation.pretrained import write_model
-from translation.stages import small_corpus
+from translation.stages import graph, small_corpus
 
 PAIRS = [pair for pair in toy_pairs("valid") if len(pair[0]) < 32][:6]
 TRAIN = {"updates": 60, "batch_tokens": 300, "validate_every": 30, "valid_sentences": 1}
@@ -100,6 +100,8 @@ def test_the_id_the_export_the_stream_and_simuleval_give_the_tables_output(
     by_id = translated(monkeypatch, model, "--home", home)
     assert cli("export", model, folder, "--home", home).status == 0
     assert translated(monkeypatch, folder) == by_id and len({text for text, _ in by_id}) > 1
+    with pytest.raises(InputError, match="would lose its causal encoder"):
+        graph(sweep["config"] | {"kd": {"teacher": {"huggingface": str(folder)}}})
     translator = StreamingTranslator(model, 2, home=home)
     for (source, _), (text, delays) in zip(PAIRS, by_id, strict=True):
         sentence, words = translator.start(), source.split()

@@ -105,7 +105,10 @@ def test_the_translations_go_on_from_a_checkpoint(builder, config, tmp_path, mon
 
 
 def test_without_a_share_the_wait_changes_nothing_and_a_useless_teacher_is_refused(builder, config):
-    assert graph(config | {"kd.sequence_wait": 2}).model.key == graph(config).model.key
+    off = {"kd.sequence": 0, "kd.sequence_wait": 2}
+    assert graph(config | off).model.key == graph(config).model.key
+    with pytest.raises(InputError, match="set that too"):
+        graph(config | {"kd.sequence_wait": 2})
     stage = graph(config | {"train": TRAIN | {"lr": 1e-9}, "kd.sequence": 1}).model.stage
     with pytest.raises(InputError, match="empty, endless or hold unknown pieces"):
         builder.build(stage.inputs["pairs"])

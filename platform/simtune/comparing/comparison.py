@@ -114,13 +114,17 @@ def _within_sweep(
     testable, seeds = not any(map(is_tuned_on, curves)), record.question.seeds
     verdicts = _decide(record, families, readings) if testable else {}
     headline = set(families.headline)
+    for test in families.ablations:  # each comes after the test whose gate it is behind
+        if (found := verdicts.get(test)) and found.reading:
+            # Seeds that another comparison asked for count too, if they were lost.
+            lost = readings.lost(families.tests[test][0], seeds)
+            verdicts[test] = found = replace(found, reading=replace(found.reading, lost=lost))
+        for ablation in () if found and found.outcome == "helped" else families.ablations[test]:
+            verdicts.pop(ablation, None)
     for pair in families.pairs:
         verdict, lost = verdicts.get(pair.test), readings.lost(pair, seeds)
         if pair.identical and readings.primary and testable:
             verdict = _of_one_system(pair, _question(record, readings.primary), readings)
-        if verdict and verdict.reading:
-            # Seeds that another comparison asked for count too, if they were lost.
-            verdict = replace(verdict, reading=replace(verdict.reading, lost=lost))
         used = seeds[: verdict.seeds] if verdict else seeds
         family = "headline" if pair.test in headline else "ablation"
         for each in _by_metric(pair, readings, used, by_setting):

@@ -38,6 +38,8 @@ class Difference:
     """The one setting that it is at, or None for the whole curve."""
     latencies: tuple[float, float] | None = None
     """The range that it covers. If there is none, the gap's ends, the larger first."""
+    apart: bool = False
+    """Whether each system is at its one setting, and the two differ."""
     axis: str = ""
     """The label of the latency that they are in."""
     sentences: int = 0
@@ -55,6 +57,7 @@ def compare_curves(ours: Sample, theirs: Sample, axis: Metric | None = None) -> 
         single = len(ours.settings) == len(theirs.settings) == 1
         if not (points := [(0, 0)] if single else _matched(ours, theirs)):
             return replace(found, obstacle="they share no setting")
+        found = replace(found, apart=single and list(ours.settings) != list(theirs.settings))
         gaps = np.mean([ours.draws[own, :, i] - theirs.draws[other, :, j] for i, j in points], 0)
     else:
         first, second = ours.latencies[own], theirs.latencies[other]

@@ -150,7 +150,7 @@ class ProgressView:
         if search and search.hours and not search.trials and searching:
             seconds += max(0, search.hours * 3600 - self._scheduler.search_seconds)
         budget = self._scheduler.budget
-        if search and searching and budget and not budget.warning:
+        if search and searching and budget and not budget.too_small:
             bounded = search.trials or search.hours or search.sampler == "grid"
             return max(0, min(seconds, budget.left) if bounded else budget.left)
         return seconds

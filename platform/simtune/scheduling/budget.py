@@ -33,8 +33,9 @@ class Budget:
         self._durations = Durations(sweep, states)
         self._stand_ins: dict[CellRun, list[Model]] = {}
         self._next_check = 0.0
-        self.warning: str | None = None
-        """Set once even the finals at the fewest seeds will not fit."""
+        self.too_small = False
+        """Whether even the finals at the fewest seeds will not fit."""
+        self.warnings: list[str] = []
 
     @property
     def left(self) -> float:
@@ -45,17 +46,27 @@ class Budget:
     def spend(self, seconds: float, slots: int) -> None:
         spent, began = self._ledger.budget_seconds, time.monotonic()
         spent[self._sweep.run] = spent.get(self._sweep.run, 0) + seconds
-        if self.warning is None and began >= self._next_check:
-            self.warning = self._shortfall(slots)
+        if not self.too_small and began >= self._next_check:
+            if warning := self._shortfall(slots):
+                self.too_small = True
+                self.warnings.append(warning)
             self._next_check = began + 20 * (time.monotonic() - began)
 
-    def allows_trial(self, study: Study, slots: int) -> bool:
-        """Whether the finals will still fit after it, and after those that are running."""
+    def allows_trial(self, study: Study, later: int, slots: int) -> bool:
+        """Whether the finals will fit after it, the running trials, and so many `later` ones."""
         searches = self._searches
         runs = [searches.trials[t] for s in searches.open for t in s.trials if t.outcome is None]
         planned = [Planned(run.model) for run in (*runs, *searches.references.values())]
         needed = self._needed([*planned, *self._finals()], slots, cautious=True)
-        return self._allows(study.id, needed + self._durations.of_a_trial(), not study.running)
+        needed += (1 + later / slots) * self._durations.of_a_trial()
+        allowed, search = self._allows(study.id, needed, not study.running), study.plan.search
+        if not (allowed or study.running) and (search.trials or search.sampler == "grid"):
+            warning = (
+                f"{study.plan.cells[0].name}: budget.hours, which all runs of this sweep share, "
+                f"ended the search early, at trial {len(study.trials)}; raise it to go on"
+            )
+            self.warnings += [warning] * (warning not in self.warnings)
+        return allowed
 
     def allows_seeds(self, further: Mapping[CellRun, Sequence[Model]], slots: int) -> bool:
         planned = [Planned(m, cell.plan.cell) for cell, models in further.items() for m in models]

@@ -36,8 +36,6 @@ class Scheduler:
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
         self.states = StageStates(Reuse(store, self.ledger, sweep.run))
-        self.slots = 1
-        """How many stages can run at once."""
         self.searches = Searches(sweep, layout, self.states, self.folder, dry)
         self.seeds = self.searches.seeds
         studies = self.searches.studies
@@ -78,7 +76,7 @@ class Scheduler:
 
     def start_next(self, slots: int) -> Entry | None:
         """The next stage to build, or None if none can start until a running one reports."""
-        self.slots = slots
+        self.ledger.slots = slots
         while len(self.states.running) < slots:
             self.update()
             if entry := self.states.start_next():
@@ -116,8 +114,12 @@ class Scheduler:
             self._add_seeds()
 
     @property
+    def slots(self) -> int:
+        return self.ledger.slots
+
+    @property
     def warnings(self) -> list[str]:
-        return [self.budget.warning] if self.budget and self.budget.warning else []
+        return self.budget.warnings if self.budget else []
 
     @property
     def search_seconds(self) -> float:
@@ -128,10 +130,13 @@ class Scheduler:
         """However short the time, each study gets one trial."""
         if not (study.asking and study.trials):
             return study.asking
-        hours = study.plan.search.hours
-        if hours is not None and self.search_seconds >= hours * 3600:
+        # Studies that are bound by this one's winner come after it, and need their part.
+        hours, (before, after) = study.plan.search.hours, self.layout.turn(study.plan)
+        part = (before + 1) / (before + 1 + after)
+        if hours is not None and self.search_seconds >= part * hours * 3600:
             return False
-        return self.budget is None or self.budget.allows_trial(study, self.slots)
+        later = after * len(study.trials)
+        return self.budget is None or self.budget.allows_trial(study, later, self.slots)
 
     def _review(self, study: Study) -> None:
         for ended in self.searches.review(study, self._may_ask):

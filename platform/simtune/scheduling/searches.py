@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from simtune.errors import Damaged
 from simtune.scheduling.model_run import ModelRun
@@ -44,7 +45,7 @@ class Searches:
         with contextlib.suppress(Damaged):  # they also tell of trials whose records are lost
             if not self._stored or self._stored[0].seed is None:
                 ended = [trial for record in self._folder.records() for trial in record.trials]
-        earlier = [
+        earlier: list[tuple[int, dict[str, Any], str]] = [
             (first if r.seed is None else r.seed, r.settings | r.params, r.model_key)
             for r in reversed(self._stored)
         ]

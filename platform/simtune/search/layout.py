@@ -44,6 +44,12 @@ class Layout:
     def studies(self) -> list[StudyPlan]:
         return list(self._studies.values())
 
+    def turn(self, study: StudyPlan) -> tuple[int, int]:
+        """How many studies it waits for, and how many wait for it."""
+        others = [other for other in self.references if other is not study]
+        before = sum(self._waits_for(study, other) for other in others)
+        return before, sum(self._waits_for(other, study) for other in others)
+
     def _plan_search(self, search: Search) -> None:
         sweep, section = self._sweep, self._sweep.root.section("search")
         variants = [cell.variant.name for cell in sweep.cells]

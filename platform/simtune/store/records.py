@@ -63,6 +63,8 @@ class Ledger(Record):
     """By `run`, as in a trial's record."""
     budget_seconds: dict[str, float] = Field(default_factory=dict)
     """By `run`, how much of `budget.hours` is spent."""
+    slots: int = 1
+    """How many stages could run at once. A resumed run needs this before it has a cluster."""
     out_of_time: dict[str, dict[str, float]] = Field(default_factory=dict)
     """By `run`, each study that a budget has ended, or `seeds`, with that budget's hours."""
     looks: dict[str, dict[str, list[int]]] = Field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The `kd` section of a config, and those of its settings that reach a training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -10,10 +10,11 @@ from pydantic import (
     ValidationInfo,
     field_validator,
     model_serializer,
+    model_validator,
 )
 
 from simtune._shared import suggest
-from simtune.recipe import Settings
+from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.splits import as_list
 from simtune_trainables.limits import MOST_WAIT
 from simtune_trainables.losses.settings import AnyLoss
@@ -77,6 +78,17 @@ class Distillation(Settings):
                 "{huggingface: NAME} or {model: ID}"
             )
         return given
+
+    @model_validator(mode="after")
+    def _check_share(self) -> Self:
+        """A share of 0 is how an ablation switches it off."""
+        if self.sequence_wait and "sequence" not in self.model_fields_set:
+            raise SettingError(
+                "sequence_wait",
+                "this says how the teacher translates, and kd.sequence how many targets it "
+                "replaces; set that too, such as to 1",
+            )
+        return self
 
     @model_serializer(mode="wrap")
     def _hide_what_is_off(self, dump: SerializerFunctionWrapHandler) -> Any:

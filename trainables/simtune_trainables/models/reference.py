@@ -11,6 +11,7 @@ from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validat
 from simtune._shared import Context
 from simtune.recipe import InputError, Progress, SettingError, Settings, Stage, Workspace
 from simtune_trainables.data.settings import Data
+from simtune_trainables.formats import MODEL_FILE, read_record
 from simtune_trainables.huggingface.importing import PretrainedImport, check_family, read_config
 from simtune_trainables.huggingface.origin import folder_or_name, gather
 from simtune_trainables.models.folder import Description, languages_of
@@ -75,6 +76,7 @@ class ModelReference(Settings):
             need_extra("huggingface")
             if config := self._config(ask_hub=False):
                 check_family(config, functools.partial(SettingError, "huggingface"))
+            self._refuse_export(Path(self.huggingface))
         self._reads_files = context.read_files
         if self.model is not None and context.read_files and self._described is None:
             try:
@@ -84,6 +86,17 @@ class ModelReference(Settings):
             except InputError as error:
                 raise SettingError("model", str(error)) from None
         return self
+
+    @staticmethod
+    def _refuse_export(folder: Path) -> None:
+        if folder.is_absolute() and (folder / MODEL_FILE).is_file():
+            policy = read_record(folder / MODEL_FILE).get("policy", {}).get("type", "offline")
+            if policy != "offline":
+                raise SettingError(
+                    "huggingface",
+                    f"this is simtune's export of a {policy} model, which would lose its causal "
+                    "encoder; name it as {model: FOLDER}",
+                )
 
     @property
     def described(self) -> Description | None:
