@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from simtune.errors import Damaged
 from simtune.scheduling.model_run import ModelRun
@@ -45,14 +43,14 @@ class Searches:
         with contextlib.suppress(Damaged):  # they also tell of trials whose records are lost
             if not self._stored or self._stored[0].seed is None:
                 ended = [trial for record in self._folder.records() for trial in record.trials]
-        earlier: list[tuple[int, dict[str, Any], str]] = [
+        earlier = [
             (first if r.seed is None else r.seed, r.settings | r.params, r.model_key)
             for r in reversed(self._stored)
         ]
         earlier += [(t.seed, flatten(t.settings) | t.params, t.key) for t in ended]
-        for (seed, values, key), plan in itertools.product(earlier, self._layout.studies):
-            if model := plan.trial_at(sweep, values, seed):
-                training = model.graph.model
+        for seed, values, key in earlier:
+            models = (plan.trial_at(sweep, values, seed) for plan in self._layout.studies)
+            for training in (model.graph.model for model in models if model):
                 if training.key == key or store.attempts(training.stage.kind, training.key):
                     return seed
         return None
