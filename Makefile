@@ -16,7 +16,7 @@ quickstart: install
 	$(BIN)/simtune run quickstart
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs root on Linux, iproute2, OpenSSH, rsync, and SeaweedFS 4.18 as `weed`.
 test-cluster: install

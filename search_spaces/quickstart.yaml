@@ -1,4 +1,4 @@
-# Does distilling an offline teacher help a simultaneous student? Under 3 minutes on two cores.
+# Does distilling an offline teacher help a simultaneous student? Two minutes on two cores.
 # The corpus is synthetic, so the numbers show the tool at work and say nothing about real text.
 #
 #   simtune plan quickstart     what would be trained
@@ -21,7 +21,7 @@ variants:
 # Optuna tunes each variant on validation data. The baseline has no use for these keys, so it is
 # trained just once.
 search:
-  trials: 3
+  trials: 2
   objectives: {bleu: max, hr: min}    # the least HR among the trials within 1 BLEU of the best
   start: [{kd.hrd_weight: 0.1, kd.opd_weight: 1, kd.layers: [lower, middle, top]}]    # the paper's
   space:

@@ -125,7 +125,7 @@ def test_a_damaged_checkpoint_is_passed_over(tmp_path, capsys, name, damage, kee
 @pytest.mark.parametrize(
     "search",
     [
-        {"pruner": "median"},
+        {"pruner": "median", "sampler": "tpe"},
         {"pruner": "successive_halving", "constraints": {"cost": {"max": 0.8}}},
         {"objectives": {"quality": "max", "cost": "min"}},
     ],

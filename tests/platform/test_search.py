@@ -33,11 +33,11 @@ def test_each_cell_has_a_study_with_the_whole_budget_at_a_seed_of_its_own(tmp_pa
     )
     record = run_here(sweep, tmp_path)
     assert [(t.cell, t.trial, t.seed) for t in record.trials] == [
-        (f"default/train.rate={rate}", number, 1007) for rate in (1, 2) for number in range(3)
+        (f"default/train.rate={rate}", number, 1001) for rate in (1, 2) for number in range(3)
     ]
     for trial in record.trials:
         gain = trial.settings["train"]["rate"] + trial.params["boost.weight"]
-        assert trial.valid["quality"] == pytest.approx(7 + 4 * gain)
+        assert trial.valid["quality"] == pytest.approx(1 + 4 * gain)
         assert [row.split for row in trial.rows] == ["valid"]
 
 

@@ -133,7 +133,9 @@ def test_no_final_has_the_searchs_seed_and_a_stored_search_keeps_its_own(tmp_pat
     rows = cli("results", "bench", "--verdicts", "--json", "--home", tmp_path).json()
     assert {row["seeds"] for row in rows} == {2}
     edited = run_here(sweep | {"seeds": [5, 1002, 6], "config": {"x": 1}}, tmp_path)
-    assert {trial.seed for trial in edited.trials} == {1005}
+    assert {trial.seed for trial in edited.trials} == {1001}
+    stated = run_here(sweep | {"search": HUSH | {"seed": 7}}, tmp_path)
+    assert {trial.seed for trial in stated.trials} == {7}
 
 
 def test_the_searchs_only_seed_gives_no_verdict(tmp_path):
@@ -205,8 +207,8 @@ def test_the_sampler_learns_where_trainings_diverge(tmp_path, sampler):
     search = {"trials": 24, "sampler": sampler, "space": {"x": {"low": 0, "high": 3}}}
     late = []
     for seed in range(3 if sampler == "tpe" else 1):
-        own = bench_sweep(f"s{seed}", config={"diverges_above": 2, "steps": 1}, seeds=[seed])
-        record = run_here(own | {"search": search}, tmp_path)
+        own = bench_sweep(f"s{seed}", config={"diverges_above": 2, "steps": 1})
+        record = run_here(own | {"search": search | {"seed": seed + 2}}, tmp_path)
         late += [trial.state for trial in record.trials[10:]]
         assert 1.8 < won(record)[0]["x"] <= 2
     assert late.count("diverged") < len(late) / 3

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from simtune import InputError
+from simtune._shared import load_object
 from simtune.search.layout import Layout
 from simtune.sweep.load import Sweep
 from simtune.sweep.reader import shipped_sweeps
 from simtune_trainables.policies.settings import PolicySettings, checked_latency
-from translation.stages import TOY, graph, small_corpus
+from translation.stages import SMALL, TOY, Builder, graph, small_corpus
 
 
 def key(**config):
@@ -38,7 +39,7 @@ def test_golden_keys():
         "08be6b98",
         "a1a6b016",
         "14aa3551",
-        "e4fcc450",
+        "caf39d86",
         "0c757aa1",
     ]
 
@@ -205,13 +206,14 @@ def test_bad_settings_are_refused_with_place_and_remedy(tmp_path, text, message)
         Layout(Sweep(tmp_path / "bad.yaml"))
 
 
-def test_searching_an_adaptive_policy_for_bleu_alone_gets_a_warning():
+def test_searching_an_adaptive_policy_for_bleu_alone_is_refused():
     def warnings(policy, **search):
         search |= {"trials": 2, "space": {"kd.opd_weight": {"low": 0.1, "high": 1}}}
         config = {"data": TOY, "policy": policy}
         return Layout(Sweep({"trainable": "kd_simt", "config": config, "search": search})).warnings
 
-    assert "waiting" in warnings("mma")[0]
+    with pytest.raises(InputError, match="can win by waiting"):
+        warnings("mma")
     assert not warnings("multipath") and not warnings("mma", constraints={"al": {"max": 5}})
 
 
@@ -254,6 +256,7 @@ def test_a_loss_that_its_own_variant_switches_off_is_refused_and_a_baseline_is_n
 def test_planning_any_stage_imports_no_torch(tmp_path):
     analyses = "components, features, detector, unknown, perturbation, subsets, entropy"
     options = [f"--set=evaluate.analyses=[{analyses}]", "--set=variants.ruled.test_policy=alignatt"]
+    options.append("--set=search.constraints={al: {max: 5}}")
     for name in ("quickstart", "attribution-quickstart"):
         command = [sys.executable, "-X", "importtime", "-m", "simtune", "plan", name, *options]
         done = subprocess.run([*command, "--home", tmp_path], capture_output=True, text=True)
@@ -267,3 +270,17 @@ def test_the_detector_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
     with pytest.raises(InputError, match=r"pip install '\.\[xgboost\]'"):
         graph({"data": TOY}, evaluate={"analyses": ["detector"]})
+
+
+def test_a_pruner_gets_a_curve_at_the_scored_latency_and_the_weights_stay(tmp_path):
+    found = graph(
+        SMALL | {"data": TOY, "kd.enabled": False}, evaluate={"latency": {"multipath": [1, 3]}}
+    )
+    assert [row.curve for row in found.rows[:2]] == ["valid/at_1", "valid"]
+    builder, stage = Builder(tmp_path), found.model.stage
+    followed = builder.workspace(stage, curves={"valid/at_1": 1})
+    last = list(load_object(stage.build)(stage.settings, followed))[-1].metrics
+    plain = builder.build(stage)
+    assert builder.progress[plain][-1].metrics.items() < last.items()
+    assert last["valid/at_1/al_pieces"] < last["valid/al_pieces"]
+    assert len({(out / "weights.safetensors").read_bytes() for out in (plain, followed.out)}) == 1

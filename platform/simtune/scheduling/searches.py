@@ -26,7 +26,9 @@ class Searches:
         self._folder, self._dry = folder, dry
         self._stored = folder.trials()
         self._last = self._stored[-1].sequence if self._stored else None
-        self.seeds = Seeds.of(sweep.file.seeds, self._stored_seed(), layout.trains)
+        stated = sweep.file.search.seed if sweep.file.search else None
+        seed = self._stored_seed() if stated is None else stated
+        self.seeds = Seeds.of(sweep.file.seeds, seed, layout.trains)
         self.studies = {p: Study(p, sweep, self.seeds.search, self._save) for p in layout.studies}
         self.open = dict.fromkeys(self.studies.values())
         self.trials: dict[Trial, ModelRun] = {}
@@ -42,10 +44,14 @@ class Searches:
         ended: list[ModelRecord] = []
         with contextlib.suppress(Damaged):  # they also tell of trials whose records are lost
             if not self._stored or self._stored[0].seed is None:
-                ended = [trial for record in self._folder.records() for trial in record.trials]
+                records = (
+                    r for r in self._folder.records() if r.overrides in ([], sweep.overrides)
+                )
+                ended = [trial for record in records for trial in record.trials]
         earlier = [
             (first if r.seed is None else r.seed, r.settings | r.params, r.model_key)
             for r in reversed(self._stored)
+            if r.run in ("", sweep.run)
         ]
         earlier += [(t.seed, flatten(t.settings) | t.params, t.key) for t in ended]
         for seed, values, key in earlier:

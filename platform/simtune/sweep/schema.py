@@ -51,6 +51,7 @@ class Search(Settings):
     trials: int | None = Field(default=None, ge=1)
     hours: float | None = Field(default=None, gt=0)
     parallel: int | None = Field(default=None, ge=1)
+    seed: int | None = Field(default=None, ge=0)
     start: list[dict[str, Any]] | dict[str, Any] | None = None
     sampler: Literal["auto", "tpe", "gp", "random", "grid"] = "auto"
     pruner: Literal["none", "median", "successive_halving"] = "none"

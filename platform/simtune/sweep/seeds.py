@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from simtune.sweep.schema import SeedRange
 
-_SEARCH_OFFSET = 1000
+_SEARCH_SEED = 1001
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Seeds:
     def of(
         given: tuple[int, ...] | SeedRange, stored: int | None = None, trains: bool = True
     ) -> "Seeds":
-        """A search keeps its `stored` seed. A new one that `trains` gets one that no final has.
+        """A search keeps a `stored` seed. A new one that `trains` gets one that no final has.
 
         One that only changes how a model is run picks no training, so it can use a final's.
         """
@@ -31,7 +31,7 @@ class Seeds:
             finals, fewest = tuple(itertools.islice(free, given.max)), given.min
         else:
             finals, fewest = given, len(given)
-        unused = (s for s in itertools.count(finals[0] + _SEARCH_OFFSET) if s not in finals)
+        unused = (s for s in itertools.count(_SEARCH_SEED) if s not in finals)
         new = next(unused) if trains else finals[0]
         search = new if stored is None else stored
         return Seeds(finals, fewest, search, search if trains else None)
