@@ -137,23 +137,22 @@ def _simuleval(model: Path, k: int, scratch: Path) -> None:
 
 def live(student: Path, base: Path, text: Path, sample: int) -> None:
     whole = ParallelText.open(text)
-    sides = (
-        StreamingTranslator(student, 3),
-        StreamingTranslator(base, test_policy="local_agreement"),
-    )
-    seconds, written = [0.0, 0.0], [0, 0]
+    rules = (StreamingTranslator(base, n, test_policy="local_agreement") for n in (1, 2))
+    sides = [StreamingTranslator(student, 3), *rules]
+    seconds, written = [0.0] * len(sides), [0] * len(sides)
     for line in spread(whole.sentences(0), whole.length, sample):
         for side, translator in enumerate(sides):
             sentence, words, began = translator.start(), line.split(), time.process_time()
             for number, word in enumerate(words, 1):
                 written[side] += len(sentence.push(word, last=number == len(words)))
             seconds[side] += time.process_time() - began
-    costs = [1000 * each / count for each, count in zip(seconds, written, strict=True)]
-    print(
-        f"A live word: {costs[0]:.0f} ms, and {costs[1]:.0f} ms under local agreement: "
-        f"{costs[0] / costs[1]:.2f} of it (target: at most 0.33)",
-        flush=True,
-    )
+    own, *costs = (1000 * each / count for each, count in zip(seconds, written, strict=True))
+    for size, cost in enumerate(costs, 1):
+        print(
+            f"A live word: {own:.0f} ms, and {cost:.0f} ms under local agreement that reads {size} "
+            f"at a time: {own / cost:.2f} of it (target: at most 0.33)",
+            flush=True,
+        )
 
 
 def disk(model: ModelRecord, base: Path, text: Path, scratch: Path) -> None:
