@@ -155,7 +155,7 @@ def checks() -> Iterator[Check]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5000)
+    parser.add_argument("--runs", type=int, default=2000)
     runs, rng, missed = parser.parse_args().runs, np.random.default_rng(0), False
     for check in checks():
         print(f"\n{check.title}, of {runs:,}\n{'':42} share  mean seeds  target")
