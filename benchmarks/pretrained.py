@@ -50,7 +50,7 @@ def training(model: ModelRecord, home: str | None, scratch: Path) -> None:
     config = peft.LoraConfig(
         r=adapter.rank, lora_alpha=adapter.rank * adapter.scale, target_modules="all-linear"
     )
-    base = transformers.AutoModelForSeq2SeqLM.from_pretrained(inputs["base"])
+    base = transformers.AutoModelForSeq2SeqLM.from_pretrained(inputs["base"], dtype="float32")
     theirs, seconds, pieces = peft.get_peft_model(base, config), [0.0, 0.0], 0
     for _ in range(TURNS):
         batches = [next(stream) for _ in range(1 + UPDATES)]
@@ -155,7 +155,7 @@ def live(student: Path, base: Path, text: Path, sample: int) -> None:
         )
 
 
-def disk(model: ModelRecord, base: Path, text: Path, scratch: Path) -> None:
+def disk(model: ModelRecord, text: Path, scratch: Path) -> None:
     whole, files = ParallelText.open(text), {}
     for side, name in enumerate(("source", "target")):
         write_lines(scratch / name, spread(whole.sentences(side), whole.length, 2))
@@ -170,7 +170,8 @@ def disk(model: ModelRecord, base: Path, text: Path, scratch: Path) -> None:
     search = {"trials": TRIALS, "sampler": "random", "space": space}
     sweep = {"trainable": "kd_simt", "config": config, "evaluate": {"metrics": ["bleu"]}}
     assert run_here(sweep | {"search": search}, scratch / "home").state == "done"
-    store, one = (sum(f.stat().st_size for f in d.rglob("*")) for d in (scratch / "home", base))
+    folders = scratch / "home", scratch / "home" / "stages" / "import"
+    store, one = (sum(f.stat().st_size for f in folder.rglob("*")) for folder in folders)
     print(f"A store with {TRIALS} trials: {store / one:.2f} times the base (target: under 2)")
 
 
@@ -195,7 +196,7 @@ def main() -> None:
             "training": lambda: training(model, home, scratch),
             "evaluation": lambda: evaluation(folder, text, scratch, options.sample),
             "live": lambda: live(folder, base, text, options.sample),
-            "disk": lambda: disk(model, base, text, scratch),
+            "disk": lambda: disk(model, text, scratch),
         }
         torch.set_num_threads(1)
         for part in options.only:

@@ -238,9 +238,10 @@ def test_no_updates_is_the_untouched_base_under_the_sweeps_policy(lab):
 @pytest.mark.parametrize("family", ["t5", "marian"])
 @pytest.mark.parametrize("kind", [torch.bfloat16, torch.float16, torch.float32])
 def test_a_base_is_stored_in_its_own_precision_and_runs_in_float32(lab, tmp_path, family, kind):
-    base = lab.base(family)
+    # Like T5's, these weights would fit half precision even where their files have the full one.
+    base, half = lab.base(family), torch.float16 if kind == torch.float16 else torch.bfloat16
     shutil.copytree(base["huggingface"], folder := tmp_path / "base")
-    hf.AutoModelForSeq2SeqLM.from_pretrained(folder).to(kind).save_pretrained(folder)
+    hf.AutoModelForSeq2SeqLM.from_pretrained(folder).to(half).to(kind).save_pretrained(folder)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"dtype": "float16"}))
     stage = lab.stage(family, base=base | {"huggingface": str(folder)}).inputs["base"]

@@ -58,7 +58,7 @@ class PretrainedImport(FromHub):
             _check_direction(config, tokenizer, frame)
             model = load_weights(AutoModelForSeq2SeqLM, folder, dtype=torch.float32)
             model.generation_config = _generation(model.generation_config, config, frame)
-            model.to(_own_precision(model)).save_pretrained(workspace.out)
+            model.to(_own_precision(model, folder)).save_pretrained(workspace.out)
             tokenizer.save_pretrained(workspace.out)
         write_record(workspace.out / MODEL_FILE, {"huggingface": frame})
         about = [
@@ -69,15 +69,24 @@ class PretrainedImport(FromHub):
         yield Progress(notes={"model": " ".join(filter(None, about))} | notes)
 
 
-def _own_precision(model: Any) -> Any:
-    """The smallest that loses nothing. A config may name another than its files have."""
+def _own_precision(model: Any, folder: Path) -> Any:
+    """That of its files, if it holds every weight exactly. A config may name another."""
     import torch
+    from safetensors import safe_open
 
+    halves, named = {"BF16": torch.bfloat16, "F16": torch.float16}, set()
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, "pt") as opened:
+            names = opened.keys()
+            named |= {halves.get(opened.get_slice(name).get_dtype()) for name in names}
+    config = read_config(folder) or {}
+    named = named or {getattr(torch, str(config.get("dtype") or config.get("torch_dtype")), None)}
     computed = set(model._keys_to_ignore_on_save or ())
     weights = [each for name, each in model.state_dict().items() if name not in computed]
-    halves = (torch.bfloat16, torch.float16)
-    exact = (kind for kind in halves if all(w.to(kind).to(w.dtype).equal(w) for w in weights))
-    return next(exact, torch.float32)
+    for kind in named.intersection(halves.values()):
+        if all(each.to(kind).to(each.dtype).equal(each) for each in weights):
+            return kind
+    return torch.float32
 
 
 def _frame(config: Any, tokenizer: Any, settings: PretrainedImport) -> dict[str, Any]:
