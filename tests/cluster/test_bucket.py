@@ -9,11 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from lab import write_sweep
+from lab import cli, run_here, write_sweep
 from rig.machines import S3
+from simtune.engine import execution
 from simtune.errors import Damaged
 from simtune.store.files import Record
 from simtune.store.store import open_storage
+from simtune_trainables.data.toy import toy_pairs
+from translation.pretrained import write_model
+from translation.stages import small_corpus
 
 
 class Digits(Record):
@@ -104,3 +108,22 @@ def test_server_and_keys_may_be_in_files_also_for_a_writer_without_a_login(machi
     done = machines.run("env", *unset, *run, AWS_PROFILE="lab")
     assert done.returncode == 0 and "105.00" in done.stdout, done.stderr
     assert "MLflow is not up to date (MlflowException: API request" in done.stderr
+
+
+def test_a_machine_with_an_empty_cache_fetches_an_adapters_base(storage, tmp_path, monkeypatch):
+    home, pairs = "s3://records/adapted", toy_pairs("valid")[:4]
+    config = {"data": small_corpus(tmp_path, pairs), "base": write_model("marian", tmp_path)}
+    config |= {"adapter": "lora", "train": {"updates": 2, "lr": 0.05}, "kd.teacher": "base"}
+    sweep = {"trainable": "kd_simt", "config": config, "evaluate": {"metrics": ["bleu"]}}
+    weights = set()
+    for number, overrides in enumerate([(), ["evaluate.latency={multipath: [1]}"], None]):
+        monkeypatch.setenv("SIMTUNE_CACHE", str(tmp_path / f"cache{number}"))
+        execution._open_store.cache_clear()
+        if overrides is not None:
+            record = run_here(sweep, home, overrides)
+            assert (record.state, record.trained) == ("done", int(not overrides))
+        folder = tmp_path / f"model{number}"
+        assert cli("export", record.finals[0].id, folder, "--home", home).status == 0
+        assert list((tmp_path / f"cache{number}").rglob("model.safetensors"))
+        weights.add((folder / "model.safetensors").read_bytes())
+    assert len(weights) == 1
