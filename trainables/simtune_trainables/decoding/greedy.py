@@ -15,6 +15,8 @@ from simtune_trainables.networks.base import Network
 from simtune_trainables.policies.fixed import FixedPolicy
 from simtune_trainables.policies.settings import Latency
 
+_MOST_LOG_PROBS = 2**25
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -110,8 +112,10 @@ def forced(translator: Translator, batch: Batch, latency: Latency) -> Tensor:
     """The log-probabilities [batch, target] of the pieces that the model would choose, or 0."""
     policy, network = translator.policy, translator.network
     if isinstance(policy, FixedPolicy) and type(policy).stream is FixedPolicy.stream:
-        log_probs = policy.whole_pass(network, batch, latency, False).log_probs
-        real = log_probs.gather(1, batch.target_pieces[:, None])
+        result, pieces = policy.whole_pass(network, batch, latency, False), batch.target_pieces
+        size = max(1, _MOST_LOG_PROBS // network.tokenizer.size(1))
+        parts = (slice(start, start + size) for start in range(0, len(pieces), size))
+        real = torch.cat([result.at(rows).gather(1, pieces[rows, None]) for rows in parts])
         found = real.new_zeros(batch.target.shape).masked_scatter(batch.target_mask, real)
     else:
         stream = translator.stream(batch.source, latency)

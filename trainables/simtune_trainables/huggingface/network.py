@@ -45,7 +45,6 @@ _NAMES = {
 
 class PretrainedNetwork(Network):
     section, saves_weights, shortest = "huggingface", True, 0
-    decoding_tokens = 1024  # its vocabulary can be sixty times the size of ours
 
     def __init__(self, model: Any, tokenizer: Any, section: Mapping[str, Any]) -> None:
         config, halves = model.config, (model.get_encoder(), model.get_decoder())
@@ -58,6 +57,8 @@ class PretrainedNetwork(Network):
         self.model, self._halves, self._section = model, halves, section
         self._projections = [name for name, _ in model.named_modules() if _MEMORY.fullmatch(name)]
         """By name, since an adapter takes their place."""
+        # A vocabulary can be sixty times the size of ours, and a beam has all of it for each state.
+        self.decoding_tokens = max(1024, min(self.decoding_tokens, 2**27 // pieces[1]))
         banned = model.generation_config.bad_words_ids or ()  # Marian's padding
         self.unwritten = (*range(SHIFT), *(ids[0] + SHIFT for ids in banned if len(ids) == 1))
         if t5:
