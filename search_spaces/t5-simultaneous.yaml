@@ -2,7 +2,7 @@
 # It needs the `huggingface` extra. On a GPU, add `resources: {gpu: 1}`. To see one student alone:
 #
 #   simtune run t5-simultaneous --set 'variants={multipath: {kd.enabled: false}}' \
-#     --set search=null --set 'seeds=[1]' --set evaluate.headline=null
+#     --set search=null --set 'seeds=[1]'
 
 name: t5-simultaneous
 trainable: kd_simt
