@@ -139,7 +139,7 @@ def test_the_sweep_that_show_prints_runs_anywhere_and_trains_nothing(tmp_path):
     record = run_here(write_sweep(tmp_path, config=config, search=search, seeds=[3, 4]), tmp_path)
     pinned = tmp_path / "elsewhere" / "pinned.yaml"
     pinned.parent.mkdir()
-    for model, quality in ((record.finals[1], 115 + 4 * 3), (record.trials[0], 114 + 1.00001)):
+    for model, quality in ((record.finals[1], 115 + 4 * 3), (record.trials[0], 112 + 1.00001)):
         pinned.write_text(cli("show", model.id, "--home", tmp_path, "--sweep").out)
         again = run_here(pinned, tmp_path)
         assert (again.trained, [final.id for final in again.finals]) == (0, [model.id])
