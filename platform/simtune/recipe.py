@@ -81,6 +81,10 @@ class Stage:
     """How many of its last checkpoints the finished stage keeps."""
     on_gpu: Mapping[str, Any] = field(default_factory=dict)
     """Settings that replace those of the same name if the sweep asks for a GPU."""
+    gpu: bool = True
+    """Whether it can use a GPU. One that cannot holds none, and runs beside those that do."""
+    memory: float = 0
+    """GiB of its node's memory to set aside for it, unless the sweep says otherwise."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,11 @@ class Workspace:
     gpus: float = 0
     curves: Mapping[str, Latency] = field(default_factory=dict)
     """Further validations that a pruner needs, by each row's `curve`. They change no result."""
+    cache: Path | None = None
+    """A folder that the stages of one run share, for what they would all compute alike.
+
+    It may not exist yet, others write to it at the same time, and it is removed after the run.
+    """
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,8 @@ class StageSpec(Fields):
     inputs: ClassVar[tuple[str, ...]] = ()
     """The names that its inputs can have, as shell patterns."""
     metrics: ClassVar[Mapping[str, Metric]] = {}
+    gpu: ClassVar[bool] = False
+    """Whether `build` can use a GPU."""
 
     @abstractmethod
     def build(self, workspace: Workspace) -> Iterator[Progress]: ...
@@ -61,7 +63,12 @@ class StageSpec(Fields):
         assert all(any(fnmatch.fnmatchcase(name, each) for each in own.inputs) for name in given)
         given |= {f"{name}.{n}": i for name, item in given.items() for n, i in _bases(item).items()}
         build = f"{own.__module__}:{own.__name__}.run"
-        return Stage(own.kind, own.version, build, self.model_dump(mode="json"), given)
+        settings = self.model_dump(mode="json")
+        return Stage(own.kind, own.version, build, settings, given, gpu=self.uses_gpu())
+
+    def uses_gpu(self) -> bool:
+        """For a kind where that depends on its settings."""
+        return self.gpu
 
     def scored(
         self, workspace: Workspace, statistics: Statistics, notes: Mapping[str, str] | None = None

@@ -17,7 +17,7 @@ from simtune.errors import InputError, StoreError
 from simtune.store.provenance import code_version
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.sweep.schema import Resources
+from simtune.sweep.resources import Resources
 
 TOKEN_REMEDY = "copy the head's ~/.ray/auth_token to this machine, or set RAY_AUTH_TOKEN"
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"

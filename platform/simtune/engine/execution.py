@@ -84,7 +84,10 @@ class Execution:
         store.storage.write_record(attempt.folder / "attempt.json", about)
         inputs = Inputs(job, store)
         resume = writer.resume(furthest_first(list(map(store.attempt, job.earlier))))
-        workspace = Workspace(inputs.paths, attempt.out, resume, job.cpus, job.gpus, job.curves)
+        cache = store.sweep(job.sweep).cache if job.sweep else None
+        workspace = Workspace(
+            inputs.paths, attempt.out, resume, job.cpus, job.gpus, job.curves, cache
+        )
         try:
             for progress in load_object(job.build)(job.settings, workspace):
                 yield writer.add(progress, inputs.check)

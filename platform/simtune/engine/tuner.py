@@ -22,7 +22,7 @@ from simtune.engine.execution import Execution
 from simtune.engine.failures import explain_loss
 from simtune.engine.job import Job, JobSource, Report
 from simtune.engine.process import environment
-from simtune.sweep.schema import Resources
+from simtune.sweep.resources import Resources
 
 _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when told to be silent

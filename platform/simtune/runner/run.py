@@ -1,6 +1,7 @@
 """Run a sweep from start to end."""
 
 import contextlib
+import shutil
 from collections.abc import Collection
 
 from rich.console import Console
@@ -59,6 +60,7 @@ def run_sweep(
                         with view.shown():
                             executor.run(driver)
                     finally:
+                        shutil.rmtree(scheduler.folder.cache, ignore_errors=True)
                         record = driver.write_record(running=False)
     except OSError as error:
         if is_disk_full(error):

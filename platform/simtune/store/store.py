@@ -207,6 +207,8 @@ class Store:
 class SweepFolder:
     def __init__(self, storage: Storage, path: Path) -> None:
         self.storage, self.path = storage, path
+        self.cache = path / "cache"
+        """What the stages of a run share. With a bucket, each machine has its own."""
 
     def name(self) -> str | None:
         """That of its sweep, once this has a record."""

@@ -16,6 +16,7 @@ from pydantic import (
 from simtune.errors import suggest
 from simtune.names import check_name, normal_name
 from simtune.settings import Context, SettingError, Settings
+from simtune.sweep.resources import Resources
 
 Section = dict[str, Any] | None
 MOST_TRIALS, MOST_SEEDS = 10_000, 1000
@@ -93,20 +94,6 @@ class SeedRange(Settings):
 
 class Budget(Settings):
     hours: float = Field(gt=0)
-
-
-class Resources(Settings):
-    cpu: float = Field(default=1, gt=0)
-    gpu: float = Field(default=0, ge=0, le=1)
-    parallel: int | None = Field(default=None, ge=1)
-    """How many stages to ask Ray for at once. By default, as many as fit on its nodes."""
-
-    @field_validator("cpu")
-    @classmethod
-    def _check_cpu(cls, cpu: float) -> float:
-        if cpu > 1 and cpu % 1:
-            raise ValueError("Ray has no fractions above 1; use a whole number")
-        return cpu
 
 
 class Tracking(Settings):

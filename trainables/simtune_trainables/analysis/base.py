@@ -22,7 +22,7 @@ SEARCH = tuple(Search.model_fields)
 class Analysis(StageSpec):
     """A stage that a sweep asks for by its name, or by any of its `metrics`."""
 
-    kind = "analysis"
+    kind, gpu = "analysis", True
     analysis: str
     """Its name, as this field's default."""
     inputs: ClassVar[tuple[str, ...]] = MODEL_INPUTS

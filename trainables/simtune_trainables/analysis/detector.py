@@ -66,6 +66,7 @@ def cross_validate(
 class Detector(Analysis):
     analysis: str = "detector"
     version, inputs, extra = 2, ("features",), "xgboost"
+    gpu = False
     metrics = {
         f"{name}_{score}": Metric(f"{prefix}{label}", None, digits=3, table=_TABLE)
         for name, prefix in (("detector", ""), ("length_detector", "Length alone: "))

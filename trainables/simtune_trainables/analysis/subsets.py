@@ -20,6 +20,7 @@ _ROUND_TRIPS = {f"bleu_round_trip_{n}": _metric(f"Round trip, {n}", "max", bleu)
 class Subsets(Analysis):
     analysis: str = "subsets"
     version, inputs = 2, ("text", "scores", "judge", "round_trip")
+    gpu = False
     metrics = {
         **{f"{n}_sources": _metric(n.title(), None, count, digits=0) for n in SUBSETS},
         **{f"bleu_{n}": _metric(f"BLEU, {n}", "max", bleu) for n in SUBSETS},

@@ -30,6 +30,7 @@ class Search(Fields):
 
 class Decoding(StageSpec, Search):
     kind, version, inputs = "decoding", 3, (*MODEL_INPUTS, "test_policy")
+    gpu = True
     test_policy: AnyRule | None = optional()
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:

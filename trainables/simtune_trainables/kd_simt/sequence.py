@@ -31,6 +31,7 @@ class Translations(StageSpec):
     """A line for each training source. It is empty where the teacher has no usable translation."""
 
     kind, version, inputs = "translations", 1, ("model", "text", "policy")
+    gpu = True
     wait: int | None = optional()
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:

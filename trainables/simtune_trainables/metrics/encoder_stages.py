@@ -49,6 +49,7 @@ class SourceVectors(StageSpec):
     """All systems that are scored on a text share these."""
 
     kind, version, inputs = "embedding", 1, ("text", "encoder")
+    gpu = True
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
         sources = list(ParallelText.open(workspace.inputs["text"]).sentences(0))
@@ -77,6 +78,7 @@ class _EncoderScores(StageSpec):
 
 class SimilarityScores(_EncoderScores):
     version, inputs = 1, ("decoding", "text", "encoder", "sources")
+    gpu = True
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
         system, stored = stored_system(workspace.inputs), workspace.inputs["sources"]

@@ -98,6 +98,9 @@ class AlignmentScores(StageSpec):
     """Without one, the decoding holds its own links."""
     name: str | None = optional()
 
+    def uses_gpu(self) -> bool:
+        return self.aligner == "mbert"
+
     def build(self, workspace: Workspace) -> Iterator[Progress]:
         system = stored_system(workspace.inputs)
         if self.aligner:
@@ -121,6 +124,7 @@ class AlignmentScores(StageSpec):
 
 class PluginScores(StageSpec):
     kind, version, inputs = "scoring", 2, ("decoding", "text", "metric")
+    gpu = True
     name: str
     metric: AnyMetric
 

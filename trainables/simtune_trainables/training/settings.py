@@ -63,6 +63,7 @@ AS_EFFECTIVE = PlainSerializer(lambda train: train.effective())
 
 
 class TrainingSpec(StageSpec):
+    gpu = True
     train: Annotated[Train, AS_EFFECTIVE]
 
     def stage(self, /, **inputs: Input) -> Stage:
