@@ -6,10 +6,10 @@ import signal
 import pytest
 from hypothesis import settings
 
-from simtune.engine import local_ray
+from simtune.engine import privacy
 from simtune.tracking import process
 
-os.environ.update(local_ray.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
+os.environ.update(privacy.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 

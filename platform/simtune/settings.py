@@ -33,15 +33,18 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
+        if isinstance(given, Mapping):
+            cls._check_values(given)
+        return given
+
+    @classmethod
+    def _check_values(cls, given: Mapping[Any, Any]) -> None:
         for key, value in given.items():
             if key not in cls.model_fields:
                 raise UnknownSetting(str(key), f"unknown key; {suggest(key, cls.model_fields)}")
             # Left alone, pydantic reads `true` as the number 1.
             if _holds_bool(value) and not _admits_bool(cls.model_fields[key].annotation):
                 raise SettingError(key, "true or false is not a value for this key; give a value")
-        return given
 
 
 def _holds_bool(value: object) -> bool:

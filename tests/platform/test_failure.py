@@ -181,6 +181,19 @@ def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, report
     assert driver.write_record(running=False).state == state
 
 
-def test_each_of_rays_accounts_of_a_lost_node_is_explained():
-    for said in ("its node has died", "The actor d4 is unavailable: RpcError: Socket closed"):
-        assert "its node has died" in explain_loss(said).message
+@pytest.mark.parametrize(
+    ("kind", "arguments", "node_alive", "expected"),
+    [
+        ("ActorDiedError", (), False, "its node has died"),
+        ("ActorDiedError", (), True, "it was killed or crashed"),
+        ("ActorUnavailableError", ("anything", None), True, "it stopped answering"),
+        ("OutOfMemoryError", ("anything",), True, "set resources.memory"),
+        ("RuntimeEnvSetupError", ("first\nno such package",), True, "lost: no such package"),
+    ],
+)
+def test_a_lost_worker_is_explained_by_the_type_of_rays_error(
+    kind, arguments, node_alive, expected
+):
+    from ray import exceptions
+
+    assert expected in explain_loss(getattr(exceptions, kind)(*arguments), node_alive).message

@@ -53,11 +53,13 @@ def test_ray_stays_on_loopback_and_workers_keep_the_users_home(monkeypatch, tmp_
         assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == str(Path.home())
         family = psutil.Process().children(recursive=True)
         started = [p for p in psutil.Process().children() if "/ray/" in " ".join(p.cmdline())]
-        assert {"gcs_server", "raylet"} <= {process.name() for process in started}
-        for environment in (process.environ() for process in started):
+        # The dashboard's server, which asks for cloud metadata, would be one of the head's own.
+        assert sorted(process.name() for process in started) == ["gcs_server", "raylet"]
+        for process, environment in ((process, process.environ()) for process in started):
             assert RAY.items() <= environment.items() and len(environment["RAY_AUTH_TOKEN"]) == 64
-            assert environment["HOME"] != str(Path.home())
-            assert Path(environment["HOME"], "ray_bootstrap_config.yaml").is_file()
+            if process.name() != "raylet":
+                assert environment["HOME"] != str(Path.home())
+                assert Path(environment["HOME"], "ray_bootstrap_config.yaml").is_file()
         sockets = [c for p in family if p.is_running() for c in p.net_connections("tcp")]
         assert sockets and all(is_loopback(a) for c in sockets for a in (c.laddr, c.raddr) if a)
     assert not (RAY.keys() | {"RAY_AUTH_TOKEN"}) & (os.environ.keys() - before.keys())

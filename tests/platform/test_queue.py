@@ -7,6 +7,7 @@ from simtune.store.attempts import AttemptRecord, Manifest
 from simtune.store.keys import Task
 from simtune.store.records import Ledger
 from simtune.store.store import Store
+from simtune.sweep.resources import Resources
 
 
 def task(name, *inputs):
@@ -16,7 +17,7 @@ def task(name, *inputs):
 
 def started(states):
     order = []
-    while entry := states.start_next():
+    while entry := states.start_next(lambda need: True):
         order.append(entry.task.key)
         inputs = {name: attempt.ref for name, attempt in entry.input_attempts.items()}
         fields = {"kind": "step", "key": "", "version": 1, "started": 0, "training": False}
@@ -29,7 +30,7 @@ def started(states):
 
 
 def test_a_judge_that_all_rows_need_does_not_wait_behind_their_trainings(tmp_path):
-    states, text = StageStates(Reuse(Store(tmp_path), Ledger())), task("text")
+    states, text = StageStates(Reuse(Store(tmp_path), Ledger()), Resources()), task("text")
     trainings, judge = [task(f"train{n}", text) for n in (1, 2)], task("judge", text)
     states.queue.want("models", map(states.entry, trainings))
     states.queue.want(
@@ -39,7 +40,7 @@ def test_a_judge_that_all_rows_need_does_not_wait_behind_their_trainings(tmp_pat
 
 
 def test_a_searchs_training_goes_before_all_that_no_search_waits_for(tmp_path):
-    states = StageStates(Reuse(Store(tmp_path), Ledger()))
+    states = StageStates(Reuse(Store(tmp_path), Ledger()), Resources())
     states.queue.want("final", [states.entry(task("train_final")), states.entry(task("judge"))])
     states.queue.want("search", [states.entry(task("train_trial"))], urgent=True)
     assert started(states) == ["train_trial", "judge", "train_final"]

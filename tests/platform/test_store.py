@@ -136,7 +136,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
 
 def test_a_stage_that_differs_on_a_gpu_has_another_key_there():
     def keyed(stage, gpu):
-        return Keys(gpu=gpu).graph(Graph(stage, ())).model
+        return Keys(on_gpu=lambda stage: gpu).graph(Graph(stage, ())).model
 
     auto = Stage("a", 1, "m:f", {"precision": "auto"}, on_gpu={"precision": "bf16"})
     assert keyed(auto, gpu=False).key == key(Stage("a", 1, "m:f", {"precision": "auto"}))

@@ -17,6 +17,7 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
+from simtune.engine.process import HANG_UP
 from simtune.runner.streams import lasting_output
 
 if TYPE_CHECKING:
@@ -74,8 +75,9 @@ def run_and_report(
     # A live display would fight with a debugger for the terminal.
     console = Console(stderr=True, force_terminal=None if use_ray else False)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-        signal.signal(signal.SIGHUP, _hang_up)
+    for number in HANG_UP:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under nohup
+            signal.signal(number, _hang_up)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             store = Store(home)
@@ -103,7 +105,7 @@ def run_and_report(
 
 def _hang_up(number: int, frame: object) -> None:
     """A closing terminal sends this twice, and the second must not cut the tidying short."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 

@@ -3,22 +3,25 @@
 import contextlib
 import json
 import logging
-import math
 import os
 import secrets
 import socket
+import sys
 import urllib.parse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from simtune.credentials import redact
+from simtune.engine.failures import not_shared
 from simtune.engine.process import environment, signals_held
+from simtune.engine.room import Room
 from simtune.errors import InputError, StoreError
 from simtune.store.provenance import code_version
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.sweep.resources import Resources
+from simtune.sweep.resources import Need
 
+GIB = 2**30
 TOKEN_REMEDY = "copy the head's ~/.ray/auth_token to this machine, or set RAY_AUTH_TOKEN"
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _PROBE_SECONDS = 1200  # a node may first have to install the sweep's `pip` packages
@@ -101,39 +104,52 @@ def attached_ray(address: str, runtime_env: Mapping[str, Any]) -> Iterator[None]
         ray.shutdown()
 
 
-def _live_nodes() -> list[dict[str, Any]]:
+def _alive() -> list[dict[str, Any]]:
     import ray
 
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _room(node: Mapping[str, Any], need: Resources) -> int:
-    have: Mapping[str, float] = node["Resources"]
-    amounts = {"CPU": need.cpu, "GPU": need.gpu}
-    return min(math.floor(have.get(name, 0) / a + 1e-9) for name, a in amounts.items() if a)
+def live_nodes() -> dict[str, Need]:
+    """What each has, by its id."""
+    found = {node["NodeID"]: node["Resources"] for node in _alive()}
+    return {
+        node: Need(has.get("CPU", 0), has.get("GPU", 0), has.get("memory", 0) / GIB)
+        for node, has in found.items()
+    }
 
 
-def count_slots(need: Resources) -> int:
-    """How many stages fit at once on the nodes that are alive. No stage can span two."""
-    return sum(_room(node, need) for node in _live_nodes())
+def count_room(sweep: Sweep) -> Room:
+    return Room(live_nodes(), sweep.training_need, sweep.file.resources.parallel)
 
 
 def check_resources(sweep: Sweep, may_grow: bool) -> str | None:
     """Ray would wait for ever for a node that is large enough. Returns a warning, if any."""
-    need, nodes = sweep.file.resources, _live_nodes()
-    if count_slots(need):
+    resources, nodes = sweep.file.resources, list(live_nodes().values())
+    if sys.platform == "darwin" and not may_grow:  # Ray counts Apple's GPU as one
+        nodes = [node._replace(gpu=0) for node in nodes]
+    kinds = {resources.of(stage): stage.kind for stage in sweep.stages}
+    need = next((need for need in kinds if not any(node.holds(need) for node in nodes)), None)
+    if need is None:
         return None
-    shapes = {
-        "{:g} CPUs and {:g} GPUs".format(*(n["Resources"].get(r, 0) for r in ("CPU", "GPU")))
-        for n in nodes
-    }
+    memory = " and {memory:.1f} GiB for stages" if need.memory else ""
+    shapes = {f"{{cpu:g}} CPUs and {{gpu:g}} GPUs{memory}".format(**n._asdict()) for n in nodes}
     found = f"Ray finds only nodes with {', or '.join(sorted(shapes))}"
-    if may_grow and need.parallel:
-        return f"{found}, so nothing can start until a larger one joins"
-    lacks_cpus = all(node["Resources"].get("CPU", 0) < need.cpu for node in nodes)
+    if may_grow and resources.parallel:
+        return f"{found}, so the sweep waits for a larger one to join"
+    short = (
+        name for name in Need._fields if all(getattr(n, name) < getattr(need, name) for n in nodes)
+    )
+    lacking = next(short, "gpu" if need.gpu else "memory")
+    own = getattr(resources.kinds.get(kinds[need]), lacking, None) is not None
+    node = sweep.root.nearest(["resources", *([kinds[need]] if own else []), lacking])[0]
+    if lacking == "gpu" and sys.platform == "darwin" and not may_grow:
+        raise node.error(
+            "simtune uses only NVIDIA's GPUs, and not the one in a Mac; set this to 0, or submit "
+            "the sweep to a cluster"
+        )
     growth = ", or set resources.parallel to wait for an autoscaler" if may_grow else ""
-    node = sweep.root.nearest(["resources", "cpu" if lacks_cpus else "gpu"])[0]
-    raise node.error(f"{found}; lower what one stage asks for{growth}")
+    raise node.error(f"{found}; lower what one {kinds[need]} stage asks for{growth}")
 
 
 def check_nodes(sweep: Sweep, store: Store) -> None:
@@ -143,13 +159,15 @@ def check_nodes(sweep: Sweep, store: Store) -> None:
 
     word, folder = secrets.token_hex(8), store.sweep(sweep.name).path / "probe"
     store.storage.write(folder / word, word.encode())
+    room = count_room(sweep)
+    needs = {room.request(sweep.file.resources.of(stage)) for stage in sweep.stages}
     probe = ray.remote(num_cpus=0, max_calls=1)(_probe)
     asked = {
         f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})": probe.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         ).remote(store.address, sweep.name, word, code_version())
-        for node in _live_nodes()
-        if _room(node, sweep.file.resources)
+        for node in _alive()
+        if any(room.nodes.get(node["NodeID"], Need()).holds(need) for need in needs)
     }
     problems = []
     for node, answer in asked.items():
@@ -173,7 +191,7 @@ def _probe(home: str, sweep: str, word: str, code: str) -> str | None:
         store = Store(home)
         folder = store.sweep(sweep).path / "probe"
         if store.storage.read(folder / word) is None:
-            return f"does not share {home}; give --home a folder that all nodes mount, or s3://..."
+            return not_shared(home)
         store.storage.write(folder / secrets.token_hex(8), b"")
     except (InputError, StoreError, OSError) as error:
         return f"cannot use the store: {error}"

@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
+import socket
 import time
 from collections.abc import Generator, Iterator
 
-from simtune.engine.failures import explain_error
+from simtune.engine.failures import explain_error, not_shared
 from simtune.engine.inputs import Inputs
 from simtune.engine.job import Job, Report
 from simtune.engine.writer import AttemptWriter
-from simtune.errors import StoreError
+from simtune.errors import InputError, StoreError
 from simtune.plugins import load_object
 from simtune.recipe import Workspace
 from simtune.store.attempts import AttemptRecord, Point, furthest_first
@@ -38,7 +39,7 @@ class Execution:
             # Ray ends a worker by SystemExit. Here it would end the run as if all were well.
             if isinstance(error, SystemExit) and self._capture:
                 raise
-            failure = explain_error(error, self._job.home)
+            failure = explain_error(error, self._job)
         report = Report(ended=ended, failure=failure)
         if writer := self._writer:
             report.points, self._reported = writer.curve[self._reported :], len(writer.curve)
@@ -51,6 +52,9 @@ class Execution:
     def _run(self) -> Generator[Point, None, None]:
         """Yields at the end of each step but the last."""
         store = _open_store(self._job.home)
+        if not store.exists:  # a node that joins later is not checked before the run
+            _open_store.cache_clear()
+            raise InputError(f"node {socket.gethostname()} {not_shared(self._job.home)}")
         self._writer = writer = AttemptWriter(
             store.attempt(self._job.ref), self._job.keep_checkpoints
         )
@@ -79,15 +83,14 @@ class Execution:
 
     def _build(self, store: Store, writer: AttemptWriter) -> Generator[Point, None, None]:
         job, attempt = self._job, store.attempt(self._job.ref)
-        machine = environment() | {"cpus": f"{job.cpus:g}", "gpus": f"{job.gpus:g}"}
+        cpus, gpus, _ = job.need
+        machine = environment() | {"cpus": f"{cpus:g}", "gpus": f"{gpus:g}"}
         about = AttemptRecord(**dict(job), started=time.time(), environment=machine)
         store.storage.write_record(attempt.folder / "attempt.json", about)
         inputs = Inputs(job, store)
         resume = writer.resume(furthest_first(list(map(store.attempt, job.earlier))))
         cache = store.sweep(job.sweep).cache if job.sweep else None
-        workspace = Workspace(
-            inputs.paths, attempt.out, resume, job.cpus, job.gpus, job.curves, cache
-        )
+        workspace = Workspace(inputs.paths, attempt.out, resume, cpus, gpus, job.curves, cache)
         try:
             for progress in load_object(job.build)(job.settings, workspace):
                 yield writer.add(progress, inputs.check)

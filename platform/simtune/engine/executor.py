@@ -75,4 +75,4 @@ class RayTune:
                 source.use_cluster()
             from simtune.engine.tuner import run_tuner
 
-            run_tuner(source, sweep.file.resources)
+            run_tuner(source, lambda: cluster.count_room(sweep))

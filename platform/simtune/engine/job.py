@@ -1,5 +1,6 @@
 """What the driver and a worker tell each other. None of it is stored."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from simtune.store.attempts import Failure, Point, StageRecord
 from simtune.store.files import Record
+from simtune.sweep.resources import Need
 
 
 class Job(StageRecord):
@@ -24,8 +26,7 @@ class Job(StageRecord):
     earlier: list[str]
     """Attempts whose checkpoints it may resume from."""
     keep_checkpoints: int
-    cpus: float
-    gpus: float
+    need: Need
     import_folders: list[str]
     curves: dict[str, int | float | None]
 
@@ -47,8 +48,11 @@ class Report(Record):
 class JobSource(Protocol):
     """The driver, as an executor sees it."""
 
-    def next_job(self, slots: int) -> Job | None:
-        """None if no more can start until a running one reports, or if all are done."""
+    def next_job(self, slots: int, fits: Callable[[Need], bool] | None = None) -> Job | None:
+        """None if no more can start until a running one reports, or if all are done.
+
+        `slots` trainings can run at once. Unless `fits` says otherwise, each stage takes a slot.
+        """
 
     def report(self, key: str, report: Report) -> bool:
         """Take in a running stage's report, and say whether it should go on."""

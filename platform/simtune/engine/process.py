@@ -6,7 +6,9 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+HANG_UP = [signal.SIGHUP] if hasattr(signal, "SIGHUP") else []
+"""The signal of a closing terminal, which Windows lacks."""
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *HANG_UP)
 
 
 @contextlib.contextmanager
@@ -50,5 +52,5 @@ def signals_held() -> Iterator[None]:
         yield
     finally:
         restore()
-    if held:
-        signal.raise_signal(held[0])
+        if held:
+            signal.raise_signal(held[0])

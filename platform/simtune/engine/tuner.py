@@ -1,28 +1,29 @@
-"""Run a driver's jobs through one Ray Tune Tuner, in which each trial builds one stage.
+"""Run a driver's jobs through one Ray Tune Tuner, in which each trial is a worker of the pool.
 
 Tune is never restored, retries nothing and keeps no checkpoints: the store does all three.
 """
 
 import contextlib
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from simtune.credentials import redact
-from simtune.engine.cluster import count_slots
+from simtune.engine.cluster import GIB, live_nodes
 from simtune.engine.execution import Execution
 from simtune.engine.failures import explain_loss
 from simtune.engine.job import Job, JobSource, Report
+from simtune.engine.pool import Pool
 from simtune.engine.process import environment
-from simtune.sweep.resources import Resources
+from simtune.engine.room import Room
 
 _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when told to be silent
@@ -33,30 +34,26 @@ _TUNE = {
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1e9",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S_AUTOSCALER": "1e9",
 }
-_SECONDS_BETWEEN_COUNTS = 5.0
+_PAUSE_SECONDS = 0.03
+"""For each worker of the pool, how long an idle one waits before it asks for a job again."""
 
 
-class StageTrainable(tune.Trainable):
-    def setup(self, config: dict[str, Any]) -> None:
-        # Nothing may start here: Tune also resets an idle actor with the config that it had.
-        self._job = Job.model_validate_json(config["job"])
-        self._execution: Execution | None = None
-        self._crashed = False
+class StageWorker(tune.Trainable):
+    _execution: Execution | None = None
+    _pause = 0.0
+
+    def take(self, job: str | None, pause: float) -> None:
+        """In place of the stage that it has, if any."""
+        self.cleanup()
+        self._execution = Execution(Job.model_validate_json(job), capture=True) if job else None
+        self._pause = pause
 
     def step(self) -> dict[str, Any]:
-        if self._crashed:
-            # Tune reuses no actor that has raised. A CUDA error would fail every later stage.
-            raise RuntimeError("this worker is replaced, since its stage has crashed")
-        self._execution = self._execution or Execution(self._job, capture=True)
-        report = self._execution.step()
-        self._crashed = report.crashed
-        # The scheduler ends each trial, since Tune would not show it a result marked as done.
-        return {"report": report.model_dump_json()}
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.cleanup()
-        self.setup(new_config)
-        return True
+        node = ray.get_runtime_context().get_node_id()
+        if self._execution:
+            return {"node": node, "report": self._execution.step().model_dump_json()}
+        time.sleep(self._pause)
+        return {"node": node, "report": ""}
 
     def cleanup(self) -> None:
         if self._execution:
@@ -67,9 +64,7 @@ class StageTrainable(tune.Trainable):
 class _Shared:
     """What searcher and scheduler share."""
 
-    source: JobSource
-    running: set[str] = field(default_factory=set)
-    """The attempts that Tune is working on."""
+    pool: Pool
     error: Exception | None = None
 
     @contextlib.contextmanager
@@ -83,6 +78,10 @@ class _Shared:
             self.error = error
             raise
 
+    def lose(self, name: str, error: BaseException | None) -> None:
+        node = self.pool.workers[name].node
+        self.pool.lose(name, explain_loss(error, node_alive=not node or node in live_nodes()))
+
 
 class _Unsaved:
     def __getstate__(self) -> dict[str, Any]:
@@ -94,21 +93,16 @@ class _Unsaved:
 
 
 class _Searcher(_Unsaved, Searcher):
-    def __init__(self, shared: _Shared, need: Resources) -> None:
+    def __init__(self, shared: _Shared) -> None:
         super().__init__()
-        self._shared, self._need = shared, need
-        self._slots, self._next_count = 1, 0.0
+        self._shared = shared
 
     def suggest(self, trial_id: str) -> Any:
         with self._shared.noting_errors():
-            if time.monotonic() >= self._next_count:
-                self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
-                self._slots = self._need.parallel or max(1, count_slots(self._need))
-            if job := self._shared.source.next_job(self._slots):
-                self._shared.running.add(job.ref)
-                names = {"kind": job.kind, "key": job.key, "ref": job.ref}
-                return names | {"job": job.model_dump_json()}
-        return None if self._shared.running else Searcher.FINISHED
+            if worker := self._shared.pool.new_worker(trial_id):
+                cpu, gpu, memory = worker.holds
+                return {"cpu": cpu, "gpu": gpu, "memory": int(memory * GIB)}
+            return Searcher.FINISHED if self._shared.pool.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already passed the news on."""
@@ -120,38 +114,67 @@ class _Scheduler(_Unsaved, FIFOScheduler):
         self._shared = shared
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Tune starts its pending trials anyway, and FIFO would search all past ones each time."""
+        """Tune starts its pending trials anyway. It asks at each step, so the end is seen here."""
+        if tune_controller.search_alg.is_finished():
+            for trial in list(tune_controller.get_live_trials()):
+                tune_controller.stop_trial(trial)
         return None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         with self._shared.noting_errors():
-            report = Report.model_validate_json(result["report"])
-            if not (going_on := self._shared.source.report(trial.config["key"], report)):
-                self._shared.running.remove(trial.config["ref"])
-        return TrialScheduler.CONTINUE if going_on or report.crashed else TrialScheduler.STOP
+            pool = self._shared.pool
+            report = Report.model_validate_json(result["report"]) if result["report"] else None
+            worker = pool.workers[trial.trial_id]
+            had = worker.job
+            if not pool.hear(trial.trial_id, result["node"], report):
+                return TrialScheduler.STOP
+            if worker.job is None or worker.job is not had:
+                # An actor runs its calls in order, so this comes before Tune's next step.
+                job = worker.job and worker.job.model_dump_json()
+                actor: Any = trial.temporary_state.ray_actor
+                actor.take.remote(job, min(1, _PAUSE_SECONDS * len(pool.workers)))
+        return TrialScheduler.CONTINUE
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        """Tune calls this while it handles Ray's error, which it does not pass on."""
+        error = sys.exception()
         with self._shared.noting_errors():
-            # A worker can die after its last report, when the stage may be on its next attempt.
-            if trial.config["ref"] in self._shared.running:
-                self._shared.running.remove(trial.config["ref"])
-                # `Trial.get_error` looks in Tune's storage, to which this is copied only later.
-                file = trial.error_file
-                said = redact(Path(file).read_text(errors="replace")) if file else ""
-                self._shared.source.lose(trial.config["key"], explain_loss(said))
+            if trial.trial_id in self._shared.pool.workers:
+                self._shared.lose(trial.trial_id, error)
 
 
-def run_tuner(source: JobSource, resources: Resources) -> None:
-    shared = _Shared(source)
+def run_tuner(source: JobSource, count: Callable[[], Room]) -> None:
+    shared = _Shared(Pool(source, count))
+    while not shared.pool.finished:
+        try:
+            _fit(shared)
+        except Exception as error:
+            if shared.error:
+                raise shared.error from None
+            # When Ray ends a worker for lack of memory, Tune gives up and stops all the others.
+            if not (cause := _out_of_memory(error)):
+                raise
+            for name in list(shared.pool.workers):
+                shared.lose(name, cause)
+        if shared.error:
+            raise shared.error
+
+
+def _out_of_memory(error: BaseException | None) -> BaseException | None:
+    while error and not isinstance(error, ray.exceptions.OutOfMemoryError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _fit(shared: _Shared) -> None:
     with tempfile.TemporaryDirectory(prefix="simtune-") as scratch, environment(_TUNE):
-        tuner = tune.Tuner(
-            tune.with_resources(StageTrainable, {"cpu": resources.cpu, "gpu": resources.gpu}),
+        tune.Tuner(
+            tune.with_resources(StageWorker, lambda config: config),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(shared, resources),
+                search_alg=_Searcher(shared),
                 scheduler=_Scheduler(shared),
                 num_samples=-1,
-                reuse_actors=True,
-                trial_name_creator=lambda t: f"{t.config['kind']}-{t.config['key'][:10]}",
+                reuse_actors=False,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
@@ -160,9 +183,4 @@ def run_tuner(source: JobSource, resources: Resources) -> None:
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
-        )
-        try:
-            tuner.fit()
-        finally:
-            if shared.error:
-                raise shared.error
+        ).fit()

@@ -12,6 +12,7 @@ from simtune.store.attempts import Failure
 from simtune.store.keys import File
 from simtune.store.provenance import code_version
 from simtune.store.records import SweepRecord
+from simtune.sweep.resources import Need
 
 _SECONDS_BETWEEN_RECORDS = 2.0
 
@@ -57,9 +58,9 @@ class Driver:
             self._kept.add(file)
         return Path(file.name)
 
-    def next_job(self, slots: int = 1) -> Job | None:
+    def next_job(self, slots: int = 1, fits: Callable[[Need], bool] | None = None) -> Job | None:
         self._guard()
-        entry = self.scheduler.start_next(slots)
+        entry = self.scheduler.start_next(slots, fits)
         self._refresh()
         return None if entry is None else self._job(entry)
 
@@ -124,8 +125,7 @@ class Driver:
             earlier=[attempt.ref for attempt in scheduler.states.earlier_attempts(entry)],
             training=task.stage.training,
             keep_checkpoints=task.stage.keep_checkpoints,
-            cpus=scheduler.sweep.file.resources.cpu,
-            gpus=scheduler.sweep.file.resources.gpu,
+            need=scheduler.sweep.file.resources.of(task.stage),
             import_folders=scheduler.sweep.import_folders,
             curves=entry.curves,
         )

@@ -10,6 +10,7 @@ from typing import Literal
 from simtune.recipe import Latency
 from simtune.store.attempts import Attempt, Point
 from simtune.store.keys import Task
+from simtune.sweep.resources import Need, Resources
 
 
 @dataclass(eq=False)
@@ -72,9 +73,14 @@ class Entry:
 class StageQueue:
     """`on_wanted` hears of each stage that comes to be wanted."""
 
-    def __init__(self, on_wanted: Callable[[Task], None]) -> None:
-        self._on_wanted = on_wanted
-        self._by_rank = [collections.deque[Entry]() for _ in range(4)]
+    def __init__(self, on_wanted: Callable[[Task], None], resources: Resources) -> None:
+        self._on_wanted, self._resources = on_wanted, resources
+        self._lines: dict[tuple[int, Need], collections.deque[Entry]] = {}
+        """By rank and need, so that a stage without room holds up only its like."""
+
+    def _line(self, entry: Entry) -> collections.deque[Entry]:
+        place = entry.rank, self._resources.of(entry.task.stage)
+        return self._lines.setdefault(place, collections.deque())
 
     def want(self, owner: Hashable, entries: Iterable[Entry], urgent: bool = False) -> None:
         for entry in entries:
@@ -85,7 +91,7 @@ class StageQueue:
                 self._on_wanted(entry.task)
                 self.want(entry, entry.inputs.values(), urgent)
                 if entry.ready:
-                    self._by_rank[entry.rank].append(entry)
+                    self._line(entry).append(entry)
 
     def release(self, owner: Hashable, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -95,11 +101,12 @@ class StageQueue:
                     self.release(entry, entry.inputs.values())
 
     def put_first(self, entry: Entry) -> None:
-        self._by_rank[entry.rank].appendleft(entry)
+        self._line(entry).appendleft(entry)
 
-    def pop(self) -> Entry | None:
-        while waiting := next(filter(None, self._by_rank), None):
-            entry = waiting.popleft()
-            if entry.wanted_by and entry.state == "waiting":
-                return entry
+    def pop(self, fits: Callable[[Need], bool]) -> Entry | None:
+        for (_, need), waiting in sorted(self._lines.items()):
+            while waiting and fits(need):
+                entry = waiting.popleft()
+                if entry.wanted_by and entry.state == "waiting":
+                    return entry
         return None

@@ -2,7 +2,7 @@
 
 import collections
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from simtune.errors import InputError, suggest
 from simtune.scheduling.budget import Budget
@@ -18,6 +18,7 @@ from simtune.search.study import Study
 from simtune.store.keys import Task
 from simtune.store.store import Store
 from simtune.sweep.load import Model, Sweep
+from simtune.sweep.resources import Need
 
 
 class Scheduler:
@@ -35,7 +36,7 @@ class Scheduler:
         self.folder = store.sweep(sweep.name)
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
-        self.states = StageStates(Reuse(store, self.ledger, sweep.run))
+        self.states = StageStates(Reuse(store, self.ledger, sweep.run), sweep.file.resources)
         self.searches = Searches(sweep, layout, self.states, self.folder, dry)
         self.seeds = self.searches.seeds
         studies = self.searches.studies
@@ -74,15 +75,21 @@ class Scheduler:
             pending = self.ledger.rerun.get(self.sweep.run, ())
             self.ledger.rerun[self.sweep.run] = sorted(earlier.union(pending))
 
-    def start_next(self, slots: int) -> Entry | None:
-        """The next stage to build, or None if none can start until a running one reports."""
+    def start_next(self, slots: int, fits: Callable[[Need], bool] | None = None) -> Entry | None:
+        """The next stage to build, or None if none can start until a running one reports.
+
+        `slots` trainings can run at once. Unless `fits` says otherwise, each stage takes a slot.
+        """
         self.ledger.slots = slots
-        while len(self.states.running) < slots:
+        fits = fits or (lambda _: len(self.states.running) < slots)
+        while True:
             self.update()
-            if entry := self.states.start_next():
+            if entry := self.states.start_next(fits):
                 return entry
             if self.states.changed:
                 continue
+            if not fits(self.sweep.training_need):
+                return None
             # Extra trials are asked for only by an idle worker, so that each knows all it can.
             room = (s for s in self.searches.open if s.running < (s.plan.search.parallel or slots))
             study = next(filter(self._may_ask, sorted(room, key=lambda s: len(s.trials))), None)
@@ -90,7 +97,6 @@ class Scheduler:
                 return None
             self.searches.ask(study)
             self._review(study)
-        return None
 
     def update(self) -> None:
         """Pass the news of stages on to the trials and looks that it concerns."""

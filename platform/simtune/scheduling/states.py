@@ -1,23 +1,24 @@
 """What has become of each stage: found in the store, running, finished, or to be tried again."""
 
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from simtune.errors import StoreError
 from simtune.scheduling.queue import Entry, StageQueue
 from simtune.scheduling.reuse import Reuse
 from simtune.store.attempts import Attempt, Failure, Point, furthest_first
 from simtune.store.keys import Task
+from simtune.sweep.resources import Need, Resources
 
 _RETRIES = {"crash": 2, "lost": 5}
 """By cause, how often a stage is tried again without reaching a new checkpoint."""
 
 
 class StageStates:
-    def __init__(self, reuse: Reuse) -> None:
+    def __init__(self, reuse: Reuse, resources: Resources) -> None:
         self.reuse, self._store = reuse, reuse.store
         self._entries: dict[str, Entry] = {}
-        self.queue = StageQueue(reuse.needed)
+        self.queue = StageQueue(reuse.needed, resources)
         self.running: dict[str, Entry] = {}
         self.built: list[tuple[Entry, Attempt]] = []
         self.failed: list[tuple[Entry, Attempt, bool]] = []
@@ -46,9 +47,9 @@ class StageStates:
     def lacks_files(self, entry: Entry) -> bool:
         return entry.state == "done" and not (entry.attempt and self.reuse.has_files(entry.attempt))
 
-    def start_next(self) -> Entry | None:
-        """Give the next wanted stage whose inputs are done a new attempt."""
-        while entry := self.queue.pop():
+    def start_next(self, fits: Callable[[Need], bool]) -> Entry | None:
+        """Give the next wanted stage that has its inputs, and room, a new attempt."""
+        while entry := self.queue.pop(fits):
             self._look_up(entry)  # another sweep may have built it since
             if entry.state == "waiting":
                 self.need_files(entry.inputs.values())

@@ -39,6 +39,14 @@ class Layout:
             sweep.model(cell.config)
         if sweep.file.search:
             self._plan_search(sweep.file.search)
+        kinds = dict.fromkeys(stage.kind for stage in sweep.stages)
+        self.warnings += [
+            sweep.root.nearest(["resources", kind])[0].message(
+                f"no effect, since this sweep has no such kind of stage; {suggest(kind, kinds)}"
+            )
+            for kind in sweep.file.resources.kinds
+            if kind not in kinds
+        ]
 
     @property
     def studies(self) -> list[StudyPlan]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,14 +89,14 @@ class Keys:
         self,
         recipe: str | None = None,
         read_files: bool = True,
-        gpu: bool = False,
+        on_gpu: Callable[[Stage], bool] = lambda stage: False,
         former: FormerKeys | None = None,
     ) -> None:
-        self._read_files, self._gpu, self._former = read_files, gpu, former
+        self._read_files, self._on_gpu, self._former = read_files, on_gpu, former
         self.files: dict[Path, File] = {}
         """All local input files met so far."""
         self._sources: dict[str, Source] = {}
-        self._tasks: dict[str, Task] = {}
+        self.tasks: dict[str, Task] = {}
         self._recipe = self._source(recipe) if recipe else None
 
     @property
@@ -118,29 +118,30 @@ class Keys:
     def _task(self, stage: Stage, seen: dict[int, Task]) -> Task:
         if id(stage) not in seen:
             task = self._new_task(stage, {n: self._input(i, seen) for n, i in stage.inputs.items()})
-            known = self._tasks.setdefault(task.key, task)
+            known = self.tasks.setdefault(task.key, task)
             if known.stage.build != stage.build:
                 raise InputError(
                     f"the recipe's stages {stage.build} and {known.stage.build} agree in kind, "
                     "version, settings and inputs, so they would share a result; change one's kind"
                 )
             if stage.keep_checkpoints > known.stage.keep_checkpoints:
-                self._tasks[task.key] = task
-            seen[id(stage)] = self._tasks[task.key]
+                self.tasks[task.key] = task
+            seen[id(stage)] = self.tasks[task.key]
         return seen[id(stage)]
 
     def _new_task(self, stage: Stage, inputs: Mapping[str, Task | File | Source]) -> Task:
         sources = [item for item in inputs.values() if isinstance(item, Source)]
         parts: dict[str, Any] = {"kind": stage.kind, "version": stage.version}
         parts["inputs"] = {name: item.key for name, item in inputs.items()}
-        settings = {**stage.settings, **(stage.on_gpu if self._gpu else {})}
+        gpu = self._on_gpu(stage)
+        settings = {**stage.settings, **(stage.on_gpu if gpu else {})}
         parts["settings"] = json.loads(json.dumps(settings))
         if self._recipe:
             parts["recipe"] = self._recipe.key
             sources += [self._recipe, build := self._source(stage.build)]
             if build.modules:
                 parts["build"] = {"name": stage.build, "code": build.key}
-        key = self._former.key(stage, parts, self._gpu) if self._former else digest(parts)
+        key = self._former.key(stage, parts, gpu) if self._former else digest(parts)
         return Task(key, stage, parts["settings"], inputs, tuple(sources))
 
     def _input(

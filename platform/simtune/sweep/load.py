@@ -13,7 +13,7 @@ from simtune import own_code
 from simtune.credentials import has_login
 from simtune.errors import InputError, suggest
 from simtune.plugins import load_object
-from simtune.recipe import Evaluate, Recipe
+from simtune.recipe import Evaluate, Recipe, Stage
 from simtune.settings import Context
 from simtune.store.files import checksum, digest
 from simtune.store.keys import KeyedGraph, Keys
@@ -29,6 +29,7 @@ from simtune.sweep.reader import (
     read_sweep_text,
     sweep_tree,
 )
+from simtune.sweep.resources import Need
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.seeds import Seeds
 from simtune.sweep.space import read_space
@@ -114,7 +115,7 @@ class Sweep:
         self._keys = Keys(
             self.file.trainable if is_own else None,
             read_files,
-            gpu=self.file.resources.gpu > 0,
+            on_gpu=lambda stage: self.file.resources.of(stage).gpu > 0,
             former=Store(home).former_keys() if read_files else None,
         )
         self.seeds = Seeds.of(self.file.seeds)
@@ -174,6 +175,17 @@ class Sweep:
     def input_files(self) -> list[Path]:
         """The local files of all models made so far."""
         return list(self._keys.files)
+
+    @functools.cached_property
+    def training_need(self) -> Need:
+        """The resources of one training, which `resources.parallel` counts."""
+        stage = next((stage for stage in self.stages if stage.training), None)
+        return self.file.resources.of(stage or self.model(self.cells[0].config).graph.model.stage)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those of all models made so far."""
+        return [task.stage for task in self._keys.tasks.values()]
 
     @property
     def checksums(self) -> dict[Path, str]:

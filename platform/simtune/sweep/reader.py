@@ -16,7 +16,9 @@ from simtune.sweep.tree import Node, Place, at_key
 
 OVERRIDE = "--set"
 """The origin of a value from the command line."""
-_PLACING_KEYS = ("name.", "tracking.", "runtime_env.", "resources.cpu.", "resources.parallel.")
+_PLACING_KEY = re.compile(
+    r"(name|tracking|runtime_env(?!\.py_modules\.)|resources\.(parallel|([^.]+\.)?(cpu|memory)))\."
+)
 _TAG = "tag:yaml.org,2002:"
 MOST_BYTES, MOST_VALUES, MOST_LEVELS = 256 * 1024, 100_000, 40
 
@@ -75,8 +77,7 @@ def sweep_tree(path: Path, content: str | Mapping[str, Any]) -> Node:
 
 def changes_results(override: str) -> bool:
     """Some keys only say where and under which name a sweep runs."""
-    key = f"{override.partition('=')[0].strip()}."
-    return key.startswith("runtime_env.py_modules.") or not key.startswith(_PLACING_KEYS)
+    return not _PLACING_KEY.match(f"{override.partition('=')[0].strip()}.")
 
 
 def apply_override(root: Node, override: str) -> Node:

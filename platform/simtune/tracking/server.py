@@ -49,7 +49,7 @@ def serve(store: Store, port: int) -> None:
         raise InputError(
             f"--port {port}: {os.strerror(error.errno or 0)}; choose another"
         ) from None
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
