@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from lab import FOLDER, write_sweep
 from rig import wait_until
 from rig.machines import DASHBOARD, HEAD, MLFLOW, answers
-from rig.project import write_project
+from rig.project import GATE, write_project
 from simtune import stored
 from simtune.store.store import Store
 
@@ -25,23 +25,6 @@ grid:
   kd.losses.match.power: [1, 2]
 seeds: [1, 2]
 tracking: {{uri: "{MLFLOW.replace("//", f"//me:{PASSWORD}@")}"}}
-"""
-GATE = """
-
-class AttentionMatch(AttentionMatch):
-    '''Stands still on a node whose allowance of updates is used up, so the test sets the pace.'''
-
-    def forward(self, *arguments):
-        import pathlib, time
-
-        allowance = pathlib.Path.home() / "allowance"
-        if allowance.exists() and (left := int(allowance.read_text())):
-            allowance.write_text(str(left - 1))
-        elif allowance.exists():
-            allowance.with_name("waiting").touch()
-            while not allowance.with_name("released").exists():
-                time.sleep(0.2)
-        return super().forward(*arguments)
 """
 
 
@@ -60,12 +43,7 @@ def bucket(machines):
 
 @pytest.fixture
 def simtune(machines, bucket):
-    def run(*arguments, status=0, **more):
-        done = machines.run("simtune", *arguments, **more)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
-    return run
+    return machines.simtune
 
 
 def objects(bucket, prefix):
@@ -121,9 +99,7 @@ def test_plain_ray_job_submit(machines, bucket):
 @pytest.fixture(scope="module")
 def study(machines, bucket):
     """Submitted from the laptop. The worker node dies in the middle of its second training."""
-    sweep = write_project(machines.own / "project", "study", 30, SECTIONS)
-    with (machines.own / "project" / "mylab" / "losses.py").open("a") as file:
-        file.write(GATE)
+    sweep = write_project(machines.own / "project", "study", 30, SECTIONS, code=GATE)
     head, worker = (machines.disk(name) / "home" for name in ("head", "worker"))
     (head / "allowance").write_text("5")
     (worker / "allowance").write_text("45")
@@ -136,10 +112,7 @@ def study(machines, bucket):
         return machines.run("ray", "job", "logs", job, "--address", DASHBOARD).stdout
 
     def status():
-        headers = {"Authorization": f"Bearer {machines.token}"}
-        request = urllib.request.Request(f"{DASHBOARD}/api/jobs/{job}", headers=headers)
-        with urllib.request.urlopen(request) as reply:
-            return json.load(reply)["status"]
+        return machines.ray_get(f"/api/jobs/{job}")["status"]
 
     def under_way():
         assert status() in ("PENDING", "RUNNING"), log()

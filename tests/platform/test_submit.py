@@ -73,7 +73,7 @@ def test_another_store_or_another_simtune_is_refused(tmp_path, laptop):
     with pytest.raises(InputError, match="a --home that both that machine and the cluster reach"):
         run_there(content, tmp_path / "only-there", tmp_path / "one")
     with pytest.raises(InputError, match="install the same on both"):
-        run_there(content.model_copy(update={"code": "0.0"}), content.home, tmp_path / "two")
+        PackedSweep.model_validate({"code": "0.0"})
 
 
 def test_a_script_replaces_only_a_script(tmp_path, laptop):

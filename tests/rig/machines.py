@@ -1,7 +1,8 @@
 """Several machines on one: an S3 server, an MLflow server, Ray nodes and an ssh server.
 
 Each machine has its own processes, host name, and its own content in the folder `own`, which holds
-its home and its temporary files. The test itself is the user's laptop.
+its home and its temporary files. All of them see the folder `shared`.
+The test itself is the user's laptop.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -38,7 +40,8 @@ class Machines:
         require_isolation()
         # Short, since Ray's sockets lie below it.
         self.root = Path(tempfile.mkdtemp(prefix="st"))
-        self.own = self.root / "own"
+        self.own, self.shared = self.root / "own", self.root / "shared"
+        self.shared.mkdir()
         self.secret = f"s3/{secrets.token_hex(12)}"
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("SIMTUNE_")
@@ -53,7 +56,7 @@ class Machines:
             "AWS_SECRET_ACCESS_KEY": self.secret,
         }
         self.token = secrets.token_hex(32)
-        self._processes = {}
+        self._processes, self._has_switch = {}, False
         self._furnish(self.own)
 
     def _furnish(self, folder):
@@ -77,9 +80,11 @@ class Machines:
             self._furnish(folder)
         return folder
 
-    def start(self, name, *command, **variables):
+    def start(self, name, *command, address=None, **variables):
+        """With an `address`, it has a network of its own, with a cable to the laptop's."""
         self.disk(name)
         spaces = ["unshare", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        spaces += ["--net"] if address else []
         with (self.root / f"{name}.log").open("w") as log:
             self._processes[name] = subprocess.Popen(
                 [*spaces, "bash", "-c", _ENTER, name, name, self.root, *command],
@@ -88,6 +93,26 @@ class Machines:
                 stdout=log,
                 stderr=log,
             )
+        if address:
+            self._plug_in(name, address)
+
+    def _plug_in(self, name, address):
+        pid = self._processes[name].pid
+        own = Path("/proc/self/ns/net").readlink()
+        wait_until(lambda: Path(f"/proc/{pid}/ns/net").readlink() != own, pause=0.02)
+        here = f"link add {name} type veth peer name eth0 netns {pid}\n"
+        here += f"link set {name} master switch up"
+        there = f"link set lo up\naddress add {address}/24 dev eth0\nlink set eth0 up"
+        subprocess.run(["ip", "-batch", "-"], input=here, text=True, check=True)
+        inside = ["nsenter", f"--target={pid}", "--net", "ip", "-batch", "-"]
+        subprocess.run(inside, input=there, text=True, check=True)
+
+    def start_switch(self, address):
+        """For machines with networks of their own. The laptop gets this address."""
+        script = f"link add switch type bridge\naddress add {address}/24 dev switch\n"
+        script += "link set switch up"
+        subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
+        self._has_switch = True
 
     def wait_for(self, name, condition):
         def ready():
@@ -105,6 +130,8 @@ class Machines:
     def close(self):
         for name in list(self._processes):
             self.kill(name)
+        if self._has_switch:
+            subprocess.run(["ip", "link", "delete", "switch"], check=True)
         if not os.environ.get("SIMTUNE_TEST_KEEP"):
             shutil.rmtree(self.root, ignore_errors=True)
 
@@ -128,6 +155,18 @@ class Machines:
             errors="replace",
             timeout=PATIENCE,
         )
+
+    def simtune(self, *arguments, status=0, **more):
+        done = self.run("simtune", *arguments, **more)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def ray_get(self, path):
+        """What Ray's dashboard answers."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        request = urllib.request.Request(f"{DASHBOARD}{path}", headers=headers)
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)
 
     def start_s3(self):
         login = {"accessKey": self.environment["AWS_ACCESS_KEY_ID"], "secretKey": self.secret}
@@ -178,13 +217,12 @@ class Machines:
         unused = ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY")
         self.start("mlflow", "mlflow", "server", *options, **dict.fromkeys(unused, "false"))
 
-    def start_head(self):
-        self._start_node(
-            "head", "--head", "--port=6379", "--disable-usage-stats", f"--node-ip-address={HEAD}"
-        )
+    def start_head(self, *options, **variables):
+        own = ("--head", "--port=6379", "--disable-usage-stats", f"--node-ip-address={HEAD}")
+        self._start_node("head", *own, *options, **variables)
         self.wait_for("head", lambda: answers(8265))
 
-    def start_worker(self):
+    def start_worker(self, *options):
         """Its ports must differ from the head's.
 
         A joining node always asks the kernel for a route to the internet, to learn its own address.
@@ -196,6 +234,7 @@ class Machines:
             f"--address={HEAD}:6379",
             "--node-ip-address=127.0.0.2",
             *(f"--{what}-port={port}" for what, port in ports.items()),
+            *options,
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1",
         )
 

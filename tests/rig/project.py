@@ -1,7 +1,6 @@
 """A user's project: a sweep, a loss in a package of their own, and a corpus in files."""
 
 import gzip
-import shutil
 from pathlib import Path
 
 from simtune_trainables.data.toy import toy_pairs
@@ -25,10 +24,27 @@ evaluate:
 runtime_env:
   py_modules: [../mylab]
 """
+GATE = """
+
+class AttentionMatch(AttentionMatch):
+    '''Stands still on a node whose allowance of updates is used up, so the test sets the pace.'''
+
+    def forward(self, *arguments):
+        import pathlib, time
+
+        allowance = pathlib.Path.home() / "allowance"
+        if allowance.exists() and (left := int(allowance.read_text())):
+            allowance.write_text(str(left - 1))
+        elif allowance.exists():
+            allowance.with_name("waiting").touch()
+            while not allowance.with_name("released").exists():
+                time.sleep(0.2)
+        return super().forward(*arguments)
+"""
 
 
-def write_project(folder, name, updates, more=""):
-    """Returns the sweep file."""
+def write_project(folder, name, updates, more="", code=""):
+    """Returns the sweep file. `more` is added to that, and `code` to the loss's module."""
     for part in ("corpus", "mylab", "sweeps"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     for split, length in (("train", 1500), ("valid", 20), ("test", 40)):
@@ -41,7 +57,9 @@ def write_project(folder, name, updates, more=""):
                 path, content = Path(f"{path}.gz"), gzip.compress(content, mtime=0)
             path.write_bytes(content)
     (folder / "mylab" / "__init__.py").touch()
-    shutil.copy(EXAMPLES / "attention_match.py", folder / "mylab" / "losses.py")
+    (folder / "mylab" / "losses.py").write_text(
+        (EXAMPLES / "attention_match.py").read_text() + code
+    )
     path = folder / "sweeps" / f"{name}.yaml"
     path.write_text(SWEEP.format(name=name, folder=folder, updates=updates) + more)
     return path

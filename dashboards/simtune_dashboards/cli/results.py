@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, LatestOption, print_json
+from simtune.cli.options import (
+    AddressOption,
+    HomeOption,
+    JsonOption,
+    LatestOption,
+    print_json,
+    reach,
+)
 from simtune_dashboards.cli.reading import shown_sweep
 
 
@@ -21,6 +28,7 @@ class Format(enum.StrEnum):
 def results(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The sweep's name.")],
     home: HomeOption = None,
+    address: AddressOption = None,
     output: Annotated[
         Format, typer.Option("--format", help="CSV and JSON hold every row, unrounded.")
     ] = Format.table,
@@ -46,6 +54,7 @@ def results(
     from simtune_dashboards import formats, tables, terminal
     from simtune_dashboards.verdicts import comparison_rows, comparisons_table
 
+    home = reach(address, home, "scores", [name])
     record, output = shown_sweep(name, home, latest), Format.json if as_json else output
     if trials and verdicts:
         raise InputError("--verdicts are about the final models; leave --trials out")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from simtune.cli import gc, plan, run, show, status, submit, sync, ui
+from simtune.cli import fetch, gc, job, plan, run, show, status, submit, sync, ui
 from simtune.credentials import redact
 from simtune.errors import InputError, StageError, StoreError
 
@@ -35,8 +35,11 @@ def create_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    running = (plan.plan, run.run, submit.submit, status.status)
-    for command in (*running, show.show, ui.ui, sync.sync, gc.gc):
+    app.command()(plan.plan)
+    app.command()(run.run)
+    # Options that it does not know are for sbatch.
+    app.command(context_settings={"ignore_unknown_options": True})(submit.submit)
+    for command in (status.status, show.show, fetch.fetch, ui.ui, sync.sync, gc.gc):
         app.command()(command)
     for entry in importlib.metadata.entry_points(group="simtune.commands"):
         app.command(entry.name)(entry.load())
@@ -47,9 +50,11 @@ def main() -> None:
     _call(create_app(), "simtune")
 
 
-def run_packed(packed: Mapping[str, Any], rerun: list[str]) -> None:
-    """What a script from `simtune submit --script` calls."""
-    _call(submit.packed_app(packed, rerun), None)
+def run_packed(
+    packed: Mapping[str, Any], rerun: list[str], seen_as: str | None = None, slurm: bool = False
+) -> None:
+    """What a script from `simtune submit` calls."""
+    _call(job.packed_app(packed, rerun, seen_as, slurm), None)
 
 
 def _call(app: typer.Typer, name: str | None) -> None:

@@ -65,9 +65,12 @@ def run_and_report(
     rerun: list[str],
     as_json: bool,
     use_ray: bool = True,
+    seen_as: str | None = None,
 ) -> None:
+    """`seen_as` is the home that leads to the store from where the output is read."""
     from rich.console import Console
 
+    from simtune.engine.cluster import in_ray_job
     from simtune.runner.run import run_sweep
     from simtune.store.store import Store
     from simtune.stored import result_rows
@@ -81,14 +84,20 @@ def run_and_report(
     try:
         with contextlib.redirect_stdout(sys.stderr):
             store = Store(home)
-            record = run_sweep(load(store), store, use_ray, rerun, console, address)
+            record = run_sweep(loaded := load(store), store, use_ray, rerun, console, address)
     except KeyboardInterrupt:
         again = "the same command without --rerun" if rerun else "the same command"
         with contextlib.suppress(OSError):
             print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
         raise typer.Exit(130) from None
     shown = store.sweep(record.name).overridden() is None
-    next_steps = _next_steps(record, home, shown)
+    next_steps = _next_steps(record, seen_as or home, shown)
+    # The log of a Ray job or of `ray submit` is mostly read on another machine.
+    remote = in_ray_job() or (address == "auto" and loaded.unpacked)
+    if remote and not seen_as and store.address == str(store.home):
+        next_steps.append(
+            "Where this store is not mounted, add --address and the URL of Ray's dashboard."
+        )
     if as_json:
         print_json(result_rows(record))
         print("", *next_steps, sep="\n", file=sys.stderr)
@@ -111,8 +120,14 @@ def _hang_up(number: int, frame: object) -> None:
 
 def _next_steps(record: "SweepRecord", home: str | None, shown: bool) -> list[str]:
     """`shown` is whether commands show this run without --latest."""
+    from simtune.store.mirror import ClusterHome
+
     sweep = [record.name] if shown else [record.name, "--latest"]
-    commands = {"all numbers": ["results", *sweep, "--seeds"], "curves, in MLflow": ["ui"]}
+    commands = {"all numbers": ["results", *sweep, "--seeds"]}
+    if ClusterHome.of(home):
+        commands["copy the results and models"] = ["fetch", record.name]
+    else:
+        commands["curves, in MLflow"] = ["ui"]
     commands["figures, tables and sentences"] = ["report", *sweep]
     if record.trials:
         commands["the search"] = ["results", *sweep, "--trials"]

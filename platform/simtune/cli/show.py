@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, print_json
+from simtune.cli.options import (
+    AddressOption,
+    HomeOption,
+    JsonOption,
+    command_line,
+    print_json,
+    reach,
+)
 from simtune.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,20 +24,22 @@ _LOG_LINES = 15
 def show(
     stage_id: Annotated[str, typer.Argument(metavar="ID", help="A trial, model or failed stage.")],
     home: HomeOption = None,
+    address: AddressOption = None,
     as_sweep: Annotated[
         bool, typer.Option("--sweep", help="Print a sweep file that runs just this model.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show one trial or model: its settings, node, log and any traceback."""
-    from simtune.store.store import Store
+    from simtune.store.store import ELSEWHERE, Store
 
-    store = Store(home)
+    store = Store(home := reach(address, home, "progress", stage=stage_id))
     found, attempt = store.find_model(stage_id), store.find(stage_id)
     if not found and (as_sweep or not attempt):
+        listing = command_line("results", "NAME", "--seeds", home=home)
         raise InputError(
-            f"no sweep in {store.address} has a model {stage_id}; "
-            "`simtune results NAME --seeds` and `--trials` list the ids"
+            f"no sweep in {store.address} has a model {stage_id}; `{listing}` lists the ids, and "
+            "with `--trials` those of a search" + ("" if address else f"\n{ELSEWHERE}")
         )
     shown: dict[str, Any] = {}
     if found:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simtune.cli.options import HomeOption, JsonOption, LatestOption, print_json
+from simtune.cli.options import (
+    AddressOption,
+    HomeOption,
+    JsonOption,
+    LatestOption,
+    command_line,
+    print_json,
+    reach,
+)
 
 if TYPE_CHECKING:
     from simtune.store.store import Store
@@ -17,18 +25,23 @@ def status(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One sweep.")] = None,
     latest: LatestOption = False,
     home: HomeOption = None,
+    address: AddressOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show how far each sweep has come, or one sweep cell by cell."""
     from simtune.store.store import Store
 
-    store = Store(home)
-    sweeps = [_describe(store, each, latest) for each in ([name] if name else store.sweep_names())]
+    names = [name] if name else []
+    store = Store(home := reach(address, home, "progress", names))
+    sweeps = [
+        _describe(store, each, latest, bool(address)) for each in names or store.sweep_names()
+    ]
     if as_json:
         print_json(sweeps[0] if name else sweeps)
         return
     if not sweeps:
-        print(f"No sweep has run in {store.address}. Try: simtune run quickstart")
+        first = f"submit quickstart --address {address}" if address else "run quickstart"
+        print(f"No sweep has run in {store.address}. Try: simtune {first}")
     for sweep in sweeps:
         done = sum(cell["state"] == "done" for cell in sweep["cells"])
         trials = ", ".join(f"{count} {state}" for state, count in sweep["trials"].items())
@@ -45,13 +58,16 @@ def status(
             )
         for cell in sweep["cells"] if name else ():
             print(f"  {cell['name']}: {': '.join(filter(None, [cell['state'], cell['message']]))}")
+        if name and sweep["failed"]:
+            hint = command_line("show", sweep["failed"][0], home=home)
+            print(f"  {hint}  # the first failure's log and traceback")
 
 
-def _describe(store: "Store", name: str, latest: bool) -> dict[str, Any]:
-    """A run that is going on is always shown."""
-    from simtune.store.heartbeat import has_driver
+def _describe(store: "Store", name: str, latest: bool, copy: bool) -> dict[str, Any]:
+    """A run that is going on is always shown. A `copy` has a heartbeat only of such a run."""
+    from simtune.store.heartbeat import has_driver, has_heartbeat
 
-    alive = has_driver(store.sweep(name))
+    alive = (has_heartbeat if copy else has_driver)(store.sweep(name))
     record = store.read_sweep(name, latest or alive)
     training = [
         {"model": model.id, "cell": model.cell, "step": curve[-1].step, "total": curve[-1].total}
@@ -67,4 +83,5 @@ def _describe(store: "Store", name: str, latest: bool) -> dict[str, Any]:
         "cells": [cell.model_dump(include={"name", "state", "message"}) for cell in record.cells],
         "trials": collections.Counter(trial.state for trial in record.trials),
         "training": training,
+        "failed": [model.id for model in record.models if model.failed_attempt],
     }

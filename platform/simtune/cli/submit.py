@@ -1,16 +1,14 @@
-"""`simtune submit`, and what the script that it writes runs."""
+"""`simtune submit`"""
 
 import contextlib
-import logging
 import os
 import pprint
 import re
 import shlex
 import sys
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,19 +20,29 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
-from simtune.cli.run import RerunOption, run_and_report
+from simtune.cli.run import RerunOption
 from simtune.errors import InputError
 
+if TYPE_CHECKING:
+    from simtune.sweep.load import Sweep
+
 _HEADING = '"""A sweep packed by `simtune submit`. Run it on the head of a Ray cluster."""\n'
+_STOP = "stop it; submitting again resumes it"
 
 
 def submit(
     sweep: SweepArgument,
+    sbatch_options: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SBATCH OPTIONS]", help="With --slurm, such as --nodes=2."),
+    ] = None,
     address: Annotated[
         str | None, typer.Option(metavar="URL", help="Ray's dashboard. Default: RAY_ADDRESS.")
     ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="As a Slurm job, with sbatch.")] = False,
     script: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a script for `ray submit` instead.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Only write a script, for `ray submit` or sbatch."),
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the log.")] = False,
     no_data: Annotated[
@@ -45,95 +53,113 @@ def submit(
     rerun: RerunOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a sweep on a Ray cluster as a job, with its files and your own modules."""
+    """Run a sweep as a job of Ray or of Slurm, with its files and your own modules."""
+    from simtune.engine import sbatch
     from simtune.engine.submission import JobClient
     from simtune.search.layout import Layout
+    from simtune.store.mirror import ClusterHome
     from simtune.store.store import Store, given_home
     from simtune.sweep.load import Sweep
     from simtune.sweep.packing import pack
-    from simtune.writing import marked, writing_file
 
-    if script and (address or detach):
-        raise InputError("--script only writes a file; leave out --address and --detach")
-    if script and rerun:
+    options, rerun = sbatch_options or [], rerun or []
+    if stray := [sweep] if sweep.startswith("-") else [] if slurm else options:
         raise InputError(
-            "a script with --rerun would start afresh every time; give it to that one run: "
-            + _ray_submit(script, "--", "--rerun", rerun[0])
+            f"`submit` has no option {stray[0]}; those of sbatch come after the sweep and --slurm"
         )
-    if not (script or (address := address or os.environ.get("RAY_ADDRESS"))):
-        raise InputError("give --address http://HOST:8265, or --script FILE for `ray submit`")
+    if slurm and address:
+        raise InputError("--slurm starts a Ray of its own in the job; leave out --address")
+    if script:
+        _check_script(script, slurm, rerun, bool(address or detach))
+    elif not (slurm or (address := address or os.environ.get("RAY_ADDRESS"))):
+        raise InputError(
+            "give --address http://HOST:8265, or --slurm, or --script FILE for `ray submit`"
+        )
     with contextlib.redirect_stdout(sys.stderr):
         loaded = Sweep(sweep, overrides or (), read_files=not no_data, home=home)
         Layout(loaded)
-    store = Store(home) if given_home(home) else None
+    # The nodes of a Slurm cluster share the user's home folder, and so the default store.
+    store = Store(home) if slurm or given_home(home) else None
+    if address and not store:
+        there = loaded.file.runtime_env.get("env_vars", {}).get("SIMTUNE_HOME")
+        home = str(ClusterHome(address.rstrip("/"), there))
 
     def text() -> str:
-        packed = pack(loaded, overrides or (), store, not no_data)
-        return _script(packed.model_dump(mode="json"), rerun or [])
+        packed = pack(loaded, overrides or (), store, not no_data).model_dump(mode="json")
+        seen_as = home if address and not store else None
+        python = _script(packed, {"rerun": rerun, "seen_as": seen_as, "slurm": slurm})
+        return sbatch.batch_script(loaded.name, python) if slurm else python
 
     if script:
-        # Private, since the sweep's runtime_env and tracking may hold credentials.
-        with writing_file(script, marked(rf"\A{re.escape(_HEADING)}"), private=True) as draft:
-            draft.write_text(text(), encoding="utf-8")
-        next_step = f"Wrote {script}. Run it with: {_ray_submit(script)}"
-        print_json({"name": loaded.name, "script": str(script)}) if as_json else print(next_step)
-        return
-    assert address
-    logging.disable(logging.INFO)  # Ray tells of every upload
-    jobs = JobClient(address)
-    job = jobs.submit(loaded.name, text(), loaded.file.runtime_env)
-    commands = {f"ray job {verb} {job} --address {address}": what for verb, what in _VERBS.items()}
-    if store:
-        commands[command_line("results", loaded.name, home=home)] = "the results so far"
-    lines = [f"Submitted {job}.", *(f"  {line}  # {what}" for line, what in commands.items())]
-    print("\n".join(lines), file=sys.stderr if as_json else sys.stdout, flush=True)
-    if as_json:
-        print_json({"name": loaded.name, "job": job})
-    try:
-        raise typer.Exit(0 if detach else jobs.follow(job))
-    except KeyboardInterrupt:
-        print(f"Job {job} goes on. `ray job stop` stops it.", file=sys.stderr)
-        raise typer.Exit(130) from None
+        _write(loaded, script, text, _start(script, slurm, *options), as_json)
+    elif slurm:
+        sbatch.check_options(loaded, options)
+        job = sbatch.submit(text(), options)
+        commands = {f"squeue --job {job}": "whether it has started", f"scancel {job}": _STOP}
+        _announce(loaded, job, commands, home, as_json)
+        _follow(lambda: 0 if detach else sbatch.follow(job), job, "scancel")
+    else:
+        assert address
+        jobs = JobClient(address)
+        job = jobs.submit(loaded.name, text(), loaded.file.runtime_env)
+        verbs = {"logs --follow": "its log", "stop": _STOP}
+        commands = {f"ray job {v} {job} --address {address}": what for v, what in verbs.items()}
+        _announce(loaded, job, commands, home, as_json)
+        _follow(lambda: 0 if detach else jobs.follow(job), job, "ray job stop")
 
 
-_VERBS = {"logs --follow": "its progress", "stop": "stop it; submitting again resumes it"}
+def _check_script(script: Path, slurm: bool, rerun: list[str], submits: bool) -> None:
+    if submits:
+        raise InputError("--script only writes a file; leave out --address and --detach")
+    if rerun:
+        once = _start(script, False, "--", "--rerun", rerun[0])
+        remedy = "leave out --script" if slurm else f"give it to that one run: {once}"
+        raise InputError(f"a script with --rerun would start afresh every time; {remedy}")
 
 
-def _script(packed: Mapping[str, Any], rerun: list[str]) -> str:
-    content = pprint.pformat(packed, width=100, sort_dicts=False)
-    return (
-        f"{_HEADING}\nfrom simtune.cli.main import run_packed\n\nSWEEP = {content}\n\n"
-        f'if __name__ == "__main__":\n    run_packed(SWEEP, rerun={rerun!r})\n'
-    )
-
-
-def _ray_submit(script: Path, *arguments: str) -> str:
+def _start(script: Path, slurm: bool, *arguments: str) -> str:
+    if slurm:
+        return shlex.join(["sbatch", *arguments, str(script)])
     return shlex.join(["ray", "submit", "CLUSTER.yaml", str(script), *arguments])
 
 
-def packed_app(content: Mapping[str, Any], packed_rerun: list[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+def _script(packed: Mapping[str, Any], options: Mapping[str, Any]) -> str:
+    content = pprint.pformat(packed, width=100, sort_dicts=False)
+    arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return (
+        f"{_HEADING}\nfrom simtune.cli.main import run_packed\n\nSWEEP = {content}\n\n"
+        f'if __name__ == "__main__":\n    run_packed(SWEEP, {arguments})\n'
+    )
 
-    @app.command()
-    def run(
-        address: Annotated[str, typer.Option(help="The head's HOST:PORT.")] = "auto",
-        home: HomeOption = None,
-        overrides: SetOption = None,
-        rerun: RerunOption = None,
-        as_json: JsonOption = False,
-    ) -> None:
-        """Run or resume the sweep that this script holds."""
-        from simtune.sweep.packing import PackedSweep, unpack
 
-        packed = PackedSweep.model_validate(content)
-        print(f"Running {packed.file} as it was at {packed.packed}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
-            run_and_report(
-                lambda store: unpack(packed, store, Path(scratch), overrides or ()),
-                home or packed.home,
-                address=address,
-                rerun=[*packed_rerun, *(rerun or ())],
-                as_json=as_json,
-            )
+def _write(sweep: "Sweep", path: Path, text: Callable[[], str], start: str, as_json: bool) -> None:
+    from simtune.engine.sbatch import HEADING
+    from simtune.writing import marked, writing_file
 
-    return app
+    ours = marked(rf"\A({re.escape(_HEADING)}|{re.escape(HEADING)})")
+    # Private, since the sweep's runtime_env and tracking may hold credentials.
+    with writing_file(path, ours, private=True) as draft:
+        draft.write_text(text(), encoding="utf-8")
+    if as_json:
+        print_json({"name": sweep.name, "script": str(path)})
+    else:
+        print(f"Wrote {path}. Run it with: {start}")
+
+
+def _announce(
+    sweep: "Sweep", job: str, commands: dict[str, str], home: str | None, as_json: bool
+) -> None:
+    ours = {"status": "how far it has come", "results": "the results so far"}
+    commands = commands | {command_line(c, sweep.name, home=home): w for c, w in ours.items()}
+    lines = [f"Submitted {job}.", *(f"  {line}  # {what}" for line, what in commands.items())]
+    print("\n".join(lines), file=sys.stderr if as_json else sys.stdout, flush=True)
+    if as_json:
+        print_json({"name": sweep.name, "job": job})
+
+
+def _follow(status: Callable[[], int], job: str, stop: str) -> None:
+    try:
+        raise typer.Exit(status())
+    except KeyboardInterrupt:
+        print(f"Job {job} goes on. `{stop}` stops it.", file=sys.stderr)
+        raise typer.Exit(130) from None

@@ -22,9 +22,15 @@ from simtune.sweep.load import Sweep
 from simtune.sweep.resources import Need
 
 GIB = 2**30
+ALLOCATION = "this Slurm job"
+"""In place of the address of a running Ray."""
 TOKEN_REMEDY = "copy the head's ~/.ray/auth_token to this machine, or set RAY_AUTH_TOKEN"
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _PROBE_SECONDS = 1200  # a node may first have to install the sweep's `pip` packages
+
+
+def in_ray_job() -> bool:
+    return _JOB in os.environ
 
 
 def default_address() -> str | None:
@@ -40,7 +46,7 @@ def check_address(address: str) -> None:
             "--address: `run` takes auto or the head's HOST:6379, on a node of the cluster; from "
             "elsewhere, use `simtune submit --address http://HOST:8265`"
         )
-    if address != "auto":
+    if address not in ("auto", ALLOCATION):
         try:
             parts = urllib.parse.urlsplit(f"//{address}")
             if not (parts.hostname and parts.port):

@@ -1,6 +1,7 @@
 """The executors, which build a driver's jobs: in this process, or on Ray Tune."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from typing import Protocol
 
 from simtune.credentials import RedactedLog
 from simtune.engine import cluster
+from simtune.engine.cluster import ALLOCATION
 from simtune.engine.execution import Execution
 from simtune.engine.job import Job, JobSource
 from simtune.engine.local_ray import local_ray
+from simtune.engine.slurm_job import allocated_ray
 from simtune.errors import StageError
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
@@ -47,7 +50,10 @@ class InProcess:
 
 @dataclass(frozen=True)
 class RayTune:
-    """On the Ray that this process has joined, else on that at `address`, else on its own."""
+    """On the Ray that this process has joined, else on that at `address`, else on its own.
+
+    The address `ALLOCATION` stands for one of its own, on the nodes of the Slurm job that it is in.
+    """
 
     sweep: Sweep
     store: Store
@@ -58,6 +64,7 @@ class RayTune:
         sweep, runtime_env = self.sweep, self.sweep.file.runtime_env
         cluster.check_runtime(runtime_env)
         joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        in_job = self.address == ALLOCATION
         with contextlib.ExitStack() as stack:
             # Whatever it is told, Ray prints its nodes' errors on standard output.
             log = self.store.sweep(sweep.name).path / "ray.log"
@@ -65,12 +72,14 @@ class RayTune:
             stack.enter_context(contextlib.redirect_stdout(stack.enter_context(RedactedLog(log))))
             if self.address and not joined:
                 runtime_env = runtime_env | {"py_modules": sweep.own_modules()}
-                stack.enter_context(cluster.attached_ray(self.address, runtime_env))
+                attached = functools.partial(cluster.attached_ray, self.address)
+                stack.enter_context((allocated_ray if in_job else attached)(runtime_env))
             elif not joined:
                 stack.enter_context(local_ray(runtime_env))
-            if warning := cluster.check_resources(sweep, may_grow=bool(self.address or joined)):
+            on_cluster = bool(self.address or joined)
+            if warning := cluster.check_resources(sweep, may_grow=on_cluster and not in_job):
                 self.warn(warning)
-            if self.address or joined:
+            if on_cluster:
                 cluster.check_nodes(sweep, self.store)
                 source.use_cluster()
             from simtune.engine.tuner import run_tuner

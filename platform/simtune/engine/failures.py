@@ -35,7 +35,7 @@ def explain_error(error: BaseException, job: Job) -> Failure:
 def _place_in(modules: Collection[str], error: BaseException) -> str | None:
     """The last line of these modules that was run. A worker has its copy of them in any folder."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if (module := frame.f_globals.get("__name__")) in modules:
+        if (module := frame.f_globals.get("__name__", "")) in modules:
             file = PurePath(frame.f_code.co_filename)
             depth = module.count(".") + 1 + (file.stem == "__init__")
             text = linecache.getline(str(file), line).strip()

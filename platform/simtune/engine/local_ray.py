@@ -19,6 +19,8 @@ def local_ray(runtime_env: Mapping[str, Any], ip: str | None = None, **has: Any)
     """
     import ray
 
+    # A worker with any runtime_env at all takes twice as long to start.
+    asked = {key: value for key, value in runtime_env.items() if value}
     with private_ray(loopback=ip is None), contextlib.ExitStack() as stack:
         from simtune.engine.ray_node import ray_node
 
@@ -28,8 +30,7 @@ def local_ray(runtime_env: Mapping[str, Any], ip: str | None = None, **has: Any)
             ray.init(
                 address=node.gcs_address,
                 _node_ip_address=node.node_ip_address,
-                # A worker with any runtime_env at all takes twice as long to start.
-                runtime_env=without_hidden_files(runtime_env) if runtime_env else None,
+                runtime_env=without_hidden_files(asked) if asked else None,
                 log_to_driver=False,
                 logging_level=logging.CRITICAL,
             )

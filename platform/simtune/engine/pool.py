@@ -91,7 +91,7 @@ class Pool:
         """Those that Ray cannot place, and could if this one's like were not on its node."""
         wanted = {job.need for job in self._waiting} - {worker.need}
         unplaced = [w for w in self.workers.values() if not w.node and w.need in wanted]
-        if not (unplaced and worker.holds.cpu and worker.node in self._room.nodes):
+        if not (unplaced and worker.node and worker.node in self._room.nodes):
             return []
         free = self._free(self.workers.values())
         freed = self._free(w for w in self.workers.values() if w.need != worker.need)

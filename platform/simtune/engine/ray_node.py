@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 from ray._private import utils
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -31,7 +31,7 @@ _SETTINGS = {
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
 }
-_LEAN = {
+_LEAN: dict[str, Any] = {
     "object_store_memory": 100 * 2**20,  # results go through the store, and not through Ray
     "no_monitor": True,
     "include_log_monitor": False,
@@ -47,14 +47,14 @@ class _Node(Node):
         self._home, head = home, params.gcs_address is None
         super().__init__(params, head=head, shutdown_at_exit=False, ray_init_cluster=head)
 
-    def start_api_server(self, **options: Any) -> None:  # type: ignore[override]
+    def start_api_server(self, **options: Any) -> None:
         """It serves the dashboard, Ray Jobs and usage reports."""
 
     def start_head_processes(self) -> None:
         """Should that server start anyway, this keeps it from asking cloud metadata addresses."""
         Path(self._home, NO_CLOUD).write_text("provider: {type: local}\n")
         with environment({"HOME": self._home, "PYTHONUSERBASE": site.getuserbase()}):
-            super().start_head_processes()
+            super().start_head_processes()  # type: ignore[no-untyped-call]
 
     def start_raylet(self, *arguments: Any, **options: Any) -> None:
         """With the packages for Ray Jobs installed, the node's agent would serve Ray Jobs."""
@@ -116,7 +116,7 @@ def _ending_marked(mark: str) -> Iterator[None]:
                 psutil.wait_procs(found, timeout=0.1)
 
 
-def _mark_of(process: psutil.Process) -> str | None:
+def _mark_of(process: psutil.Process) -> object:
     try:
         return process.environ().get(_MARK)
     except (psutil.Error, OSError):

@@ -1,12 +1,14 @@
-"""Send a script to a cluster as a Ray job, and follow it."""
+"""Send a script to a cluster as a Ray job, and follow it or take its answer."""
 
 import asyncio
+import contextlib
+import logging
 import re
 import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from simtune.errors import InputError
 _SCRIPT = "simtune_job.py"
 # By default `ray job stop` kills a driver after 3 seconds, before it has closed its MLflow runs.
 _PATIENT = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}
+_POLL_SECONDS, _DOWNLOAD_SECONDS = 0.2, 6 * 3600
 
 
 class JobClient:
@@ -27,9 +30,11 @@ class JobClient:
 
         if not address.startswith(("http://", "https://")) or has_login(address):
             raise InputError(
-                "--address: `submit` takes the URL of Ray's dashboard, without credentials, such "
-                "as http://127.0.0.1:8265; on a node of the cluster, use `simtune run --address`"
+                "--address: give the URL of Ray's dashboard, without credentials, such as "
+                "http://127.0.0.1:8265; only `simtune run --address` takes the head's HOST:PORT"
             )
+        logging.disable(logging.INFO)  # Ray tells of every upload
+        self._address = address
         try:
             # Ray prefers this variable, and RAY_ADDRESS, to the address that it is given.
             with environment({"RAY_API_SERVER_ADDRESS": address}):
@@ -55,6 +60,55 @@ class JobClient:
                 submission_id=job,
                 runtime_env=own | {"working_dir": folder, "excludes": []},
             )
+
+    @contextlib.contextmanager
+    def errand(self, script: str, mark: str) -> Iterator[str]:
+        """Run a script until it prints a line that begins with `mark`, and give the rest of that.
+
+        The job is then stopped, and taken off the dashboard's list.
+        """
+        with self._connected():
+            job = self.submit("simtune-read", script, {})
+            try:
+                while not (said := re.search(f"^{mark}(.*)\n", log := self._log(job), re.M)):
+                    if (info := self._client.get_job_info(job)).status.is_terminal():
+                        cause = redact((log or info.message or "").strip()).rpartition("\n")[2]
+                        raise InputError(
+                            f"the cluster at {self._address} could not read its store ({cause}); "
+                            "install the same simtune there as here"
+                        )
+                    time.sleep(_POLL_SECONDS)
+                yield said[1]
+            finally:
+                self._client.stop_job(job)
+                while not self._client.get_job_status(job).is_terminal():
+                    time.sleep(_POLL_SECONDS)
+                self._client.delete_job(job)
+
+    def _log(self, job: str) -> str:
+        pending = self._client.get_job_status(job) == "PENDING"
+        return "" if pending else self._client.get_job_logs(job)
+
+    def download(self, node: str, name: str, target: Path) -> None:
+        """A file in a node's folder of logs, during an errand."""
+        query = {"node_id": node, "filename": name, "lines": -1, "timeout": _DOWNLOAD_SECONDS}
+        # Ray's `get_log` asks the head for its own address, which a tunnel does not reach.
+        reply = self._client._do_request("GET", "/api/v0/logs/file", params=query, stream=True)
+        with reply, target.open("wb") as file:
+            reply.raise_for_status()
+            file.writelines(reply.iter_content(2**20))
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        from requests import RequestException
+
+        try:
+            yield
+        except (RequestException, RuntimeError) as error:
+            raise ConnectionError(
+                f"the Ray at {self._address} stopped answering ({redact(str(error))[:200]}); run "
+                "the command again, which goes on from what has arrived"
+            ) from None
 
     def follow(self, job: str) -> int:
         """Copy its log to standard error until it ends, and return the status for `submit`."""

@@ -101,7 +101,7 @@ class _Searcher(_Unsaved, Searcher):
         with self._shared.noting_errors():
             if worker := self._shared.pool.new_worker(trial_id):
                 cpu, gpu, memory = worker.holds
-                return {"cpu": cpu, "gpu": gpu, "memory": int(memory * GIB)}
+                return {"CPU": cpu, "GPU": gpu, "memory": int(memory * GIB)}
             return Searcher.FINISHED if self._shared.pool.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -169,7 +169,7 @@ def _out_of_memory(error: BaseException | None) -> BaseException | None:
 def _fit(shared: _Shared) -> None:
     with tempfile.TemporaryDirectory(prefix="simtune-") as scratch, environment(_TUNE):
         tune.Tuner(
-            tune.with_resources(StageWorker, lambda config: config),
+            tune.with_resources(StageWorker, lambda bundle: tune.PlacementGroupFactory([bundle])),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(shared),
                 scheduler=_Scheduler(shared),

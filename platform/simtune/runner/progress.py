@@ -36,6 +36,7 @@ class ProgressView:
         self._said: list[str] = []
         self._seconds: dict[str, list[float]] = {}
         self._names: dict[Entry, str] = {}
+        self._owners: dict[Entry, ModelRun] = {}
         self._named: set[ModelRun] = set()
         self._summary = ""
         self._running: list[Entry] = []
@@ -103,9 +104,11 @@ class ProgressView:
         for entry, attempt, again in states.failed[self._failed :]:
             assert attempt.failure
             what = "diverged" if attempt.failure.cause == "diverged" else "failed"
+            name, owner = self._name(entry), self._owners.get(entry)
+            # The settings are said once, when it is final.
+            rest = ", and is tried again" if again else owner.with_params if owner else ""
             self._say(
-                f"{self._name(entry)} {what}{', and is tried again' if again else ''}: "
-                f"{attempt.failure.message}",
+                f"{name} {what}{rest}: {attempt.failure.message}",
                 "yellow" if again else "red",
             )
         for entry, text in states.warnings[self._warnings :]:
@@ -165,6 +168,7 @@ class ProgressView:
             new = [(f"{m.cell.name} {which}", m) for which, m in owners if m not in self._named]
             for name, model in new:
                 self._names.setdefault(model.training, name)
+                self._owners.setdefault(model.training, model)
             for name, model in new:
                 self._named.add(model)
                 tasks = [stage.task for stage in model.stages]
@@ -173,6 +177,7 @@ class ProgressView:
                     # A training, such as a teacher, goes by what it is to the stage that uses it.
                     role = stage.task.stage.training and roles.get(stage.task.key)
                     self._names.setdefault(stage, f"{role or stage.task.stage.kind} for {name}")
+                    self._owners.setdefault(stage, model)
         return self._names.get(entry, entry.task.stage.kind)
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import json
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
@@ -63,8 +64,15 @@ class ModelRun:
     @property
     def error(self) -> str | None:
         if (failed := self._failed) and failed.failure:
-            return f"{failed.ref.split('/')[0]} {failed.id}: {failed.failure.message}"
+            stage = f"{failed.ref.split('/')[0]} {failed.id}"
+            return f"{stage}{self.with_params}: {failed.failure.message}"
         return None
+
+    @property
+    def with_params(self) -> str:
+        """What its grid, variant and search have set, for a message."""
+        texts = (f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in self._params.items())
+        return f" with {', '.join(texts)}" if self._params else ""
 
     @property
     def _failed(self) -> Attempt | None:

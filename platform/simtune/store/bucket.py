@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import shutil
 import threading
 import urllib.parse
@@ -18,22 +17,11 @@ from simtune.errors import InputError, StoreError, is_disk_full
 from simtune.store.endpoint import configured_endpoint
 from simtune.store.files import digest, whole_file
 from simtune.store.retries import Retries
-from simtune.store.storage import Storage
+from simtune.store.storage import Storage, cache_folder
 
 _CHUNK_BYTES = 16 * 2**20
 T = TypeVar("T")
 _retries = functools.cache(Retries)
-
-
-def _cache(name: str) -> Path:
-    """Private, unless it lies in a SIMTUNE_CACHE that was made beforehand, as to be shared."""
-    given = os.environ.get("SIMTUNE_CACHE")
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "simtune")
-    root = Path(os.path.expanduser(given or default)).resolve()
-    with contextlib.suppress(OSError):  # reading records takes no cache
-        root.mkdir(0o700, parents=True, exist_ok=True)
-        (root / name).mkdir(0o777 if given else 0o700, exist_ok=True)
-    return root / name
 
 
 class Bucket(Storage):
@@ -61,7 +49,9 @@ class Bucket(Storage):
             ) from None
         self._prefix = f"{parts.netloc}{urllib.parse.unquote(parts.path)}".rstrip("/")
         configured = None if "endpoint_override=" in parts.query else endpoint
-        super().__init__(_cache(digest([self._prefix, configured, parts.query])[:16]), address)
+        super().__init__(
+            cache_folder(digest([self._prefix, configured, parts.query])[:16]), address
+        )
         self._writer = ThreadPoolExecutor(1)
 
     def locate(self, path: Path) -> str:

@@ -19,6 +19,17 @@ from simtune.store.files import FileRecord, R, Record, checksum, describe_files,
 from simtune.store.formats import FORMAT, upgrade
 
 
+def cache_folder(name: str) -> Path:
+    """For copies from a store elsewhere. Private, unless SIMTUNE_CACHE was made beforehand."""
+    given = os.environ.get("SIMTUNE_CACHE")
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "simtune")
+    root = Path(os.path.expanduser(given or default)).resolve()
+    with contextlib.suppress(OSError):  # reading records takes no cache
+        root.mkdir(0o700, parents=True, exist_ok=True)
+        (root / name).mkdir(0o777 if given else 0o700, exist_ok=True)
+    return root / name
+
+
 class Storage:
     """A folder, which the machines of a cluster may share."""
 

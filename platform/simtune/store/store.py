@@ -19,10 +19,14 @@ from simtune.store.files import Record, checksum
 from simtune.store.formats import FORMAT
 from simtune.store.former_keys import FormerKeys
 from simtune.store.keys import File
+from simtune.store.mirror import ClusterHome, Mirror
 from simtune.store.records import Ledger, ModelRecord, SweepRecord, TrialRecord
 from simtune.store.storage import Storage
 
 Home = str | os.PathLike[str] | None
+ELSEWHERE = (
+    "if it ran elsewhere, give its --home, or the --address of the cluster that you submitted it to"
+)
 _READERS = 16  # a bucket answers slowly, but many requests at once
 
 
@@ -39,6 +43,8 @@ def given_home(home: Home) -> str | None:
 
 
 def open_storage(address: str) -> Storage:
+    if cluster := ClusterHome.of(address):
+        return Mirror(cluster)
     if "://" not in address:
         return Storage(Path(os.path.expanduser(address)).resolve())
     parts = urllib.parse.urlsplit(address)
@@ -199,8 +205,10 @@ class Store:
         # Some file systems take two names for one, whatever their case.
         if record is None or record.name != normal_name(name):
             names = self.sweep_names()
-            remedy = suggest(name, names) if names else "run it first, or give its --home"
-            raise InputError(f"no sweep named {name} has run in {self.address}; {remedy}")
+            remedy = suggest(name, names) if names else "run it first"
+            raise InputError(
+                f"no sweep named {name} has run in {self.address}; {remedy}\n{ELSEWHERE}"
+            )
         return record
 
 

@@ -11,6 +11,9 @@ import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
 
 from simtune.errors import InputError
 from simtune.settings import located
@@ -29,6 +32,7 @@ _CORPORA = "corpora"
 
 
 class PackedSweep(Record):
+    name: str
     packed: str
     code: str
     file: Path
@@ -48,6 +52,17 @@ class PackedSweep(Record):
     modules: list[Path]
     origin: Origin | None
     archive: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_code(cls, given: Any) -> Any:
+        """First, since another simtune may pack other fields."""
+        if given["code"] != code_version():
+            raise InputError(
+                f"this sweep was packed by simtune {given['code']}, and the cluster has "
+                f"{code_version()}; install the same on both, and submit it again"
+            )
+        return given
 
 
 def pack(
@@ -81,6 +96,7 @@ def pack(
         for name, path in members.items():
             archive.write(path, name)
     return PackedSweep(
+        name=sweep.name,
         packed=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         code=code_version(),
         file=sweep.path,
@@ -99,11 +115,6 @@ def pack(
 
 
 def unpack(packed: PackedSweep, store: Store, scratch: Path, overrides: Sequence[str]) -> Sweep:
-    if packed.code != code_version():
-        raise InputError(
-            f"this sweep was packed by simtune {packed.code}, and the cluster has "
-            f"{code_version()}; install the same on both, and submit it again"
-        )
     zipfile.ZipFile(io.BytesIO(base64.b64decode(packed.archive))).extractall(scratch)
     tree = scratch.resolve() / "tree"
     origins = {str(tree / place): str(origin) for place, origin in packed.folders.items()}
