@@ -20,12 +20,25 @@ def prepare_device(cpus: float, gpus: float) -> torch.device:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
     if not gpus:
         return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise InputError(
-            f"resources.gpu is {gpus:g}, but torch {torch.__version__} finds no CUDA device; "
-            "install a CUDA build of torch, or set resources.gpu to 0"
-        )
+    need_cuda(f"resources.gpu is {gpus:g}", "set resources.gpu to 0")
+    # On an H100 torch would give bf16 attention to cuDNN, which plans anew for each batch's shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # Some containers turn on TF32, which keeps 10 of a float32's 23 bits in a matrix product.
+    torch.set_float32_matmul_precision("highest")
     return torch.device("cuda")
+
+
+def need_cuda(asked: str, otherwise: str) -> None:
+    """The message quotes how a GPU was `asked` for, and what to do `otherwise`."""
+    if torch.cuda.is_available():
+        return
+    if platform.system() == "Darwin":
+        cause = "macOS has no CUDA, and simtune does not use Apple's GPU;"
+    elif torch.backends.cuda.is_built():
+        cause = "torch finds no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES, or"
+    else:
+        cause = f"torch {torch.__version__} has no CUDA; install a CUDA build of torch, or"
+    raise InputError(f"{asked}, but {cause} {otherwise}")
 
 
 def seed_torch(seed: int, *purpose: object) -> None:
