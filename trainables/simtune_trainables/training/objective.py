@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from simtune_trainables.data.batches import Batch
@@ -38,9 +39,12 @@ class Objective(nn.Module):
         seed_torch(micro.seed, "student", lesson.update, micro.index)
         settings, terms = self._attribution, {}
         if settings and settings.is_on(lesson.update / lesson.updates):
-            attributed = AttributedPass.run(self.student, batch, lesson, settings.baseline, True)
-            outcome = attributed.outcome
-            sums = attributed.entropy_sums(None if settings.steps == "all" else settings.steps)
+            # An attribution is a small sum of large terms, and its sign steers the gradient. So
+            # this pass, which also gives the student's other losses, is never made in bf16.
+            with torch.autocast("cuda" if batch.source.is_cuda else "cpu", enabled=False):
+                kept = AttributedPass.run(self.student, batch, lesson, settings.baseline, True)
+                sums = kept.entropy_sums(None if settings.steps == "all" else settings.steps)
+            outcome = kept.outcome
             steps = micro.target_pieces - micro.sentences * self.student.network.forced_steps
             terms["attribution"] = Term(sums.sum() / steps, settings.weight)
         else:

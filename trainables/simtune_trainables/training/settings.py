@@ -7,7 +7,7 @@ from pydantic import Field, PlainSerializer, model_validator
 
 from simtune.recipe import SettingError, Settings, Stage
 from simtune_trainables.limits import MOST_UPDATES
-from simtune_trainables.stages import Input, StageSpec
+from simtune_trainables.stages import Input, StageSpec, optional
 
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 
@@ -65,10 +65,18 @@ AS_EFFECTIVE = PlainSerializer(lambda train: train.effective())
 class TrainingSpec(StageSpec):
     gpu = True
     train: Annotated[Train, AS_EFFECTIVE]
+    float32_attribution: bool = optional(False)
+    """Only for the key, which `stage` sets: a store may hold trainings with that term in bf16."""
 
     def stage(self, /, **inputs: Input) -> Stage:
         """On a GPU, `precision: auto` means bf16."""
-        stage, auto = super().stage(**inputs), self.train.precision == "auto"
-        on_gpu = {"train": stage.settings["train"] | {"precision": "bf16"}} if auto else {}
-        kept = self.train.kept_checkpoints
-        return replace(stage, training=True, keep_checkpoints=kept, on_gpu=on_gpu)
+        stage, precision = super().stage(**inputs), self.train.precision
+        in_bf16 = {"train": stage.settings["train"] | {"precision": "bf16"}}
+        in_bf16 |= {"float32_attribution": True} if "attribution" in stage.settings else {}
+        return replace(
+            stage,
+            settings={**stage.settings, **in_bf16} if precision == "bf16" else stage.settings,
+            on_gpu=in_bf16 if precision == "auto" else {},
+            training=True,
+            keep_checkpoints=self.train.kept_checkpoints,
+        )
