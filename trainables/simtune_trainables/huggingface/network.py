@@ -105,7 +105,9 @@ class PretrainedNetwork(Network):
                 f"a source has {length} pieces, and this model reads {self.positions} at most; "
                 "split that line into sentences"
             )
-        mask = self._mask(causal_mask(length, source.device)) if self.causal_encoder else real
+        # Given only `real`, transformers would wait for the device to say if there is any padding.
+        visible = causal_mask(length, source.device) if self.causal_encoder else real[:, None]
+        mask = self._mask(visible)
         with self._edited(0):
             found = self._halves[0](self._own_ids(source), mask, output_hidden_states=True)
         head = len(self.tokenizer.frame.source_head)
