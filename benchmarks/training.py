@@ -2,7 +2,7 @@
 
 All train the same offline model on the same batches of Multi30k, in turns, on one thread and with
 the same allocator settings. `make benchmarks` installs the peers. Without `--peers`, this needs
-neither them, nor Ray, nor MLflow.
+neither them, nor Ray, nor MLflow. `simtune selftest` gives the same figures for a GPU.
 """
 
 import argparse
@@ -16,19 +16,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
-from common import Builder, graph_of, seconds_for
+from common import Builder, graph_of
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.encoded import Corpus
-from simtune_trainables.networks.products import project
-from simtune_trainables.policies.base import Lesson
+from simtune_trainables.selftest.speed import operations, peak_flops, seconds_for
 
 TARGETS = {"tiny": 1.3, "paper": 1.0}
 UPDATES = {"tiny": (5, 40), "paper": (2, 4)}
 """To warm up, and to measure."""
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-_SERVE, _SIDE = Path(__file__).parent / "peers" / "serve.py", 1024
+_SERVE = Path(__file__).parent / "peers" / "serve.py"
 
 
 def start_peer(
@@ -63,7 +61,7 @@ def compare(preset: str, builder: Builder, options: argparse.Namespace) -> None:
         "kd.enabled": False,
         "train.compile": options.compile,
     }
-    trainer, stage = builder.trainer(config, options.gpu), graph_of(config).model
+    trainer, stage = builder.trainer(config), graph_of(config).model
     student, train, (warm_up, updates) = (
         trainer.objective.student,
         trainer.settings,
@@ -76,31 +74,23 @@ def compare(preset: str, builder: Builder, options: argparse.Namespace) -> None:
     tensors = [(batch.source, batch.previous, batch.target) for batch in batches]
     pieces = student.network.tokenizer.size(1)
     torch.save({**stage.settings, "pieces": pieces, "batches": tensors}, job)
-    side = _SIDE * (8 if options.gpu else 1)
-    square = torch.randn(side, side).to(student.device, torch.bfloat16 if options.gpu else None)
 
     with contextlib.ExitStack() as stack:
         weights = sum(each.numel() for each in student.parameters())
-        ours: Callable[[], float] = functools.partial(seconds_for, trainer.update, options.gpu)
+        ours: Callable[[], float] = functools.partial(seconds_for, trainer.update)
         systems = {"simtune": (weights, ours)}
         for name in ("eole", "sockeye") if options.peers else ():
             systems[name] = start_peer(options.peers, name, job, stack)
-        rounds, products = [], []
+        rounds, peaks = [], []
         for _ in batches:
             rounds.append([update() for _, update in systems.values()])
-            products += [
-                seconds_for(lambda: project(square, square), options.gpu) for _ in range(3)
-            ]
+            peaks.append(peak_flops(student.device))
     seconds = torch.tensor(rounds[warm_up:]).sum(dim=0).tolist()
     tokens = sum(len(batch.target_pieces) for batch in batches[warm_up:])
-    with FlopCounterMode(display=False) as counter:
-        student.to("meta")
-        for batch in batches[warm_up:]:
-            student.train_pass(batch.to(student.device), Lesson()).losses["ce"].value.backward()
-    peak = 2 * side**3 / statistics.median(products)
-    print(f"{preset}, {student.sizes.target:,} pieces; the peak is {peak / 1e9:.0f} GFLOP/s")
+    work, peak = operations(student, batches[warm_up:]), statistics.median(peaks)
+    print(f"{preset}, {pieces:,} pieces; the peak is {peak / 1e9:.0f} GFLOP/s")
     for (name, (weights, _)), took in zip(systems.items(), seconds, strict=True):
-        share = counter.get_total_flops() / took / peak
+        share = work / took / peak
         print(f"  {name:8} {weights:11,} weights {tokens / took:8.0f} tokens/s  {share:.0%} of it")
     if options.peers:
         print(f"  {min(seconds[1:]) / seconds[0]:.2f}× the faster peer (target: {TARGETS[preset]})")
@@ -111,11 +101,8 @@ def main() -> None:
     parser.add_argument("presets", nargs="*", default=list(TARGETS))
     parser.add_argument("--peers", type=Path, help="the Python of their environment")
     parser.add_argument("--corpus", default="multi30k", choices=["multi30k", "toy"])
-    parser.add_argument("--gpu", action="store_true", help="for simtune alone")
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
-    if options.gpu and options.peers:
-        parser.error("the peers run on the CPU only")
     with tempfile.TemporaryDirectory() as scratch:
         for preset in options.presets:
             compare(preset, Builder(Path(scratch)), options)

@@ -11,7 +11,7 @@ from simtune_trainables.formats import MODEL_FILE, reading_model, write_record
 from simtune_trainables.huggingface.origin import FromHub
 from simtune_trainables.stages import optional
 
-_FAMILIES = ("marian", "t5", "mt5", "m2m_100", "mbart")
+FAMILIES = ("marian", "t5", "mt5", "m2m_100", "mbart")
 _UNSPACED = (
     *("zh", "zho", "cmn", "yue", "ja", "jpn", "th", "tha"),
     *("lo", "lao", "km", "khm", "my", "mya"),
@@ -30,7 +30,7 @@ def check_family(config: Mapping[str, Any], error: Callable[[str], Exception]) -
     families = "give one of the Marian, T5, M2M100, NLLB or mBART families"
     if any(name.startswith("AutoModel") for name in config.get("auto_map") or ()):
         raise error(f"this model needs code of its own, which simtune never runs; {families}")
-    if (family := config.get("model_type")) not in _FAMILIES:
+    if (family := config.get("model_type")) not in FAMILIES:
         raise error(f"this is a {family} model; {families}")
 
 

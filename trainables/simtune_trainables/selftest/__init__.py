@@ -1,0 +1,1 @@
+"""Check a device against the CPU, and measure its speed."""
