@@ -52,7 +52,7 @@ def selftest(
     if (preset := preset or ("paper" if gpu else "tiny")) not in PRESETS:
         raise InputError(f"--preset: there is no preset {preset}; {suggest(preset, PRESETS)}")
     missing = [module for module in ("transformers", "peft") if not find_spec(module)]
-    skipped = [name for name in names if missing and CASES[name].base]
+    skipped = [name for name in names if missing and CASES[name].needs_extra]
     if skipped == names:
         need_extra("huggingface", InputError, missing[0])
     if gpu:

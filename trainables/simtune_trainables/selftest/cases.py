@@ -21,6 +21,10 @@ class Case:
     updates: int = 20
     """Of which the last is compared."""
 
+    @property
+    def needs_extra(self) -> bool:
+        return self.base in FAMILIES or "adapter" in self.config
+
 
 def _policy(name: str, **more: Any) -> dict[str, Any]:
     """Without MMA's noise, since each kind of device draws other numbers."""
