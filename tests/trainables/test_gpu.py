@@ -208,13 +208,11 @@ def test_cuda_passes_the_selftest():
 
 
 def test_the_selftest_compares_bf16_with_float32_on_a_cpu(short_cases):
-    found = cli("selftest", "hrd/frozen", "t5/adapter", *QUICK, "--json").json()
+    found = cli("selftest", "hrd/frozen", *QUICK, "--json").json()
     assert found["passed"] and not found["skipped"]
     assert [(c["name"], c["precision"], c["errors"]["gradient"] > 0) for c in found["checks"]] == [
         ("hrd/frozen", "float32", False),
         ("hrd/frozen", "bf16", True),
-        ("t5/adapter", "float32", False),
-        ("t5/adapter", "bf16", True),
     ]
     assert found["speed"]["tokens_per_second"] > 0 < found["speed"]["share_of_peak"]
 

@@ -1,5 +1,6 @@
 """How fast a device trains, in tokens a second and as a share of its best matrix product."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +70,8 @@ def operations(student: Translator, batches: Sequence[Batch]) -> int:
 def measure(preset: str, device: torch.device, scratch: Path) -> Speed:
     """Whole updates of an offline model on random pieces, in batches whose shapes keep changing."""
     known, gpu = PRESETS[preset], device.type == "cuda"
-    train, pieces, updates = Train(**known["train"]), known["pieces"], 50 if gpu else 3
+    train, pieces = Train(**known["train"]), known["pieces"]
+    updates = math.ceil((50 if gpu else 3) / train.accumulate)
     write_pairs(_random_pairs(pieces), scratch)
     trained, again = (BatchStream(Corpus(scratch), train.batch_tokens, _SEED) for _ in range(2))
     network = Transformer(Shape(**known["model"]), Vocabularies.numbered(pieces))
