@@ -1,7 +1,10 @@
 """Transformer layers. Tensors are batch first, and in every mask True means visible."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -179,3 +182,11 @@ def compile_blocks(model: nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, SelfAttention | FeedForward):
             module.compile(dynamic=True)
+
+
+def uncompiled() -> contextlib.AbstractContextManager[Any]:
+    """Where the compiler is not loaded nothing is compiled, and loading it takes seconds."""
+    if "torch._dynamo" not in sys.modules:
+        return contextlib.nullcontext()
+    stance: contextlib.AbstractContextManager[Any] = torch.compiler.set_stance("force_eager")
+    return stance

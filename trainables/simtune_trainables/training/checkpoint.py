@@ -71,7 +71,7 @@ class Checkpoint:
         moments: dict[int, dict[str, Tensor]] = collections.defaultdict(dict)
         for key, value in read_tensors(folder / _MOMENTS).items():
             index, name = key.split(".")
-            moments[int(index)][name] = value.clone()
+            moments[int(index)][name] = value
         best = read_tensors(folder / _BEST) if early_stopping else {}
         return Checkpoint(
             Position.open(folder),

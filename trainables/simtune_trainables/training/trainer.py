@@ -13,9 +13,11 @@ from simtune.recipe import Diverged, InputError, Progress
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.encoded import Corpus, write_pairs
 from simtune_trainables.models.translator import Translator
+from simtune_trainables.networks.layers import uncompiled
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.training.checkpoint import Checkpoint, Position, changing, load_changing
 from simtune_trainables.training.objective import MicroBatch, Objective
+from simtune_trainables.training.optimiser import AdamW
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
 
@@ -37,12 +39,9 @@ class Trainer:
         self._bf16 = settings.precision == "bf16" or (
             settings.precision == "auto" and self._device.type == "cuda"
         )
-        self._optimiser = torch.optim.AdamW(
-            objective.optimised(),
-            betas=settings.betas,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        self._optimiser = AdamW(objective.optimised(), settings)
+        # Each walk through the modules costs a small model a few percent of an update.
+        self._parameters, self._begun = list(objective.parameters()), False
         self._at = Position(seed)
         self._best_weights: dict[str, Tensor] = {}
         self._unreported: dict[str, list[Tensor]] = collections.defaultdict(list)
@@ -87,7 +86,11 @@ class Trainer:
             settled=self._settled,
         )
         values: dict[str, Tensor] = {}
-        self.objective.train().zero_grad()
+        if not (self._begun and self.objective.student.training):
+            self.objective.train()
+            self._begun = True
+        for parameter in self._parameters:
+            parameter.grad = None
         for index, batch in enumerate(batches):
             micro = MicroBatch(at.seed, index, source_pieces, target_pieces, sentences)
             with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
@@ -97,8 +100,7 @@ class Trainer:
             for name, value in {"loss": loss, **{k: t.value for k, t in terms.items()}}.items():
                 values[name] = value.detach() + values.get(name, 0)
         values |= self.objective.finish_gradients(train.clip)
-        self._optimiser.param_groups[0]["lr"] = learning_rate(train, at.update)
-        self._optimiser.step()
+        self._optimiser.step(learning_rate(train, at.update))
         for name, value in values.items():
             self._unreported[name].append(value)
 
@@ -122,7 +124,7 @@ class Trainer:
             )
         if self._validate is None:
             return {}
-        with torch.compiler.set_stance("force_eager"):  # decoding would compile anew, many times
+        with uncompiled():  # decoding would compile anew, many times
             scores = self._validate()
         at.stale += 1
         if scores["bleu"] > at.best_bleu:
@@ -134,13 +136,13 @@ class Trainer:
 
     def save(self, folder: Path) -> None:
         self._at.epoch, self._at.batch = self._batches.epoch, self._batches.index
-        moments = self._optimiser.state_dict()["state"]
+        moments = self._optimiser.moments
         Checkpoint(self._at, changing(self.objective), moments, self._best_weights).save(folder)
 
     def restore(self, folder: Path) -> None:
         saved = Checkpoint.open(folder, early_stopping=bool(self.settings.patience))
         load_changing(self.objective, saved.weights)
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": saved.moments})
+        self._optimiser.restore(saved.moments)
         self._at, self._best_weights = saved.position, saved.best
         self._batches.seek(self._at.epoch, self._at.batch)
 
