@@ -1,6 +1,5 @@
 """KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -13,7 +12,7 @@ from simtune.recipe import InputError
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.device import seed_torch
 from simtune_trainables.kd_simt.distillation import Terms, layer_numbers
-from simtune_trainables.kd_simt.teacher import in_own_frame, lined_up
+from simtune_trainables.kd_simt.teacher import FrozenPass, in_own_frame, lined_up, offline_pass
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.translator import Translator
@@ -39,8 +38,10 @@ class DistillationObjective(Objective):
         teacher: Translator,
         settings: Terms,
         attribution: AttributionTerm | None = None,
+        frozen_pass: FrozenPass = offline_pass,
     ) -> None:
         super().__init__(student, attribution)
+        self._frozen_pass = frozen_pass
         self.teacher, self._settings, self._joint = teacher, settings, settings.teacher == "joint"
         self._own = dict(sorted(settings.losses.items()))
         losses = (load_object(own.type)(own, student.network.shape) for own in self._own.values())
@@ -73,12 +74,15 @@ class DistillationObjective(Objective):
             return terms
         seed_torch(micro.seed, "teacher", lesson.update, micro.index)
         networks = self.student.network, self.teacher.network
-        with contextlib.nullcontext() if self._joint else torch.no_grad():
-            taught = self.teacher.train_pass(in_own_frame(batch, *networks), lesson)
+        framed = in_own_frame(batch, *networks)
         if self._joint:
-            terms["teacher_ce"] = Term(taught.losses["ce"].value / micro.target_pieces)
+            outcome = self.teacher.train_pass(framed, lesson)
+            terms["teacher_ce"] = Term(outcome.losses["ce"].value / micro.target_pieces)
+            taught = outcome.passes[0]
+        else:
+            taught = self._frozen_pass(self.teacher, framed, lesson.attention)
         if factor:
-            teacher = lined_up(taught.passes[0], *networks)
+            teacher = lined_up(taught, *networks)
             teacher = teacher if settings.teacher_gradient else teacher.detached()
             for name, term in self._distillation(student.passes, teacher, batch, micro).items():
                 terms[name] = Term(term.value, factor * term.weight)

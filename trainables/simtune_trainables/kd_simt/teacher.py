@@ -1,5 +1,6 @@
 """A teacher that is not trained: how it reads, and how its passes line up with the student's."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -8,7 +9,11 @@ from simtune_trainables.data.batches import Batch
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.networks.base import Network
 from simtune_trainables.policies.base import Pass
+from simtune_trainables.policies.offline import Offline
 from simtune_trainables.policies.settings import OfflineSettings
+
+FrozenPass = Callable[[Translator, Batch, bool], Pass]
+"""From a teacher, a batch and whether attention is wanted, to what `offline_pass` gives."""
 
 
 def reading_all(network: Network) -> Translator:
@@ -16,6 +21,13 @@ def reading_all(network: Network) -> Translator:
     causal, teacher = network.causal_encoder, Translator(network, OfflineSettings())
     network.causal_encoder = causal
     return teacher
+
+
+@torch.no_grad()
+def offline_pass(teacher: Translator, batch: Batch, attention: bool) -> Pass:
+    """Without the loss of a training pass, which would take the output layer even for HRD alone."""
+    assert isinstance(teacher.policy, Offline)
+    return teacher.policy.whole_pass(teacher.network, batch, None, attention)
 
 
 def in_own_frame(batch: Batch, student: Network, teacher: Network) -> Batch:

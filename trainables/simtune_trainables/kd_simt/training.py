@@ -55,6 +55,7 @@ class KDTraining(TrainingSpec):
         from simtune_trainables.data.batches import BatchStream
         from simtune_trainables.device import seed_torch
         from simtune_trainables.kd_simt.objective import DistillationObjective
+        from simtune_trainables.kd_simt.passes import frozen_passes
         from simtune_trainables.models.model import Model
         from simtune_trainables.networks.layers import compile_blocks
         from simtune_trainables.training.objective import Objective
@@ -71,7 +72,8 @@ class KDTraining(TrainingSpec):
         lora = warm_start.adapt(student.network, self.adapter, seed, "student")
         objective = Objective(student, self.attribution)
         if self.kd and teacher:
-            objective = DistillationObjective(student, teacher, self.kd, self.attribution)
+            passes = frozen_passes(workspace, "base" if self.kd.teacher == "base" else "teacher")
+            objective = DistillationObjective(student, teacher, self.kd, self.attribution, passes)
         if train.compile:
             compile_blocks(objective)
         validation = Validation(workspace, train.valid_sentences, entropy=bool(self.attribution))
