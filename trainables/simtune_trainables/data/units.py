@@ -101,6 +101,9 @@ def unit_of(sentences: Iterable[str]) -> Unit:
 
 
 def split_units(sentence: str, unit: Unit) -> list[str]:
+    # Only on control characters do Python and `regex` disagree about what a space is.
+    if unit == "word" and sentence.isprintable():
+        return sentence.split()
     return _PATTERNS[unit].findall(sentence)
 
 

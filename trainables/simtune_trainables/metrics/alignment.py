@@ -96,7 +96,8 @@ def _unknown(
     sentences: Iterable[Sequence[str]], aligner: Aligner, side: int
 ) -> list[tuple[int, int]]:
     """For each sentence, 100 × the words that the aligner never saw, and all words."""
-    new = ([not aligner.knows(w, side) for w in words if tokens_of(w)] for words in sentences)
+    knows = functools.cache(aligner.knows)
+    new = ([not knows(w, side) for w in words if tokens_of(w)] for words in sentences)
     return [(100 * sum(flags), len(flags)) for flags in new]
 
 

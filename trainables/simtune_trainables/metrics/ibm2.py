@@ -5,6 +5,7 @@ target language's unigram distribution, so a word links only where some source w
 better than chance, and lies near enough to the diagonal.
 """
 
+import functools
 import itertools
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -73,7 +74,7 @@ def _tokens(words: Words, unit: Unit = "word") -> tuple[list[str], list[int]]:
     return [token for token, _ in found], [index for _, index in found]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Aligner:
     source_ids: dict[str, int]
     target_ids: dict[str, int]
@@ -153,7 +154,13 @@ class Aligner:
         return probability
 
     def align_all(self, sources: Sequence[Words], targets: Sequence[Words]) -> list[Links]:
-        return list(map(self.align, sources, targets))
+        pairs = zip(map(tuple, sources), map(tuple, targets), strict=True)
+        return [set(self._remembered(*pair)) for pair in pairs]
+
+    @functools.cached_property
+    def _remembered(self) -> Callable[[Words, Words], Links]:
+        """Each row of a sweep has the same references, and many of the same outputs."""
+        return functools.lru_cache(2**13)(self.align)
 
     def knows(self, word: str, side: int = 1) -> bool:
         known = self.target_ids if side else self.source_ids

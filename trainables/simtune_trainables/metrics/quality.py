@@ -13,15 +13,13 @@ def bleu_statistics(
     outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool, tokenize: str
 ) -> tuple[Statistics, str]:
     """Each sentence's statistics and the signature. `references` holds one list a reference."""
-    from sacrebleu import BLEU
-
     if tokenize.startswith("moses-"):
         tokenized = _moses([outputs, *references], tokenize.removeprefix("moses-"))
         rows, signature = bleu_statistics(tokenized[0], tokenized[1:], lowercase, "none")
         return rows, signature.replace("tok:none", f"tok:{tokenize}")
     try:
         # Its warning about tokenised text is off, since such text comes here only by request.
-        metric = BLEU(lowercase, force=True, tokenize=tokenize)
+        metric = _metric("BLEU", lowercase=lowercase, force=True, tokenize=tokenize)
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"sacreBLEU could not get the model of the tokeniser {tokenize} ({error}); check the "
@@ -45,9 +43,7 @@ def _moses(texts: Sequence[Sequence[str]], language: str) -> Sequence[Sequence[s
 def chrf_statistics(
     outputs: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[Statistics, str]:
-    from sacrebleu import CHRF
-
-    return _statistics(CHRF(), outputs, references)
+    return _statistics(_metric("CHRF"), outputs, references)
 
 
 def _statistics(
@@ -56,12 +52,19 @@ def _statistics(
     # A blank among a sentence's references is a gap. As one of length 0, it would switch off the
     # penalty for a short output.
     rows = [
-        [reference or None for reference in row] if any(row) else row
-        for row in zip(*references, strict=True)
+        tuple(filter(None, row)) if any(row) else row for row in zip(*references, strict=True)
     ]
-    # sacreBLEU has no public way to its statistics. The tests hold these to its public scores.
-    found = metric._extract_corpus_statistics(outputs, list(zip(*rows, strict=True)))
+    found = [list(_of_sentence(metric, *pair)) for pair in zip(outputs, rows, strict=True)]
+    counts = set(map(len, rows))
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # which it shows as "var"
     return found, str(metric.get_signature())
+
+
+@functools.lru_cache(2**15)
+def _of_sentence(metric: Any, output: str, references: tuple[str, ...]) -> Sequence[float]:
+    """A sweep's models and latencies often agree on an output, and one worker scores many."""
+    # sacreBLEU has no public way to its statistics. The tests hold these to its public scores.
+    return tuple(metric._extract_corpus_statistics([output], [[each] for each in references])[0])
 
 
 def bleu(summed: Sequence[float]) -> float | None:
@@ -86,7 +89,7 @@ def _score(name: str, summed: Sequence[float], **options: bool) -> float | None:
 
 
 @functools.cache
-def _metric(name: str, **options: bool) -> Any:
+def _metric(name: str, **options: bool | str) -> Any:
     from sacrebleu import metrics
 
     return getattr(metrics, name)(**options)

@@ -1,5 +1,6 @@
 """The `aligner` and `scoring` stages."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,9 @@ from simtune_trainables.metrics.sentences import mean_of, result_statistics
 from simtune_trainables.metrics.system import SystemOutput
 from simtune_trainables.metrics.tokenizers import BleuIn
 from simtune_trainables.stages import StageSpec, optional
+
+_open_ibm2 = functools.lru_cache(maxsize=1)(Aligner.open)
+"""A stage's output never changes, and a worker's scorings mostly use the same one."""
 
 
 class Ibm2Aligner(StageSpec):
@@ -115,7 +119,7 @@ class AlignmentScores(StageSpec):
     def _open_aligner(self, workspace: Workspace) -> AnyAligner:
         folder = workspace.inputs["aligner"]
         if self.aligner == "ibm2":
-            return Aligner.open(folder)
+            return _open_ibm2(folder)
         from simtune_trainables.device import prepare_device
         from simtune_trainables.metrics.mbert import EmbeddingAligner
 

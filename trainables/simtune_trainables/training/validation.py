@@ -6,6 +6,7 @@ new version of every training. That is why they keep to rules of their own for B
 for HR's links and for what latency counts. No result is measured with these.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -75,7 +76,7 @@ def yardstick(system: SystemOutput, aligner: Aligner) -> dict[str, float]:
     pairs = zip(system.translations, system.words, strict=True)
     timed = [replace(t, capped=None, delays=_delays(t, w, system.target_unit)) for t, w in pairs]
     system = replace(system, translations=timed)
-    aligner = replace(aligner, weighing=by_prior)
+    aligner = _strict(aligner)
     tokenizer = _tokenizer(system.target_unit, system.references[0])
     statistics = (
         output_statistics(system, False, tokenizer)[0]
@@ -84,6 +85,12 @@ def yardstick(system: SystemOutput, aligner: Aligner) -> dict[str, float]:
         | aligner_statistics(system, aligner)
     )
     return {"bleu": 0.0, "chrf": 0.0} | corpus_scores(statistics, METRICS)
+
+
+@functools.lru_cache(maxsize=1)
+def _strict(aligner: Aligner) -> Aligner:
+    """The same one each time, since it remembers its links."""
+    return replace(aligner, weighing=by_prior)
 
 
 def _delays(translation: Translation, words: Sequence[str], unit: Unit) -> list[float]:
