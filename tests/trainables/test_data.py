@@ -283,3 +283,11 @@ def test_a_local_multi30k_has_the_keys_of_a_downloaded_one(monkeypatch):
     local = graph(config).identity
     monkeypatch.delenv("SIMTUNE_DATA")
     assert graph(config).identity == local
+
+
+def test_words_end_at_unicodes_spaces_and_at_no_other_character():
+    others = "\t\n\v\f\r\x85"
+    for character in map(chr, range(0x3100)):
+        is_space = unicodedata.category(character).startswith("Z") or character in others
+        line = f"a{character}b"
+        assert split_units(line, "word") == (["a", "b"] if is_space else [line])

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 
+from simtune.recipe import Workspace
 from simtune_trainables.data.batches import Batch
 from simtune_trainables.data.toy import toy_pairs
 from simtune_trainables.kd_simt import cache, passes
 from simtune_trainables.kd_simt.cache import Cache
-from simtune_trainables.kd_simt.passes import SharedPasses
+from simtune_trainables.kd_simt.passes import SharedPasses, frozen_passes
 from simtune_trainables.kd_simt.teacher import offline_pass
 from simtune_trainables.kd_simt.training import KDTraining
 from translation import models
@@ -94,6 +95,15 @@ def test_a_pass_is_shared_only_where_all_that_affects_it_is_the_same(
     assert is_new()
     monkeypatch.setattr(passes.platform, "node", lambda: "another machine")
     assert is_new()
+
+
+def test_a_gpu_and_a_compiled_teacher_compute_every_pass(tmp_path):
+    def shares(compiled=False, **more):
+        workspace = Workspace({"teacher": tmp_path}, tmp_path, **{"cache": tmp_path} | more)
+        return frozen_passes(workspace, "teacher", compiled) is not offline_pass
+
+    assert shares()
+    assert not (shares(gpus=0.25) or shares(compiled=True) or shares(cache=None))
 
 
 def test_a_pass_that_draws_random_numbers_is_not_kept(tmp_path):

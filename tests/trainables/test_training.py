@@ -15,6 +15,7 @@ from simtune_trainables.models.model import open_model
 from simtune_trainables.networks.layers import Dropout
 from simtune_trainables.policies.base import Lesson
 from simtune_trainables.training.objective import MicroBatch
+from simtune_trainables.training.optimiser import AdamW
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
 from simtune_trainables.training.trainer import Trainer
@@ -252,3 +253,19 @@ def test_chinese_counts_in_characters_unless_segmented_and_never_in_both(builder
     assert max(scores_of(builder, segmented)[1][0].delays) <= 3
     with pytest.raises(InputError, match="segment all splits alike"):
         scores_of(builder, segmented | {"test": plain["test"]})
+
+
+def test_the_optimiser_steps_as_torchs_class_does_also_where_a_gradient_is_missing():
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(5, 3)) for _ in range(3)]
+    theirs = [torch.nn.Parameter(each.detach().clone()) for each in ours]
+    own = AdamW(ours, plain_train(weight_decay=0.1))
+    peer = torch.optim.AdamW(theirs, 0.01, (0.9, 0.98), weight_decay=0.1, fused=True)
+    for step in range(4):
+        for index in (0, 2):
+            gradient = None if index == 2 and step % 2 == 0 else torch.randn(5, 3)
+            ours[index].grad = theirs[index].grad = gradient
+        own.step(0.01)
+        peer.step()
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    torch.testing.assert_close(own.moments, peer.state_dict()["state"], rtol=0, atol=0)

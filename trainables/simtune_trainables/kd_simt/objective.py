@@ -1,5 +1,6 @@
 """KD-SiMT's objective: L = L_TCE + L_SCE + λ1·L_HRD + λ2·L_OPD (Yu et al. 2025, equation 5)."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -138,13 +139,18 @@ class DistillationObjective(Objective):
 
     def finish_gradients(self, clip: float) -> dict[str, Tensor]:
         """Clip each model alone, or the teacher would change the size of the student's steps."""
-        norms = {"gradient_norm": clip_gradients(self._of_student(), clip)}
+        of_student, of_teacher = self._clipped
+        norms = {"gradient_norm": clip_gradients(of_student, clip)}
         if self._joint:
-            norms["teacher_gradient_norm"] = clip_gradients(list(self.teacher.parameters()), clip)
+            norms["teacher_gradient_norm"] = clip_gradients(of_teacher, clip)
             for ours, theirs in self._embedding_pairs():
                 assert ours.grad is not None and theirs.grad is not None
                 ours.grad += theirs.grad
         return norms
+
+    @functools.cached_property
+    def _clipped(self) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+        return self._of_student(), list(self.teacher.parameters())
 
     def _embedding_pairs(self) -> list[tuple[nn.Parameter, nn.Parameter]]:
         models = self.student, self.teacher

@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 import safetensors.torch
@@ -18,11 +18,16 @@ from simtune_trainables.networks.base import Network
 from simtune_trainables.policies.base import Pass
 
 _PARTS = ("encoder_layers", "decoder_layers", "cross_attention")
+_LIBRARIES = ("simtune", "torch", "transformers", "peft")
 
 
-def frozen_passes(workspace: Workspace, teacher: str) -> FrozenPass:
-    """Of the input with that name. A GPU computes states faster than any disk delivers them."""
-    if workspace.cache and teacher in workspace.inputs and not workspace.gpus:
+def frozen_passes(workspace: Workspace, teacher: str, compiled: bool) -> FrozenPass:
+    """Of the input with that name.
+
+    A GPU computes states faster than a disk delivers them. Compiled kernels can depend on the
+    shapes that a process met first.
+    """
+    if workspace.cache and teacher in workspace.inputs and not (workspace.gpus or compiled):
         return SharedPasses(workspace.cache, workspace.inputs[teacher])
     return offline_pass
 
@@ -37,8 +42,9 @@ class SharedPasses:
         """`teacher` is a stage's output folder, whose files never change."""
         self._cache = Cache(cache)
         # Kernels differ in their last digits between machines, libraries and thread counts.
-        software = version("simtune"), torch.__config__.show(), torch.get_num_threads()
-        self._about = str(teacher), platform.node(), *software
+        versions = [each.version for name in _LIBRARIES for each in distributions(name=name)]
+        machine = platform.node(), torch.__config__.show(), torch.get_num_threads()
+        self._about = str(teacher), versions, machine
 
     def __call__(self, teacher: Translator, batch: Batch, attention: bool) -> Pass:
         key = self._key(batch, attention)

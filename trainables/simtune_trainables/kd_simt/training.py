@@ -72,7 +72,8 @@ class KDTraining(TrainingSpec):
         lora = warm_start.adapt(student.network, self.adapter, seed, "student")
         objective = Objective(student, self.attribution)
         if self.kd and teacher:
-            passes = frozen_passes(workspace, "base" if self.kd.teacher == "base" else "teacher")
+            name = "base" if self.kd.teacher == "base" else "teacher"
+            passes = frozen_passes(workspace, name, train.compile)
             objective = DistillationObjective(student, teacher, self.kd, self.attribution, passes)
         if train.compile:
             compile_blocks(objective)

@@ -51,9 +51,7 @@ def _statistics(
 ) -> tuple[Statistics, str]:
     # A blank among a sentence's references is a gap. As one of length 0, it would switch off the
     # penalty for a short output.
-    rows = [
-        tuple(filter(None, row)) if any(row) else row for row in zip(*references, strict=True)
-    ]
+    rows = [tuple(filter(None, row)) if any(row) else row for row in zip(*references, strict=True)]
     found = [list(_of_sentence(metric, *pair)) for pair in zip(outputs, rows, strict=True)]
     counts = set(map(len, rows))
     metric.num_refs = counts.pop() if len(counts) == 1 else -1  # which it shows as "var"
