@@ -9,7 +9,6 @@ import contextlib
 import functools
 import io
 import logging
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,8 +17,8 @@ from typing import Any
 import peft
 import torch
 import transformers
-from simuleval.cli import main as simuleval
 
+from against_simuleval import by_simtune, by_simuleval
 from common import run_here, seconds_for
 from simtune.recipe import Workspace
 from simtune.stored import ModelRecord, read_sweep, scored_inputs, stage_input
@@ -28,10 +27,8 @@ from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread, write_lines
 from simtune_trainables.data.tokenizer import PAD
-from simtune_trainables.decoding.stage import Decoding
 from simtune_trainables.huggingface.tokenizer import SHIFT
 from simtune_trainables.kd_simt.training import KDTraining
-from simtune_trainables.metrics.stages import OutputScores
 from simtune_trainables.streaming import StreamingTranslator
 from simtune_trainables.training.export import export_model
 from simtune_trainables.training.warm_start import OTHER_ORDER
@@ -110,29 +107,13 @@ def evaluation(folder: Path, text: Path, scratch: Path, sample: int) -> None:
         write_lines(scratch / name, lines)
     scale = sum(len(s.split()) for s in whole.sentences(0)) / sum(len(s.split()) for s in sides[0])
     for k in LATENCIES:
-        seconds[0] += seconds_for(functools.partial(_ours, folder, text, k, scratch))
-        seconds[1] += scale * seconds_for(functools.partial(_simuleval, folder, k, scratch))
+        seconds[0] += seconds_for(functools.partial(by_simtune, folder, text, k, scratch))
+        seconds[1] += scale * seconds_for(functools.partial(by_simuleval, folder, k, scratch))
     print(
         f"Five latencies on {whole.length} sentences: {seconds[0]:.0f} s, and SimulEval "
         f"{seconds[1]:.0f} s: {seconds[1] / seconds[0]:.1f}× (target: at least 10)",
         flush=True,
     )
-
-
-def _ours(model: Path, text: Path, k: int, scratch: Path) -> None:
-    decoding, scoring = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
-    list(Decoding.run({"latency": k}, Workspace({"model": model, "text": text}, decoding)))
-    bleu = {"lowercase": False, "tokenize": None, "language": "de"}
-    list(OutputScores.run(bleu, Workspace({"decoding": decoding, "text": text}, scoring)))
-
-
-def _simuleval(model: Path, k: int, scratch: Path) -> None:
-    options = {"agent-class": "simtune_trainables.simuleval_agent.Agent", "latency-metrics": "AL"}
-    files = {name: scratch / name for name in ("source", "target", "output")}
-    given = {**options, **files, "model": model, "policy-latency": k}
-    sys.argv[1:] = ["--no-progress-bar", *(f"--{name}={value}" for name, value in given.items())]
-    with contextlib.redirect_stdout(io.StringIO()):
-        simuleval()
 
 
 def live(student: Path, base: Path, text: Path, sample: int) -> None:

@@ -8,17 +8,42 @@ import argparse
 import collections
 import json
 import statistics
+import sys
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from common import timed
 from simtune.stored import read_sweep, result_rows, stage_costs
 
-TARGET, CORES = 3, 2
-Outcome = tuple[float, Mapping[str, float], Mapping[str, list[float]]]
-"""Seconds in all, CPU seconds by what they went into, and each variant's test BLEU by seed."""
+TARGET, MOST_IDLE, CORES = 2.5, 0.1, 2
+PARTS = TRAINING, TEACHERS, PASSES, EVALUATION = (
+    "Training, each model once",
+    "Teachers trained again",
+    "Teachers' passes made again",
+    "Evaluation and data",
+)
+"""simtune's training includes writing and reading the passes that it shares."""
+REST = "Start-up, Ray, MLflow and idling"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    spent: Mapping[str, float]
+    """CPU seconds, by each of `PARTS`."""
+    bleu: Mapping[str, Mapping[str, float]]
+    """On the test set, by variant and seed."""
+
+    @property
+    def parts(self) -> dict[str, float]:
+        return {**self.spent, REST: CORES * self.seconds - sum(self.spent.values())}
+
+    @property
+    def models(self) -> list[tuple[str, str]]:
+        return sorted((variant, seed) for variant, seeds in self.bleu.items() for seed in seeds)
 
 
 def study(updates: int, trials: int) -> dict[str, Any]:
@@ -54,34 +79,57 @@ def study(updates: int, trials: int) -> dict[str, Any]:
 
 def by_simtune(sweep: Path, home: Path) -> Outcome:
     seconds = timed("-m", "simtune", "run", sweep, "--home", home).seconds
-    record, spent = read_sweep("study", home), collections.defaultdict[str, float](float)
+    record, spent = read_sweep("study", home), dict.fromkeys(PARTS, 0.0)
     for cost in stage_costs(record, home):
-        part = "training" if cost.kind == "training" else "evaluation and data"
+        part = TRAINING if cost.kind == "training" else EVALUATION
         spent[part] += cost.cpu_seconds or cost.seconds  # a pruned one has no CPU time
     curves = collections.defaultdict(list)
     for row in result_rows(record):
         if row["split"] == "test":
             curves[row["variant"], row["seed"]].append(row["bleu"])
-    bleu = collections.defaultdict(list)
-    for (variant, _), curve in curves.items():
-        bleu[variant].append(statistics.mean(curve))
-    return seconds, spent, bleu
+    bleu = collections.defaultdict[str, dict[str, float]](dict)
+    for (variant, seed), curve in curves.items():
+        bleu[variant][str(seed)] = statistics.mean(curve)
+    return Outcome(seconds, spent, bleu)
 
 
 def by_script(sweep: Path, folder: Path) -> Outcome:
     folder.mkdir()
     seconds = timed(Path(__file__).with_name("study_script.py"), sweep, folder).seconds
-    spent, first = collections.defaultdict[str, float](float), dict[str, str]()
-    for line in (folder / "spent.jsonl").read_text().splitlines():
-        kind, key, trial, took = json.loads(line)
-        if kind not in ("teacher", "training"):
-            part = "evaluation and data"
-        elif first.setdefault(key, trial) == trial:
-            part = "training"
+    spent, first = dict.fromkeys(PARTS, 0.0), dict[object, str]()
+    updates = collections.Counter[str]()
+    for entry in map(json.loads, (folder / "spent.jsonl").read_text().splitlines()):
+        trial, repeated = entry["trial"], 0.0
+        # A teacher's key holds the seed, and so the order of the batches.
+        for took in entry["passes"]:
+            updates[trial] += 1
+            if first.setdefault((entry["teacher"], updates[trial]), trial) != trial:
+                repeated += took
+        if entry["kind"] == "teacher" and first.setdefault(entry["key"], trial) != trial:
+            part = TEACHERS
         else:
-            part = "teachers trained again" if kind == "teacher" else "winners trained again"
-        spent[part] += took
-    return seconds, spent, json.loads((folder / "bleu.json").read_text())
+            part = TRAINING if entry["kind"] in ("teacher", "training") else EVALUATION
+        spent[part] += entry["seconds"] - repeated
+        spent[PASSES] += repeated
+    return Outcome(seconds, spent, json.loads((folder / "bleu.json").read_text()))
+
+
+def compare(ours: Outcome, theirs: Outcome) -> None:
+    sides = ours, theirs
+    if ours.models != theirs.models:
+        sys.exit(f"the sides trained other final models: {ours.models} and {theirs.models}")
+    lead = CORES * (theirs.seconds - ours.seconds)
+    print(f"{'Core seconds':36}{'simtune':>14}{'script':>14}  Share of the lead")
+    for part in ours.parts:
+        own, other = (side.parts[part] for side in sides)
+        print(f"{part:36}{own:14.0f}{other:14.0f}  {(other - own) / lead:5.0%}")
+    print(f"{f'Seconds on {CORES} cores':36}{ours.seconds:14.0f}{theirs.seconds:14.0f}")
+    own, other = (side.parts[REST] / (CORES * side.seconds) for side in sides)
+    print(f"{'Share of start-up and idling':36}{own:14.1%}{other:14.1%}  (target: {MOST_IDLE:.0%})")
+    for variant in ours.bleu:
+        scores = (side.bleu[variant].values() for side in sides)
+        spreads = (f"{statistics.mean(s):.2f} ± {statistics.stdev(s):.2f}" for s in scores)
+        print(f"{'Test BLEU, ' + variant:36}" + "".join(f"{s:>14}" for s in spreads), flush=True)
 
 
 def main() -> None:
@@ -94,16 +142,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             sweep = Path(scratch, "study.json")
             sweep.write_text(json.dumps(study(options.updates, options.trials)))
-            for name, run in (("simtune", by_simtune), ("script", by_script)):
-                seconds, spent, bleu = run(sweep, Path(scratch, name))
-                totals[name] += seconds
-                print(f"{name}: {seconds:.0f} s")
-                rest = {"start-up, Ray, MLflow and idle": CORES * seconds - sum(spent.values())}
-                for part, took in {**spent, **rest}.items():
-                    print(f"  {took:5.0f} core s  {part}")
-                for variant, scores in bleu.items():
-                    spread = f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f}"
-                    print(f"  BLEU {spread}  {variant}", flush=True)
+            ours = by_simtune(sweep, Path(scratch, "simtune"))
+            theirs = by_script(sweep, Path(scratch, "script"))
+        compare(ours, theirs)
+        totals["simtune"] += ours.seconds
+        totals["script"] += theirs.seconds
     print(f"{totals['script'] / totals['simtune']:.2f}× sooner (target: at least {TARGET})")
 
 

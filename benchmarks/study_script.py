@@ -2,9 +2,11 @@
 
 It puts Ray Tune, `OptunaSearch`, ASHA and the MLflow callback around simtune's own stages. It
 prepares the data once, reuses actors and keeps both cores busy within each Tuner. There is one
-Tuner for each variant's search, and one for all final models.
+Tuner for each variant's search, and one for all final models. As in simtune, the search has a
+seed that no final model has.
 """
 
+import contextlib
 import json
 import statistics
 import sys
@@ -12,6 +14,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
@@ -23,32 +26,59 @@ from simtune._shared import load_object
 from simtune.engine.local_ray import local_ray
 from simtune.recipe import Stage
 from simtune.store.files import digest
+from simtune.sweep.seeds import Seeds
+
+
+class Account:
+    """Writes down what a trial's CPU seconds go into, for `study.py`. It changes no work."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file, self._clock = folder / "spent.jsonl", time.process_time()
+        self._passes: list[float] = []
+
+    def timing_passes(self) -> contextlib.AbstractContextManager[Any]:
+        from simtune_trainables.kd_simt.teacher import offline_pass
+
+        def timed(*arguments: Any) -> Any:
+            began, result = time.process_time(), offline_pass(*arguments)
+            self._passes.append(time.process_time() - began)
+            return result
+
+        return mock.patch("simtune_trainables.kd_simt.passes.offline_pass", timed)
+
+    def add(self, stage: Stage) -> None:
+        """All since the last call went into this stage."""
+        kind = "teacher" if stage.settings.get("policy") == {"type": "offline"} else stage.kind
+        entry = {
+            "kind": kind,
+            "key": digest(repr(stage)),
+            "teacher": digest(repr(stage.inputs.get("teacher"))),
+            "trial": tune.get_context().get_trial_id(),
+            "seconds": time.process_time() - self._clock,
+            "passes": self._passes,
+        }
+        with self._file.open("a") as file:
+            file.write(json.dumps(entry) + "\n")
+        self._clock, self._passes = time.process_time(), []
 
 
 def train(trial: dict[str, Any], sweep: Mapping[str, Any], builder: Builder, final: bool) -> None:
-    builder, clock = Builder(builder.scratch, dict(builder.built), {}), time.process_time()
-
-    def spent(stage: Stage) -> None:
-        nonlocal clock
-        kind = "teacher" if stage.settings.get("policy") == {"type": "offline"} else stage.kind
-        with (builder.scratch / "spent.jsonl").open("a") as file:
-            owner, took = tune.get_context().get_trial_id(), time.process_time() - clock
-            print(json.dumps([kind, digest(repr(stage)), owner, took]), file=file)
-        clock = time.process_time()
-
+    builder, account = Builder(builder.scratch, dict(builder.built), {}), Account(builder.scratch)
     config = {**sweep["config"], **trial.get("variant", {})}
     config |= {key: value for key, value in trial.items() if "." in key}
-    graph = graph_of(config, seeds=[trial.get("seed", 1)], evaluate=sweep["evaluate"])
+    seed = trial.get("seed", Seeds.of(tuple(sweep["seeds"])).search)
+    graph = graph_of(config, seeds=[seed], evaluate=sweep["evaluate"])
     if teacher := graph.model.inputs.get("teacher"):
         assert isinstance(teacher, Stage)
         builder.build(teacher)
-        spent(teacher)
+        account.add(teacher)
     workspace = builder.workspace(graph.model)
-    for point in load_object(graph.model.build)(graph.model.settings, workspace):
-        if "valid/bleu" in point.metrics and point.step < point.total:
-            spent(graph.model)
-            tune.report({"bleu": point.metrics["valid/bleu"]})
-    spent(graph.model)
+    with account.timing_passes():
+        for point in load_object(graph.model.build)(graph.model.settings, workspace):
+            if "valid/bleu" in point.metrics and point.step < point.total:
+                account.add(graph.model)
+                tune.report({"bleu": point.metrics["valid/bleu"]})
+    account.add(graph.model)
     builder.built[repr(graph.model)] = workspace.out
     bleu = []
     for row in (row for row in graph.rows if (row.split == "test") == final):
@@ -56,7 +86,7 @@ def train(trial: dict[str, Any], sweep: Mapping[str, Any], builder: Builder, fin
             k: v for s in row.scores for k, v in builder.metrics.get(builder.build(s), {}).items()
         }
         bleu.append(scores["bleu"])
-        spent(row.scores[0])
+        account.add(row.scores[0])
     tune.report({"bleu": statistics.mean(bleu), "finished": True})
 
 
@@ -98,7 +128,9 @@ def main() -> None:
         grid = {"variant": list(chosen.values()), "seed": sweep["seeds"]}
         finals = fit("finals", {k: tune.grid_search(v) for k, v in grid.items()}, final=True)
     bleu = {
-        name: [r.metrics["bleu"] for r in finals if r.config["variant"] == variant]
+        name: {
+            r.config["seed"]: r.metrics["bleu"] for r in finals if r.config["variant"] == variant
+        }
         for name, variant in chosen.items()
     }
     (folder / "bleu.json").write_text(json.dumps(bleu))
