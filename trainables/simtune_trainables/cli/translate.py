@@ -1,9 +1,6 @@
 """`simtune translate`"""
 
-import itertools
-import json
 import sys
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -22,44 +19,34 @@ def translate(
     latency: LatencyOption = None,
     beam: BeamOption = 1,
     test_policy: TestPolicyOption = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Write each word as soon as the model has chosen it.")
+    ] = False,
     home: HomeOption = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON Lines with `text`, `delays` and `capped`.")
+        bool, typer.Option("--json", help="Print a JSON object for each line, or each live word.")
     ] = False,
 ) -> None:
     """Translate standard input to standard output, a line for a line."""
     from simtune.recipe import InputError
-    from simtune_trainables.data.text import decode_lines
-    from simtune_trainables.decoding.fit import as_trained, length_problem
-    from simtune_trainables.decoding.text import translate as translate_lines
+
+    if live and beam > 1:
+        raise InputError("--live cannot take a word back, as a beam does; leave --beam out")
+    from simtune_trainables.cli.translating import by_lines, by_words
+    from simtune_trainables.decoding.text_stream import TextStream
+    from simtune_trainables.models.folder import languages_of
     from simtune_trainables.models.model import open_named
 
     trained = open_named(model, home, test_policy)
-    setting, faults = trained.latency(latency), []
-
-    def lines() -> Iterator[str]:
-        """A line that cannot be decoded ends the input, and those before it are translated."""
-        try:
-            yield from decode_lines(sys.stdin.buffer, "standard input")
-        except InputError as error:
-            faults.append(str(error))
-
-    numbers = itertools.count(1)
-
-    def readable(line: str) -> str:
-        number, problem = next(numbers), length_problem(trained, line)
-        if problem:
-            faults.append(f"standard input:{number}: left untranslated: {problem}")
-        return "" if problem else line
-
-    typed = sys.stdin.isatty()
-    for group in ([line] for line in lines()) if typed else [as_trained(trained, list(lines()))]:
-        for translation in translate_lines(trained, list(map(readable, group)), setting, beam=beam):
-            shown = {
-                "text": translation.text,
-                "delays": translation.delays,
-                "capped": bool(translation.capped),
-            }
-            print(json.dumps(shown, ensure_ascii=False) if as_json else translation.text)
-    if faults:
-        raise InputError("\n".join(faults))
+    setting = trained.latency(latency)
+    if live:
+        stream = TextStream(trained, setting, languages_of(model, home))
+        problems = by_words(trained, stream, as_json)
+    else:
+        problems = by_lines(trained, setting, beam, as_json)
+    status = 0
+    for problem in problems:
+        # At once, since a pipe may stay open for hours.
+        print(f"error: {problem}", file=sys.stderr)
+        status = 2
+    raise typer.Exit(status)

@@ -1,49 +1,35 @@
 """Translate one sentence while its words are still arriving."""
 
 import copy
-import os
-from collections.abc import Mapping
-from typing import Any
+import warnings
 
 import torch
 
 from simtune.recipe import InputError
-from simtune.stored import Home
+from simtune_trainables.data.parallel import join_pieces
 from simtune_trainables.data.text import normalise
-from simtune_trainables.data.tokenizer import BOS
+from simtune_trainables.data.tokenizer import BOS, Tokenizer
 from simtune_trainables.data.units import join_units, split_units
+from simtune_trainables.decoding.fit import length_problem
 from simtune_trainables.decoding.greedy import allowed
 from simtune_trainables.decoding.ruled import RuledDecoder
-from simtune_trainables.limits import too_long
-from simtune_trainables.models.model import Model, open_named
+from simtune_trainables.decoding.threads import torch_threads
+from simtune_trainables.models.model import Model
 from simtune_trainables.policies.base import Stream
 from simtune_trainables.policies.settings import Latency
 
 
-class StreamingTranslator:
-    """A trained model at one latency. `model` is an exported folder, or an id in the store."""
-
-    def __init__(
-        self,
-        model: str | os.PathLike[str],
-        latency: float | None = None,
-        *,
-        home: Home = None,
-        device: str = "cpu",
-        test_policy: str | Mapping[str, Any] | None = None,
-    ) -> None:
-        self.model = open_named(model, home, test_policy, device)
-        self._latency = self.model.latency(latency)
-
-    def start(self) -> "Sentence":
-        return Sentence(self.model, self._latency)
+def extended(line: str, word: str, tokenizer: Tokenizer) -> str:
+    """A source with one more word."""
+    words = [*line.split(), *normalise(word).split()]
+    return join_units(words, "word" if tokenizer.marker else tokenizer.units[0])
 
 
 class Sentence:
     """Gives batch decoding's words and delays. A rule must learn of the end with the last word."""
 
-    def __init__(self, model: Model, latency: Latency) -> None:
-        self._tokenizer, rule = model.tokenizer, model.usage.rule
+    def __init__(self, model: Model, latency: Latency, threads: int = 1) -> None:
+        self._model, self._threads, rule = model, threads, model.usage.rule
         self._decoder = RuledDecoder(model, rule.at(latency), 1) if rule else _Live(model, latency)
         self._line, self._returned, self._source_ended = "", 0, False
         self._pieces: list[int] = []
@@ -53,23 +39,40 @@ class Sentence:
     @property
     def text(self) -> str:
         """The output so far, whose last word may be incomplete until it is `finished`."""
-        return self._tokenizer.text(self._pieces, 1)
+        return self._model.tokenizer.text(self._pieces, 1)
+
+    @property
+    def unread(self) -> list[str]:
+        """The source words after those at which the model ended its translation."""
+        # No rule lets an output end before its source.
+        if not (self.finished and self._line and isinstance(self._decoder, _Live)):
+            return []
+        tokenizer = self._model.tokenizer
+        read = tokenizer.units_read(self._line)[: self._decoder.delay][-1]
+        return split_units(join_pieces(self._line, tokenizer.marker), tokenizer.units[0])[read:]
 
     def push(self, word: str, last: bool = False) -> list[str]:
         """Read one more source word, and return the output words that are now complete."""
         if self._source_ended:
             raise ValueError("this sentence's source has ended; call start() for the next one")
-        tokenizer, words = self._tokenizer, [*self._line.split(), *normalise(word).split()]
-        line = join_units(words, "word" if tokenizer.marker else tokenizer.units[0])
-        if problem := too_long(len(line)):
+        tokenizer = self._model.tokenizer
+        line = extended(self._line, word, tokenizer)
+        if problem := length_problem(self._model, line):
             raise InputError(f"with this word, {problem}, with finish() and then start()")
         self._line, self._source_ended = line, last
         if line and not self.finished:
-            self._decoder.read([line], last)
+            with torch_threads(self._threads):
+                self._decoder.read([line], last)
             self._pieces = self._decoder.pieces(0)
             if self._pieces[-1:] == [tokenizer.frame.end]:
                 self._pieces, self.finished = self._pieces[:-1], True
         self.finished |= last
+        if word and self.unread:
+            warnings.warn(
+                "the model ended this sentence early, so the words in `unread` are not translated; "
+                "to translate them too, use stream() in place of start()",
+                stacklevel=2,
+            )
         output = tokenizer.output(self._pieces)
         known = sum(self.finished or piece < len(self._pieces) for piece in output.known_at)
         ready = split_units(output.text, tokenizer.units[1])[self._returned : known]
@@ -88,6 +91,8 @@ class _Live:
         self._model, self._latency, self._written = model, latency, [BOS]
         self._settled: tuple[Stream, int] | None = None
         """The stream after as many steps as no later source can change the states of."""
+        self.delay = 0
+        """The source pieces that it had read when it wrote its latest piece."""
 
     def pieces(self, index: int) -> list[int]:
         return self._written[1 + self._model.translator.network.forced_steps :]
@@ -118,6 +123,7 @@ class _Live:
                 pieces.append(
                     int(allowed(network, caps, written.log_probs, written.delays, step).argmax())
                 )
+                self.delay = int(written.delays)
             # States that looked beyond what has arrived are computed again when it does.
             if step == self._settled[1] and (written.horizon or written.delays) <= arrived:
                 self._settled = copy.copy(stream), step + 1
