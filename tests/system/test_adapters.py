@@ -1,11 +1,11 @@
 """A pretrained student with an adapter, from the sweep to the shipped model."""
 
+import contextlib
 import io
 import json
 import shutil
 import sys
 
-import peft
 import pytest
 import torch
 import transformers as hf
@@ -128,7 +128,11 @@ def test_transformers_loads_the_merged_model_and_peft_the_adapter(study, tmp_pat
         return hf.AutoModelForSeq2SeqLM.from_pretrained(sweep["config"]["base"]["huggingface"])
 
     merged = hf.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "merged")
-    adapted = peft.PeftModel.from_pretrained(base(), tmp_path / "adapter")
+    card, names = (tmp_path / "adapter" / "README.md").read_text("utf-8"), {}
+    lines = card.split("```")[1].removeprefix("python")
+    with contextlib.chdir(tmp_path / "adapter"):
+        exec(lines.replace("BASE", sweep["config"]["base"]["huggingface"]), names)
+    adapted = names["model"]
     ids = {"input_ids": torch.tensor([[5, 6, 7, 0]]), "decoder_input_ids": torch.tensor([[8, 9]])}
     logits = [each(**ids).logits.detach() for each in (merged, adapted, base())]
     assert logits[0] == approx(logits[1], abs=1e-4) and logits[0] != approx(logits[2], abs=0.01)

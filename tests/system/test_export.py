@@ -89,7 +89,7 @@ def test_an_export_holds_only_the_student_and_streams_without_the_store(study, t
     export(study, "multipath", tmp_path / "first")
     folder = shutil.move(tmp_path / "first", tmp_path / "moved")
     names = {path.name for path in folder.rglob("*") if path.is_file()}
-    records = {"model.json", "usage.json", "vocabulary.json"}
+    records = {"model.json", "usage.json", "vocabulary.json", "README.md", ".simtune-files.json"}
     assert names == {*records, "weights.safetensors", "joint.pieces"}
     assert all(name.startswith("network.") for name in load_file(folder / "weights.safetensors"))
 
@@ -124,7 +124,7 @@ def test_averaging_takes_the_last_checkpoints_across_a_resume(study, tmp_path):
 
     refused = export(study, "hmt", tmp_path / "more", "--average", 4)
     assert refused.status == 2 and "train.keep_last" in refused.err
-    occupied = export(study, "hmt", tmp_path / "mean")
+    occupied = export(study, "hmt", tmp_path)
     assert occupied.status == 2 and "not empty" in occupied.err
 
 

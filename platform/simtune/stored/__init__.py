@@ -11,9 +11,10 @@ from simtune.store.records import (
     point_label,
 )
 from simtune.store.store import Home
+from simtune.stored.finals import final_model
 from simtune.stored.provenance import Scoring, scorings, stage_costs, stage_versions
 from simtune.stored.stages import (
-    model_settings,
+    find_model,
     scored_inputs,
     stage_checkpoints,
     stage_input,
@@ -32,7 +33,8 @@ __all__ = [
     "SweepRecord",
     "attach",
     "checksum",
-    "model_settings",
+    "final_model",
+    "find_model",
     "point_label",
     "read_sweep",
     "result_rows",

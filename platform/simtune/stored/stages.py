@@ -1,10 +1,10 @@
 """The files of finished stages, by the ids that results give."""
 
 from pathlib import Path
-from typing import Any
 
 from simtune.errors import InputError
 from simtune.store.attempts import Attempt, last_checkpoints
+from simtune.store.records import ModelRecord, SweepRecord
 from simtune.store.store import Home, Store
 
 
@@ -26,10 +26,9 @@ def stage_input(stage_id: str, name: str, home: Home = None) -> Path | None:
     return (used if used.whole else next((a for a in twins if a.whole), used)).result()
 
 
-def model_settings(model_id: str, home: Home = None) -> dict[str, Any] | None:
-    """The config that some sweep of the store has for a model, if any still has it."""
-    found = Store(home).find_model(model_id)
-    return found[1].settings if found else None
+def find_model(model_id: str, home: Home = None) -> tuple[SweepRecord, ModelRecord] | None:
+    """The latest sweep of the store that still has a model, and what it says of it."""
+    return Store(home).find_model(model_id)
 
 
 def stage_checkpoints(stage_id: str, home: Home = None) -> list[Path]:

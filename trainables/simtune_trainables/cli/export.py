@@ -1,18 +1,34 @@
 """`simtune export`"""
 
+import re
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simtune.cli.options import HomeOption
+from simtune.cli.options import HomeOption, LatestOption
 from simtune_trainables.cli.options import TestPolicyOption
+
+if TYPE_CHECKING:
+    from simtune.stored import ModelRecord, SweepRecord
+
+_ID = re.compile(r"[0-9a-f]{10}(-[0-9a-f]+)?")
 
 
 def export(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's id, from `results`.")],
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A sweep's name, or a model's id from `results`.")
+    ],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A new or empty folder, or an earlier export.")
+    ],
+    variant: Annotated[
+        str | None, typer.Option(help="Which variant or cell of the sweep, if it has several.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Which seed of that variant. Default: the first.")
+    ] = None,
     average: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Average N checkpoints, ending at the scored one."),
@@ -25,32 +41,50 @@ def export(
         bool, typer.Option("--adapter", help="Write its adapter alone, for peft, and not merged.")
     ] = False,
     test_policy: TestPolicyOption = None,
+    latest: LatestOption = False,
     home: HomeOption = None,
 ) -> None:
-    """Write a model as a self-contained folder, without its teacher."""
+    """Write a model as a self-contained folder, with a model card and without its teacher."""
     from simtune._shared import writing_folder
     from simtune.recipe import InputError
+    from simtune.stored import final_model, find_model, read_sweep
+    from simtune_trainables.formats import MODEL_FILE
+    from simtune_trainables.models.folder import CARD_FILE
 
     if evaluations and (average or test_policy or adapter):
         raise InputError("--evaluations are those that sweeps have made; leave the others out")
     if adapter and (average or test_policy):
         raise InputError("--adapter is the one that was scored, as it is; leave the others out")
-    logs = {}
-    with writing_folder(folder) as draft:
-        if evaluations:
+    scored: tuple[SweepRecord, ModelRecord] | None
+    names_a_model = _ID.fullmatch(model) or Path(model, MODEL_FILE).is_file()
+    if variant or seed is not None or latest or not names_a_model:
+        record = read_sweep(model, home, latest)
+        final = final_model(record, variant, seed)
+        scored, model, rule = (record, final), final.id, final.settings.get("test_policy")
+        print(f"Exporting {final.label} of {record.name}, which is the model {model}")
+    else:
+        scored, rule = find_model(model, home), None
+    if evaluations:
+        with writing_folder(folder) as draft:
             logs = _export_evaluations(model, draft, home)
-        else:
-            from simtune_trainables.training.export import export_adapter, export_model
+        print(f"Wrote {folder}. SimulEval scores its logs with:")
+        for name, options in logs.items():
+            print(
+                shlex.join(["simuleval", "--score-only", "--output", str(folder / name), *options])
+            )
+        return
+    from simtune_trainables.training.card import write_card
+    from simtune_trainables.training.export import export_adapter, export_model, writing_export
 
-            if adapter:
-                export_adapter(model, draft, home)
-            else:
-                export_model(model, draft, average or 0, home, test_policy)
-    print(f"Wrote {folder}" + (". SimulEval scores its logs with:" if logs else ""))
-    if not evaluations and (caveat := _caveat(model, home)):
+    with writing_folder(folder) if adapter else writing_export(folder, home) as draft:
+        if adapter:
+            export_adapter(model, draft, home)
+        else:
+            export_model(model, draft, average or 0, home, test_policy or rule)
+        write_card(draft, model, scored, average or 0, home)
+    print(f"Wrote {folder}. {folder / CARD_FILE} has its scores, and the lines that load it.")
+    if caveat := _caveat(model, home):
         print(caveat)
-    for name, options in logs.items():
-        print(shlex.join(["simuleval", "--score-only", "--output", str(folder / name), *options]))
 
 
 def _caveat(model: str, home: str | None) -> str | None:

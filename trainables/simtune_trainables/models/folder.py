@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simtune._shared import marked
 from simtune.recipe import InputError
-from simtune.stored import Home, model_settings, stage_input, stage_output
+from simtune.stored import Home, find_model, stage_input, stage_output
 from simtune_trainables.data.vocabulary import FOLDER
 from simtune_trainables.formats import MODEL_FILE, USAGE_FILE, read_record, reading_model, require
 from simtune_trainables.models.kinds import KINDS
 from simtune_trainables.policies.settings import POLICIES, PolicySettings, read_policy
 
 ON_BASE = "on_base"
+CARD_FILE, CARD_MARK = "README.md", "<!-- Written by simtune export. -->"
+HIDDEN = ".simtune-"
+"""Begins the names of drafts, and of the list of what was written."""
 Inputs = Callable[[str], Path | None]
 
 
@@ -23,6 +27,13 @@ def locate_model(model: str | os.PathLike[str], home: Home) -> Path:
     if not (folder / MODEL_FILE).is_file():
         raise InputError(f"{model} is not a model; give a model's id, or a folder from `export`")
     return folder
+
+
+def _is_aside(file: Path) -> bool:
+    """What `export` adds to a model stays out of keys. A README of the user's was always in."""
+    if file.name == CARD_FILE:
+        return marked(CARD_MARK)(file)
+    return file.name == USAGE_FILE or file.name.startswith(HIDDEN)
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,7 @@ class Description:
 
     def files(self) -> dict[str, Path]:
         """By their names in one folder that has all that it needs."""
-        own = (f for f in sorted(self.folder.rglob("*")) if f.is_file() and f.name != USAGE_FILE)
+        own = (f for f in sorted(self.folder.rglob("*")) if f.is_file() and not _is_aside(f))
         below = self.base.files() if self.base else {}
         named = {file.relative_to(self.folder).as_posix(): file for file in own}
         return named | {f"base/{name}": file for name, file in below.items()}
@@ -108,6 +119,6 @@ def languages_of(model: str, home: Home) -> list[str] | None:
     """What a model translates from and into, as its folder or its sweep says."""
     described = Description.of_named(model, home)
     languages: list[str] | None = (described.record | described.section).get("languages")
-    if languages is None and not Path(model).is_dir() and (settings := model_settings(model, home)):
-        return [settings["data"]["source"], settings["data"]["target"]]
+    if languages is None and not Path(model).is_dir() and (found := find_model(model, home)):
+        return [found[1].settings["data"][side] for side in ("source", "target")]
     return languages

@@ -1,23 +1,30 @@
 """A model as a folder of its own: safetensors, vocabulary and settings, and no pickle."""
 
+import contextlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from simtune._shared import updating_folder
 from simtune.recipe import InputError
-from simtune.stored import Home, stage_checkpoints
+from simtune.stored import Home, stage_checkpoints, stage_output
+from simtune_trainables.data.vocabulary import FOLDER
 from simtune_trainables.formats import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     MODEL_FILE,
+    WEIGHTS_FILE,
     current_format,
+    read_record,
     write_record,
 )
-from simtune_trainables.models.folder import Description, languages_of
+from simtune_trainables.huggingface.origin import gather
+from simtune_trainables.models.folder import CARD_FILE, HIDDEN, Description, languages_of
 from simtune_trainables.models.model import Model, open_described, open_named
 from simtune_trainables.models.usage import usage_of
 from simtune_trainables.training.checkpoint import (
@@ -30,12 +37,41 @@ from simtune_trainables.training.checkpoint import (
 _CPU = torch.device("cpu")
 
 
+@contextlib.contextmanager
+def writing_export(folder: Path, home: Home) -> Iterator[Path]:
+    """Fills a new or empty folder, or replaces an earlier export that could be made again."""
+    if folder.is_dir() and any(not each.name.startswith(HIDDEN) for each in folder.iterdir()):
+        _check_replaceable(folder, home)
+
+    def unlisted(earlier: Path) -> set[Path]:
+        """An export that does not list its files has no card."""
+        again = (earlier / file.relative_to(draft) for file in draft.rglob("*"))
+        files = {*again, earlier / WEIGHTS_FILE, *earlier.glob(f"{FOLDER}/*.pieces")}
+        return {file for file in files if file.is_file() and file.name != CARD_FILE}
+
+    with updating_folder(folder, unlisted) as draft:
+        yield draft
+
+
+def _check_replaceable(folder: Path, home: Home) -> None:
+    record = read_record(folder / MODEL_FILE) if (folder / MODEL_FILE).is_file() else {}
+    if "averaged_checkpoints" not in record:
+        raise InputError(f"{folder} is not empty; name a new folder")
+    try:
+        stage_output(record["id"], home)
+    except InputError:
+        raise InputError(
+            f"{folder} holds a model that this store lacks, and may be its only copy; remove the "
+            "folder, or name a new one"
+        ) from None
+
+
 def export_model(
     model: str,
     folder: Path,
     average: int = 0,
     home: Home = None,
-    test_policy: str | None = None,
+    test_policy: str | Mapping[str, Any] | None = None,
 ) -> None:
     """Into an empty folder. `average` counts checkpoints back from the one that was scored."""
     source = Description.of_named(model, home)
@@ -43,7 +79,7 @@ def export_model(
     if source.base or average > 1:
         _averaged(source, _earlier(model, average, home)).save(folder)
     else:
-        shutil.copytree(source.folder, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        gather(source.files(), folder)
     description = Description.open(folder).record
     if languages := languages_of(model, home):
         description["languages"] = languages
