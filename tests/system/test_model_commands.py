@@ -167,9 +167,9 @@ def test_a_stream_refuses_the_word_that_is_too_much_and_can_still_finish(piped):
 def test_attribute_explains_the_good_sentences_and_names_the_others(tmp_path, monkeypatch):
     said = cli("attribute", MODEL, "hund " * 300, "der hund", "--output", tmp_path / "a.html")
     assert said.status == 2 and "sentence 1: " in said.err and "limit is 1,000" in said.err
-    assert [each["source"] for each in json.loads((tmp_path / "a.json").read_text())] == [
-        "der hund"
-    ]
+    refused, good = json.loads((tmp_path / "a.json").read_text())
+    assert "limit is 1,000" in refused["error"] and refused["output_pieces"] == []
+    assert (good["source"], good["error"]) == ("der hund", None)
     monkeypatch.setattr(integrated.Explanation, "converged", False)
     said = cli("attribute", MODEL, "der hund", "--steps", 1, "--output", tmp_path / "b.html")
     assert said.status == 2 and "did not converge" in said.err
