@@ -85,6 +85,7 @@ def test_simuleval_rescores_our_log(study, tmp_path, command):
     assert float(figures["AL"]) == approx(study[1]["itst"]["al"], abs=5.1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:the model ended this sentence early")
 def test_an_export_holds_only_the_student_and_streams_without_the_store(study, tmp_path):
     export(study, "multipath", tmp_path / "first")
     folder = shutil.move(tmp_path / "first", tmp_path / "moved")
