@@ -6,7 +6,7 @@ from simtune_trainables.data.languages import language_code
 
 _CLOSING = r"\p{Sentence_Terminal}\p{Pe}\p{Pf}"
 # German closes a quotation with the marks that open an English one.
-_FINAL = regex.compile(rf"(.*?)(\p{{Sentence_Terminal}}+)[{_CLOSING}\p{{Pi}}\"']*")
+_FINAL = regex.compile(rf"(.*?)(\p{{Sentence_Terminal}}++)[{_CLOSING}\p{{Pi}}\"']*+")
 _ONLY_CLOSING = regex.compile(rf"[{_CLOSING}]+")
 _INITIALS = regex.compile(r"(?:\p{L}\.)+\p{L}")
 
