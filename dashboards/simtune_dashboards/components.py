@@ -17,6 +17,7 @@ from simtune.comparing.curves import (
     flag_of,
     latency_axis,
     metrics_of,
+    records_of,
 )
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate
@@ -63,7 +64,14 @@ class _Column:
 class AtLatency:
     """For curves that share their test sentences and their measure of latency."""
 
-    def __init__(self, curves: Sequence[Curve], comparability: Comparability, scope: str) -> None:
+    def __init__(
+        self,
+        curves: Sequence[Curve],
+        comparability: Comparability,
+        scope: str,
+        chosen: Sequence[str] = (),
+    ) -> None:
+        """`chosen` are the metrics of the ablation table. By default it has all."""
         self._curves, self._sentences, self._scope = curves, comparability.sentences, scope
         self._metrics, self._axis = metrics_of(curves), latency_axis(curves)
         self._flag = flag_of(curves[0].record)
@@ -71,10 +79,13 @@ class AtLatency:
         self._systems: list[_System] = []
         for curve in curves:
             if self._axis and curve.has(self._axis):
-                self._systems.append(_System(curve.name, curve, curve.points))
+                self._systems.append(_System(curve.title, curve, curve.points))
             else:
-                self._systems += [_System(curve.label(p), curve, [p]) for p in curve.points]
+                self._systems += [_System(curve.title_at(p), curve, [p]) for p in curve.points]
         self._columns: list[_Column] = []
+        known = {n: m for record in records_of(curves) for n, m in record.metrics.items()}
+        self._chosen = [name for name in chosen if name in known] or list(self._metrics)
+        self._metrics |= {name: known[name] for name in self._chosen}
         for name, metric in self._metrics.items():
             groups = comparability.groups(curves, [name])
             for count, group in enumerate(groups, 1):
@@ -82,12 +93,18 @@ class AtLatency:
                 self._columns.append(_Column(label, name, set(group)))
 
     def ablation(self, at: float | None) -> Table:
+        # A system that does not reach the latency must say where it stands.
+        axis = [self._axis] * (self._axis is not None and self._axis not in self._chosen)
+        shown = self._columns_of([*axis, *self._chosen])
         rows = [
-            [system.name, *(self._cell(system, column, at) for column in self._columns)]
+            [system.name, *(self._cell(system, column, at) for column in shown)]
             for system in self._systems
         ]
-        header = ["System", *(column.label for column in self._columns)]
-        return Table(self._title("Ablation", at), header, rows, 1, self._notes(self._columns))
+        header = ["System", *(column.label for column in shown)]
+        return Table(self._title("Ablation", at), header, rows, 1, self._notes(shown))
+
+    def _columns_of(self, names: Sequence[str | None]) -> list[_Column]:
+        return [column for name in names for column in self._columns if column.metric == name]
 
     def components(self, at: float | None) -> Table | None:
         places = {name: m.component for name, m in self._metrics.items() if m.component is not None}
@@ -96,7 +113,7 @@ class AtLatency:
         if len(names) < 2 or not (self._flag and all(judge.has(rate) for judge in judges.values())):
             return None
         points = {judge: judge.nearest(self._axis, at) for judge in dict.fromkeys(judges.values())}
-        shown = [c for name in (self._axis, *names) for c in self._columns if c.metric == name]
+        shown = self._columns_of([self._axis, *names])
         rows = []
         for system in self._systems:
             for name, flag in _SUBSETS.items():
@@ -105,7 +122,8 @@ class AtLatency:
                     [system.name, name, *(self._cell(system, c, at, subset) for c in shown)]
                 )
         shares = (
-            f"{self._share(point):.1f}% in {judge.label(point)}" for judge, point in points.items()
+            f"{self._share(point):.1f}% in {judge.title_at(point)}"
+            for judge, point in points.items()
         )
         note = (
             "Hallucinated are the sentences on which a system's baseline has an HR above 20: "

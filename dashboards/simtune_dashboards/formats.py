@@ -5,11 +5,12 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from simtune_dashboards.tables import UNDEFINED, Table
 
+_PARTS = ("", "SD", "low", "high")
+_NUMBERS = re.compile(r"N?(?: ± N)?(?:(?:^| \()N to N\)?)?".replace("N", r"([-+]?[\d.]+)"))
 _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -31,7 +32,7 @@ _LATEX = str.maketrans(
 )
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     """TeX would merge two spaces, and join two hyphens or quotes into one sign."""
     parts = re.split(r"(?<=([-', ]))(?=\1)", text)[::2]
     return "{}".join(part.translate(_LATEX) for part in parts)
@@ -41,7 +42,7 @@ def to_latex(table: Table) -> str:
     """A booktabs tabular, with the notes as comments."""
 
     def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_latex, cells)) + r" \\"
+        return " & ".join(map(latex_text, cells)) + r" \\"
 
     alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     lines = [f"% {' '.join(text.split())}" for text in (table.title, *table.notes)]
@@ -49,14 +50,14 @@ def to_latex(table: Table) -> str:
     return "\n".join([*lines, *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""])
 
 
-def to_markdown(table: Table) -> str:
-    def text(cell: str) -> str:
-        escaped = re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", re.sub(r"\s", " ", cell))
-        return escaped.replace("  ", " &nbsp;")
+def markdown_text(text: str) -> str:
+    """A paragraph that begins with a name must not become a list."""
+    escaped = re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", re.sub(r"\s", " ", text))
+    return re.sub(r"^(\d*)([-+.)] )", r"\1\\\2", escaped.replace("  ", " &nbsp;"))
 
-    def paragraph(note: str) -> str:
-        """One that begins with a name must not become a list."""
-        return re.sub(r"^(\d*)([-+.)] )", r"\1\\\2", text(note))
+
+def to_markdown(table: Table) -> str:
+    text = markdown_text
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
@@ -64,23 +65,28 @@ def to_markdown(table: Table) -> str:
     rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
     grid = [line(map(text, table.header)), line(rule), *(line(map(text, r)) for r in table.rows)]
     return (
-        "\n\n".join([f"**{text(table.title)}**", "\n".join(grid), *map(paragraph, table.notes)])
-        + "\n"
+        "\n\n".join([f"**{text(table.title)}**", "\n".join(grid), *map(text, table.notes)]) + "\n"
     )
 
 
 def table_to_csv(table: Table, overrides: str = "") -> str:
-    """As it is printed. Only a plain number may begin with a sign."""
+    """With the digits that are printed, and each number in a cell of its own."""
+    columns = []
+    for index, title in enumerate(table.header):
+        cells = [row[index] for row in table.rows]
+        parts = [_numbers(c) if index >= table.text_columns else {"": as_text(c)} for c in cells]
+        for name in [name for name in _PARTS if any(name in each for each in parts)] or [""]:
+            columns.append([as_text(f"{title} {name}".strip()), *(p.get(name) for p in parts)])
     if overrides:
-        rows = [[*row, overrides] for row in table.rows]
-        table = replace(table, header=[*table.header, "overrides"], rows=rows)
-    return _csv(
-        [
-            cell if n >= table.text_columns and re.fullmatch(r"[-+][\d.]+", cell) else as_text(cell)
-            for n, cell in enumerate(row)
-        ]
-        for row in (table.header, *table.rows)
-    )
+        columns.append(["overrides", *[as_text(overrides)] * len(table.rows)])
+    return _csv(zip(*columns, strict=True))
+
+
+def _numbers(cell: str) -> dict[str, str]:
+    """By part. An undefined value has none."""
+    if found := _NUMBERS.fullmatch(cell):
+        return {name: text for name, text in zip(_PARTS, found.groups(), strict=True) if text}
+    return {} if cell == UNDEFINED else {"": as_text(cell)}
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -77,7 +77,7 @@ def draw(record: SweepRecord, design: Design, sentences: Sentences) -> dict[str,
         ]
         rng = random.Random(design.seed)
         order = sorted(range(len(by_seed[0])), key=lambda _: rng.random())[: design.sentences]
-        systems[curve.label(point)] = [by_seed[n % len(by_seed)][i] for n, i in enumerate(order)]
+        systems[curve.name_at(point)] = [by_seed[n % len(by_seed)][i] for n, i in enumerate(order)]
     if not any(systems.values()):
         raise InputError(f"{record.name} has no translations yet; run it to its end")
     return systems

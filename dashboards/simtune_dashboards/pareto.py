@@ -22,7 +22,7 @@ def pareto_tables(curves: Sequence[Curve], comparability: Comparability) -> list
         shared = set.intersection(*(set(curve.seeds) for curve in group))
         alike = [curve.on_seeds(shared or curve.seeds) for curve in group]
         points = [
-            (curve.label(point), [curve.mean(point, name) for name in names])
+            (curve.title_at(point), [curve.mean(point, name) for name in names])
             for curve in alike
             for point in curve.points
         ]

@@ -1,20 +1,27 @@
 """A sweep's record as tables of text, ready for any format."""
 
 import collections
+import functools
 import json
 import math
 import shlex
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from simtune._shared import distinct
-from simtune.comparing.curves import shared_values
+from simtune.comparing.curves import Curve, Point, shared_values
+from simtune.comparing.sentences import Sentences
+from simtune.evidence.inference import Estimate
 from simtune.recipe import Metric
 from simtune.stored import ModelRecord, RowRecord, SweepRecord, point_label
 
 UNDEFINED = "–"
+_CAVEATS = ("corpus", "overlap")
+"""The topics of the notes that say how far any score can be trusted."""
 _Scored = Sequence[tuple[ModelRecord, RowRecord]]
 
 
@@ -26,6 +33,14 @@ class Table:
     text_columns: int
     """How many of the first columns hold text. The rest hold numbers."""
     notes: list[str]
+    counts: int = 0
+    """How many of the numbers, such as a seed, tell the rows apart as the text does."""
+    loose: Sequence[int] = ()
+    """The text columns that go under their row, where the table is too wide."""
+    marked: Collection[int] = ()
+    """The rows that stand out."""
+    fine_print: Collection[str] = ()
+    """Those of the notes that a summary leaves out."""
 
     def noting(self, notes: Sequence[str]) -> "Table":
         return replace(self, notes=[*notes, *self.notes])
@@ -61,50 +76,98 @@ def override_notes(records: Iterable[SweepRecord]) -> list[str]:
     return [f"{r.name} was run with {overrides_of(r)}" for r in records if r.overrides]
 
 
-def _columns(record: SweepRecord, table: str | None = None) -> dict[str, Metric]:
+def columns_of(record: SweepRecord, table: str | None = None) -> dict[str, Metric]:
     return {n: m for n, m in record.metrics.items() if not m.footnote and m.table == table}
 
 
 def analysis_tables(
-    record: SweepRecord, split: str | None = None, by_seed: bool = False
+    record: SweepRecord,
+    split: str | None = None,
+    by_seed: bool = False,
+    sentences: Sentences | None = None,
 ) -> list[Table]:
+    """With `sentences`, each mean has its interval."""
     titles = dict.fromkeys(metric.table for metric in record.metrics.values() if metric.table)
-    found = (results_table(record, split, by_seed, title) for title in titles)
+    found = (_analysis_table(record, split, by_seed, title, sentences) for title in titles)
     # Analyses are run on test sets alone.
     return [table for table in found if table.rows and split != "valid"]
 
 
-def results_table(
-    record: SweepRecord, split: str | None = None, by_seed: bool = False, table: str | None = None
+def _analysis_table(
+    record: SweepRecord, split: str | None, by_seed: bool, title: str, sentences: Sentences | None
 ) -> Table:
-    """A line for each cell, split and latency. By default the splits are the test sets.
+    split, rows = _rows(record, split)
+    cell = sentences and functools.partial(_with_interval, record, sentences)
+    table = _table(record, rows, split, by_seed, columns_of(record, title), cell)
+    notes = [text for topic, text in facts(record, rows) if topic == title]
+    if sentences:
+        notes.append(
+            "Brackets hold 95% intervals. They cover the noise of sentences where these have "
+            "scores, and of seeds where there are several."
+        )
+    return replace(table, title=f"{title} ({table.title})", notes=notes)
 
-    With `table`, the metrics are those of that analysis.
-    """
+
+def _with_interval(record: SweepRecord, sentences: Sentences, group: _Scored, name: str) -> str:
+    metric = record.metrics[name]
+    mean = number([row.metrics[name] for _, row in group], metric, spread=False)
+    if mean == UNDEFINED or not metric.digits:  # a count is no estimate
+        return mean
+    tests = {
+        model.seed: [row] if row.attempts else _test_rows(model, row.latency)
+        for model, row in group
+    }
+    curve = Curve(record, "", "", "", None, frozenset(), [Point("", "", tests)])
+    sample = sentences.sample(curve, name)
+    if sample.fixed and not sample.sentences:
+        return mean
+    ends = np.clip(Estimate.of(sample.draws[..., 0]).interval(), *metric.bounds)
+    return f"{mean} ({' to '.join(number([end], metric) for end in ends)})"
+
+
+def _test_rows(model: ModelRecord, latency: float | None) -> list[RowRecord]:
+    """Those that a mean is made of."""
+    return [r for r in model.rows if r.attempts and r.split != "valid" and r.latency == latency]
+
+
+def results_table(record: SweepRecord, split: str | None = None, by_seed: bool = False) -> Table:
+    """A line for each cell, split and latency. By default the splits are the test sets."""
+    split, rows = _rows(record, split)
+    return _table(record, rows, split, by_seed, columns_of(record))
+
+
+def _rows(record: SweepRecord, split: str | None) -> tuple[str | None, _Scored]:
     rows = [(model, row) for model in record.finals for row in model.rows]
     if split is None and record.state == "done" and all(row.split == "valid" for _, row in rows):
         split = "valid"
     rows = [(m, row) for m, row in rows if (row.split == split if split else row.split != "valid")]
-    return _table(record, rows, split, by_seed, table)
+    return split, rows
 
 
-def split_tables(record: SweepRecord) -> list[Table]:
-    """A table for each split, with validation last."""
+def split_tables(record: SweepRecord, columns: Sequence[str] = ()) -> list[Table]:
+    """A table for each split, with validation last. `columns` chooses its metrics."""
+    metrics = {n: record.metrics[n] for n in columns if n in record.metrics} or columns_of(record)
     splits = collections.defaultdict(list)
     for model in record.finals:
         for row in model.rows:
             splits[row.split].append((model, row))
-    return [_table(record, splits[n], n) for n in sorted(splits, key=lambda n: n == "valid")]
+    names = sorted(splits, key=lambda name: name == "valid")
+    return [_table(record, splits[name], name, False, metrics) for name in names]
 
 
 def _table(
     record: SweepRecord,
     rows: _Scored,
     split: str | None,
-    by_seed: bool = False,
-    table: str | None = None,
+    by_seed: bool,
+    metrics: Mapping[str, Metric],
+    cell: Callable[[_Scored, str], str] | None = None,
 ) -> Table:
+    def spread(group: _Scored, name: str) -> str:
+        return number([row.metrics[name] for _, row in group], metrics[name])
+
     points = _distinct_systems(record)
+    variants = {each.variant: each.display_name or each.variant for each in record.cells}
     rows = [(model, row) for model, row in rows if model.cell in points]
     groups: dict[tuple[Any, ...], list[tuple[ModelRecord, RowRecord]]] = {}
     for model, row in rows:
@@ -114,7 +177,7 @@ def _table(
     splits = list(dict.fromkeys(row.split for _, row in rows))
     mean = distinct([*splits, "mean"], "{} (of the test sets)")[-1]
     labels = {
-        "Variant": [model.variant for model, _ in firsts],
+        "Variant": [variants[model.variant] for model, _ in firsts],
         "Grid": [points[model.cell] for model, _ in firsts],
         "Test set": [row.split if row.attempts else mean for _, row in firsts],
         "Model": [model.id if by_seed else "" for model, _ in firsts],
@@ -122,18 +185,14 @@ def _table(
     counts = {
         "Seed": [str(model.seed) if by_seed else "" for model, _ in firsts],
         "Seeds": [str(len(group)) for group in groups.values()],
-        "Latency": ["" if row.latency is None else f"{row.latency:.12g}" for _, row in firsts],
+        "Setting": ["" if row.latency is None else f"{row.latency:.12g}" for _, row in firsts],
     }
     if len(splits) < 2:
         del labels["Test set"]
     if len(set(counts["Seeds"])) < 2:
         del counts["Seeds"]
     labels, counts = ({k: v for k, v in part.items() if any(v)} for part in (labels, counts))
-    metrics = _columns(record, table)
-    numbers = [
-        [number([row.metrics[name] for _, row in group], metric) for group in groups.values()]
-        for name, metric in metrics.items()
-    ]
+    numbers = [[(cell or spread)(group, name) for group in groups.values()] for name in metrics]
     header = [*labels, *counts, *(metric.label for metric in metrics.values())]
     seeds = max(map(len, groups.values()), default=0)
     over = "the seeds that each line counts" if "Seeds" in counts else f"{seeds} seeds"
@@ -143,15 +202,17 @@ def _table(
             "Means over different seeds do not compare. Verdicts use those that both have."
         )
     notes += ["One seed, so seed variance is unmeasured."] if seeds == 1 and not by_seed else []
+    if "Setting" in counts:
+        notes.append("Setting is what sets the latency at test time, such as k in wait-k.")
     shown = splits[0] if len(splits) == 1 else split or "test"
     if rows and not any(row.attempts for _, row in rows):
         shown = "mean of the test sets"
     title = f"{record.name}: {shown}"
     lines = [list(line) for line in zip(*labels.values(), *counts.values(), *numbers, strict=True)]
-    if table:
-        captions = [text for topic, text in _facts(record, rows) if topic == table]
-        return Table(f"{table} ({title})", header, lines, len(labels), captions)
-    return Table(title, header, lines, len(labels), notes + _notes(record, rows))
+    more = _notes(record, rows)
+    fine_print = {note for note, matters in more.items() if not matters}
+    notes += more
+    return Table(title, header, lines, len(labels), notes, len(counts), fine_print=fine_print)
 
 
 def _distinct_systems(record: SweepRecord) -> dict[str, str]:
@@ -165,24 +226,41 @@ def _distinct_systems(record: SweepRecord) -> dict[str, str]:
     }
 
 
-def _notes(record: SweepRecord, rows: _Scored) -> list[str]:
-    notes, reported = [], record.metrics.values()
+def _notes(record: SweepRecord, rows: _Scored) -> dict[str, bool]:
+    """Each with whether it belongs in a summary. A range of zeros and a signature do not."""
+    notes, reported = {}, record.metrics.values()
     for name, metric in record.metrics.items():
         values = [value for _, row in rows if (value := row.metrics[name]) is not None]
         if metric.footnote and values:
             ends = dict.fromkeys(number([end(values)], metric) for end in (min, max))
-            notes.append(f"{metric.label}: {' to '.join(ends)}.")
-    for trial in record.trials:
-        if trial.winner:
-            notes.append(f"Search for {trial.cell}: {describe_params(trial.params)} won.")
+            notes[f"{metric.label}: {' to '.join(ends)}."] = any(values)
+    notes |= dict.fromkeys(winners(record), True)
+    signatures = {topic for metric in reported for topic in (metric.signature, *metric.judges)}
     unused = {m.signature for m in record.unreported.values()} - {m.signature for m in reported}
-    for topic, text in _facts(record, rows):
+    for topic, text in facts(record, rows):
         if topic not in {"warning", *unused, *(metric.table for metric in reported)}:
-            notes.append(f"{topic.replace('_', ' ')}: {text}")
-    return notes + list(incomplete(record))
+            notes[noted(topic, text)] = topic not in signatures
+    return notes | dict.fromkeys(incomplete(record), True)
 
 
-def _facts(record: SweepRecord, rows: _Scored) -> list[tuple[str, str]]:
+def noted(topic: str, text: str) -> str:
+    return f"{topic.replace('_', ' ')}: {text}"
+
+
+def winners(record: SweepRecord) -> list[str]:
+    return [
+        f"Search for {trial.cell}: trial {trial.trial} won, with {describe_params(trial.params)}."
+        for trial in record.trials
+        if trial.winner
+    ]
+
+
+def caveats(record: SweepRecord) -> list[str]:
+    notes = ((topic, m.notes.get(topic, ())) for m in record.finals for topic in _CAVEATS)
+    return list(dict.fromkeys(noted(topic, text) for topic, texts in notes for text in texts))
+
+
+def facts(record: SweepRecord, rows: _Scored) -> list[tuple[str, str]]:
     """Stages' notes. Where these rows have their own on a topic, those of other rows stay out."""
     own = dict.fromkeys(fact for _, row in rows if row.attempts for fact in row.notes.items())
     topics = {topic for topic, _ in own}
@@ -211,7 +289,7 @@ def _limit(metric: Metric, low: float, high: float) -> str:
 
 
 def trials_table(record: SweepRecord) -> Table:
-    columns = _columns(record)
+    columns = columns_of(record)
     lines, notes = [], []
     for bound in record.bounds:
         model = bound.baseline
@@ -221,6 +299,7 @@ def trials_table(record: SweepRecord) -> Table:
         lines += [line] * (line not in lines)
         limits = (_limit(record.metrics[name], *ends) for name, ends in bound.limits.items())
         notes += [f"Trials of {bound.cell} need {' and '.join(limits)}."] * bool(bound.limits)
+    won = {len(lines) + n for n, trial in enumerate(record.trials) if trial.winner}
     for trial in record.trials:
         marks = ["winner"] * trial.winner + ["pareto"] * trial.pareto
         state = "infeasible" if trial.state == "done" and not trial.feasible else trial.state
@@ -232,4 +311,5 @@ def trials_table(record: SweepRecord) -> Table:
     notes.insert(0, f"Objectives: {goals}." if goals else "This sweep has no search.")
     notes += [f"Trial {t.trial} of {t.cell}: {t.error}" for t in record.trials if t.error]
     notes += incomplete(record)
-    return Table(f"{record.name}: search trials, on validation data", header, lines, 4, notes)
+    title = f"{record.name}: search trials, on validation data"
+    return Table(title, header, lines, 4, notes, counts=1, loose=(1, 2), marked=won)

@@ -1,16 +1,24 @@
 """Tables on a terminal."""
 
+import shutil
+import sys
+import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from simtune.stored import Home, SweepRecord
-from simtune_dashboards.tables import Table, analysis_tables, override_notes, results_table
+from simtune_dashboards import tables
+from simtune_dashboards.glossary import in_brief
+from simtune_dashboards.tables import Table
 
 _CONTROLS = ("Cc", "Cs", "Zl", "Zp")
+_GAP, _INDENT = "  ", "    "
+_WITHOUT_A_TERMINAL = (100, 24)
 
 
 def _plain(text: str) -> str:
@@ -18,24 +26,68 @@ def _plain(text: str) -> str:
     return "".join(" " if unicodedata.category(c) in _CONTROLS else c for c in text)
 
 
+def _width() -> int:
+    return shutil.get_terminal_size(_WITHOUT_A_TERMINAL).columns
+
+
+def _wrapped(text: str, first: str, later: str) -> str:
+    return textwrap.fill(
+        text, _width(), initial_indent=first, subsequent_indent=later, break_on_hyphens=False
+    )
+
+
+def _print_lines(lines: Sequence[str], indent: str = "") -> None:
+    """A terminal would break them inside a word. In a pipe each stays one line, for grep."""
+    for line in map(_plain, lines):
+        print(_wrapped(line, indent, indent) if sys.stdout.isatty() else indent + line)
+
+
 def _print_title(title: str) -> None:
     Console().print("", Text(_plain(title), style="bold"), "", sep="\n", soft_wrap=True)
 
 
-def print_table(table: Table) -> None:
-    """At its full width: squeezed into the window's, numbers would lose digits."""
-    lines = [list(map(_plain, line)) for line in (table.header, *table.rows)]
+def _blocks(table: Table, columns: Sequence[int], widths: Sequence[int]) -> list[list[int]]:
+    """Numbers that do not fit go on in another block, which names its rows again."""
+
+    def fits(block: Sequence[int]) -> bool:
+        return sum(widths[n] + len(_GAP) for n in block) - len(_GAP) <= _width()
+
+    keys = [n for n in columns if n < table.text_columns + table.counts]
+    blocks = [list(keys)]
+    for column in columns[len(keys) :]:
+        if not fits([*blocks[-1], column]) and fits([*keys, column]):
+            blocks.append(list(keys))
+        blocks[-1].append(column)
+    return blocks
+
+
+def _grid(table: Table) -> Iterator[str]:
+    """No number loses a digit, however narrow the window is."""
+    header, *rows = lines = [list(map(_plain, line)) for line in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
-    def padded(index: int, cell: str) -> str:
-        room = " " * (widths[index] - cell_len(cell))
-        return cell + room if index < table.text_columns else room + cell
+    def joined(line: Sequence[str], block: Sequence[int]) -> str:
+        rooms = ((n, " " * (widths[n] - cell_len(line[n]))) for n in block)
+        return _GAP.join(line[n] + r if n < table.text_columns else r + line[n] for n, r in rooms)
 
-    header, *rows = ("  ".join(padded(*each) for each in enumerate(line)) for line in lines)
+    columns = range(len(header))
+    loose = table.loose if cell_len(joined(header, columns)) > _width() else ()
+    for count, block in enumerate(_blocks(table, [n for n in columns if n not in loose], widths)):
+        yield from [""] * (count > 0)
+        yield (top := joined(header, block))
+        yield "─" * cell_len(top)
+        for row in rows:
+            yield joined(row, block)
+            if below := [f"{header[n]}: {row[n]}" for n in loose if row[n] and count == 0]:
+                yield _wrapped(_GAP.join(below), _INDENT, _INDENT)
+
+
+def print_table(table: Table) -> None:
     _print_title(table.title)
-    print("\n".join([header, "─" * cell_len(header), *rows]) if rows else "No rows.")
+    print("\n".join(_grid(table)) if table.rows else "No rows.")
     if table.notes:
-        print("", *map(_plain, table.notes), sep="\n")
+        print()
+        _print_lines(table.notes)
 
 
 def print_summary(
@@ -45,25 +97,36 @@ def print_summary(
     by_seed: bool = False,
     aside: Sequence[str] = (),
 ) -> None:
-    """The tables, any lines `aside`, and last what it all amounts to."""
+    """The verdicts, the tables behind them, and any lines `aside`.
+
+    The fine print is there only for those who ask for a split or for each seed.
+    """
     from simtune.comparing.comparability import Comparability
     from simtune.comparing.comparison import compare
     from simtune.comparing.curves import all_curves
     from simtune_dashboards import verdicts
     from simtune_dashboards.pareto import pareto_tables
 
-    for table in (results_table(record, split, by_seed), *analysis_tables(record, split, by_seed)):
-        print_table(table.noting(override_notes([record])))
     curves, comparability = all_curves([record], split), Comparability(home)
-    if comparisons := compare(curves, comparability, by_setting=False):
+    comparisons, brief = compare(curves, comparability, by_setting=False), not (split or by_seed)
+    alerts = [*tables.override_notes([record]), *tables.caveats(record)]
+    if said := verdicts.in_words(comparisons):
+        _print_title(f"{record.name}: verdicts")
+        for verdict, step in said:
+            _print_lines([verdict])
+            _print_lines([step] if step else [], _GAP)
+        _print_lines([*verdicts.leads(comparisons), *alerts])
+    main = tables.results_table(record, split, by_seed)
+    terms = filter(None, [in_brief(tables.columns_of(record).values())])
+    hidden = {*alerts, *(main.fine_print if brief else ())}
+    notes = [*terms, *(note for note in main.notes if note not in hidden)]
+    print_table(replace(main, notes=notes if said else [*alerts, *notes]))
+    for table in tables.analysis_tables(record, split, by_seed, comparability.sentences):
+        print_table(table)
+    if comparisons and not brief:
         fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)
         lines = [f"{front.title}: {'; '.join(row[0] for row in front.rows)}." for front in fronts]
-        lines += verdicts.leads(comparisons)
         lines += [verdicts.method(comparisons)] * any(each.estimate for each in comparisons)
-        print("", *map(_plain, lines), sep="\n")
+        _print_lines(["", *lines])
     if aside:
         print("", *aside, sep="\n")
-    if said := verdicts.in_words(comparisons):
-        _print_title("Verdicts")
-        for verdict, step in said:
-            print(*map(_plain, [verdict, f"  {step}"] if step else [verdict]), sep="\n")

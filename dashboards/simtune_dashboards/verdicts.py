@@ -7,7 +7,14 @@ from typing import Any
 from simtune.comparing.comparison import Comparison, is_tuned_on
 from simtune.evidence.looks import ALPHA
 from simtune_dashboards.tables import UNDEFINED, Table
-from simtune_dashboards.wording import Figures, interval_level, next_step, sentence, where
+from simtune_dashboards.wording import (
+    Figures,
+    interval_level,
+    next_step,
+    sentence,
+    stands_out,
+    where,
+)
 
 
 def in_words(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
@@ -19,11 +26,11 @@ def leads(comparisons: Sequence[Comparison]) -> list[str]:
     """For each primary comparison, the other metrics whose 95% intervals leave out 0."""
     found = collections.defaultdict(list)
     for each in comparisons:
-        if not each.primary and each.setting is None and each.estimate and each.estimate.p < ALPHA:
+        if not each.primary and each.setting is None and stands_out(each):
             figures = Figures.of(each)
             found[each.pair].append(f"{each.declared.label} {figures.value} ({figures.interval})")
     return [
-        f"Exploratory, for {each.curve.name} against {each.baseline.name}: "
+        f"Exploratory, for {each.curve.title} against {each.baseline.title}: "
         f"{', '.join(found[each.pair])}."
         for each in comparisons
         if each.primary and each.verdict != "unfinished" and found[each.pair]
@@ -43,10 +50,14 @@ def covered(noises: Sequence[tuple[bool, bool]]) -> str:
     return f"{parts[0]} only" if len(parts) == 1 else " and ".join(parts)
 
 
+def coverage(comparisons: Sequence[Comparison]) -> str:
+    noises = [(each.sentences > 0, each.seeds > 1) for each in comparisons if each.estimate]
+    return f"Intervals cover the noise of {covered(noises)}."
+
+
 def method(comparisons: Sequence[Comparison]) -> str:
     tested = [each for each in comparisons if each.decision and each.estimate]
-    noises = [(each.sentences > 0, each.seeds > 1) for each in comparisons if each.estimate]
-    text = f"Intervals cover the noise of {covered(noises)}."
+    text = coverage(comparisons)
     if any(is_tuned_on(each.curve) for each in comparisons):
         text += " A search chose by these very sentences, so verdicts need a test set."
     if any(interval_level(each) < ALPHA for each in tested):
@@ -69,7 +80,7 @@ def comparisons_table(comparisons: Sequence[Comparison], title: str) -> Table:
     texts = ["System", "Against", "Metric", "At", "Verdict"]
     rows, notes = [], {method(comparisons): None}
     for each in comparisons:
-        ours, theirs, p = each.curve.name, each.baseline.name, _p(each)
+        ours, theirs, p = each.curve.title, each.baseline.title, _p(each)
         figures = vars(Figures.of(each)).values() if each.estimate else [UNDEFINED] * 3
         chance = UNDEFINED if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
         labels = [ours, theirs, each.declared.label, where(each), each.verdict]

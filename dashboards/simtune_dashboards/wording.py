@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simtune.comparing.comparison import Comparison
+from simtune.comparing.comparison import Comparison, is_tuned_on
 from simtune.evidence.advice import MOST_SEEDS, Advice, advise
 from simtune.evidence.looks import ALPHA
 from simtune.recipe import Metric
+from simtune_dashboards.glossary import counted
 
 _MOST_DIGITS = 12
 _SOME_SEEDS = "seeds: {min: 3, max: 8}"
@@ -66,7 +67,7 @@ def signed(values: Sequence[float], metric: Metric, marks: Sequence[float] = (0,
 
 def where(each: Comparison) -> str:
     if each.setting is not None:
-        return each.setting
+        return next(p.title for p in each.curve.points if p.setting == each.setting)
     if each.latencies is None:
         return ("their own settings" if each.apart else "equal settings") if each.estimate else ""
     start, end = each.latencies
@@ -74,9 +75,36 @@ def where(each: Comparison) -> str:
     return f"{each.axis} {(' to ' if start < end else ' and ').join(ends)}"
 
 
+def is_across(each: Comparison) -> bool:
+    return each.curve.record is not each.baseline.record
+
+
+def direction(each: Comparison) -> str | None:
+    return each.decision.question.direction if each.decision else each.declared.direction
+
+
+def side(each: Comparison) -> str:
+    assert each.estimate
+    return "better" if (each.estimate.value > 0) == (direction(each) == "max") else "worse"
+
+
+def stands_out(each: Comparison) -> bool:
+    """Whether its 95% interval leaves out 0."""
+    return each.estimate is not None and each.estimate.p < ALPHA
+
+
+def has_amount(each: Comparison) -> bool:
+    return each.estimate is not None and each.verdict != "unfinished" and not each.pair.identical
+
+
 def sentence(each: Comparison) -> str:
-    """Of a primary comparison."""
-    ours, theirs, verdict = each.curve.name, each.baseline.name, each.verdict
+    """Of a comparison of two whole curves."""
+    return f"{_opening(each)}: {_change(each)}." if has_amount(each) else headline(each)
+
+
+def headline(each: Comparison) -> str:
+    """The sentence without its numbers."""
+    ours, theirs, verdict = each.curve.title, each.baseline.title, each.verdict
     if verdict == "unfinished":
         return f"No verdict yet on {ours} against {theirs}: {_awaited(each)}."
     if each.estimate is None:
@@ -84,16 +112,17 @@ def sentence(each: Comparison) -> str:
         return f"{ours} and {theirs} cannot be compared on {label}: {each.obstacle}{lost}."
     if each.pair.identical:
         return f"{ours} has the very same models and outputs as {theirs}, so nothing can differ."
-    return f"{_opening(each)}: {_change(each)}."
+    return f"{_opening(each)}."
 
 
 def _opening(each: Comparison) -> str:
-    ours, theirs, decision = each.curve.name, each.baseline.name, each.decision
+    ours, theirs, decision = each.curve.title, each.baseline.title, each.decision
     if decision is None:
-        why = "it is no headline comparison"
-        if each.family:
-            why = f"an ablation is tested only once {theirs} has helped"
-        opening = f"{ours} against {theirs} is exploratory, since {why}"
+        found = f"looks {side(each)} than" if stands_out(each) else "cannot be told from"
+        opening = (
+            f"{ours} {found} {theirs} in {each.declared.label}. This is exploratory, since "
+            f"{_why_untested(each)}"
+        )
     elif each.verdict == "undecided" and each.lost:
         return f"No verdict on {ours} against {theirs}, since {_lost(each)}"
     elif each.verdict == "undecided" and decision.significant:
@@ -110,10 +139,20 @@ def _opening(each: Comparison) -> str:
     return f"{opening}, and {_lost(each)}" if each.lost else opening
 
 
+def _why_untested(each: Comparison) -> str:
+    if is_across(each):
+        return "the two are from different sweeps"
+    if is_tuned_on(each.curve):
+        return "a search chose by these very sentences"
+    if each.family:
+        return f"an ablation is tested only once {each.baseline.title} has helped"
+    return "it is no headline comparison"
+
+
 def _change(each: Comparison) -> str:
     figures, seeds = Figures.of(each), f"; {each.seeds} seeds" * (each.seeds > 1)
     text = (
-        f"{each.curve.name} changes {each.declared.label} by {figures.value} "
+        f"{each.curve.title} changes {each.declared.label} by {figures.value} "
         f"({figures.confidence} interval {figures.interval}{seeds}; at {where(each)})"
     )
     if (guard := each.guard) is None or guard.metric == each.metric:
@@ -130,7 +169,7 @@ def _change(each: Comparison) -> str:
 
 
 def _lost(each: Comparison) -> str:
-    return f"{each.lost} seed{'s' * (each.lost > 1)} diverged or failed"
+    return f"{counted(each.lost, 'seed')} diverged or failed"
 
 
 def _awaited(each: Comparison) -> str:
@@ -140,7 +179,7 @@ def _awaited(each: Comparison) -> str:
         return "trials have failed, so the search is unfinished"
     if any(cell.state == "searching" for cell in record.cells):
         return "the search is unfinished"
-    return f"the look at {seeds} seed{'s' * (seeds > 1)} is unfinished"
+    return f"the look at {counted(seeds, 'seed')} is unfinished"
 
 
 def next_step(each: Comparison) -> str:

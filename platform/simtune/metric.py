@@ -6,8 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-Role = Literal["quality", "quality_estimate", "lag", "hallucination", "hallucinated", "check"]
+Role = Literal[
+    "quality", "quality_estimate", "lag", "hallucination", "hallucinated", "aligner_error", "check"
+]
 """What verdicts and the report use a metric for. `docs/report.md` explains each."""
+Bounds = tuple[float | None, float | None]
+"""The least and the most that a value can be. No interval is drawn beyond them."""
 
 
 def ratio(summed: Sequence[float]) -> float | None:
@@ -24,6 +28,7 @@ class Figure:
     y_label: str
     shared: bool = False
     """Whether it is the same for every system, and so is drawn once."""
+    bounds: Bounds = (None, None)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,11 @@ class Metric:
     """The measure of quality that must not fall by more than its margin, for a gain to count."""
     margin: float = 0
     """The smallest difference that matters, for a guard and between a search's objectives."""
+    spelt: str = ""
+    """The words that its label is short for, as they stand inside a sentence."""
+    meaning: str = ""
+    """What it measures, for a reader who has never met it. It follows the label and a colon."""
+    bounds: Bounds = (None, None)
 
 
 def with_role(metrics: Mapping[str, Metric], role: str) -> str | None:

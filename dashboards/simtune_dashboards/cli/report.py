@@ -29,6 +29,10 @@ def report(
     split: Annotated[
         str | None, typer.Option(help="One test set, or valid. Default: the test sets' mean.")
     ] = None,
+    columns: Annotated[
+        str,
+        typer.Option(metavar="A,B", help="The metrics in the tables of results, such as bleu,hr."),
+    ] = "",
     no_mlflow: Annotated[bool, typer.Option("--no-mlflow", help="Log nothing to MLflow.")] = False,
     latest: LatestOption = False,
     home: HomeOption = None,
@@ -39,6 +43,7 @@ def report(
     from simtune.comparing.curves import check_latency
     from simtune.stored import attach
     from simtune_dashboards.naming import stem_of
+    from simtune_dashboards.report import index
     from simtune_dashboards.report.content import Content
     from simtune_dashboards.report.page import is_report, render_page
     from simtune_dashboards.report.paper import write_paper
@@ -46,11 +51,12 @@ def report(
 
     check_latency(latency)
     records = [shown_sweep(name, home, latest) for name in dict.fromkeys(map(normal_name, names))]
+    chosen = list(dict.fromkeys(filter(None, map(str.strip, columns.split(",")))))
     stem = stem_of(record.name for record in records)
     path = output or Path(f"{stem}.html")
     # Where a file system ignores case, another sweep's report can have the same default name.
     with writing_file(path, is_report(None if output else records)) as draft:
-        content = Content(records, split, latency, home)
+        content = Content(records, split, latency, home, chosen)
         draft.write_text(page := render_page(content), encoding="utf-8")
     print(f"Wrote {path}")
     if no_mlflow and not paper:
@@ -62,7 +68,7 @@ def report(
         if paper:
             with updating_folder(paper, paper_files) as draft:
                 shutil.copytree(folder, draft, dirs_exist_ok=True)
-            print(f"Wrote {paper}")
+            print(f"Wrote {paper}; start with {paper / index.FILE}")
         (folder / "report.html").write_text(page, encoding="utf-8")
         try:
             problem = None if no_mlflow else attach(records, Path(scratch), home)

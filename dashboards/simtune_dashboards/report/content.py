@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from simtune._shared import suggest
 from simtune.comparing.comparability import Comparability, scope
 from simtune.comparing.comparison import Comparison, compare
 from simtune.comparing.curves import (
@@ -16,10 +17,12 @@ from simtune.recipe import InputError
 from simtune.stored import Home, SweepRecord
 from simtune_dashboards import tables, verdicts
 from simtune_dashboards.components import AtLatency, round_latencies
+from simtune_dashboards.glossary import capital, counted, listed
 from simtune_dashboards.naming import slug
 from simtune_dashboards.pareto import pareto_tables
 from simtune_dashboards.report.cost import cost_table
-from simtune_dashboards.report.figures import analysis_figures, metric_figures
+from simtune_dashboards.report.figures import Figure, analysis_figures, metric_figures
+from simtune_dashboards.report.findings import Summary, summarise
 from simtune_dashboards.report.search import layers_table
 from simtune_dashboards.tables import Table
 
@@ -29,8 +32,17 @@ Named = list[tuple[str, Table]]
 
 class Content:
     def __init__(
-        self, records: Sequence[SweepRecord], split: str | None, latency: float | None, home: Home
+        self,
+        records: Sequence[SweepRecord],
+        split: str | None,
+        latency: float | None,
+        home: Home,
+        columns: Sequence[str] = (),
     ) -> None:
+        declared = {name: m for record in records for name, m in record.metrics.items()}
+        for name in columns:
+            if name not in declared:
+                raise InputError(f"--columns: {name} is not reported; {suggest(name, declared)}")
         if split is None and all(splits_of(record) == ["valid"] for record in records):
             split = "valid"
         planned, checks = all_curves(records, split), Comparability(home)
@@ -43,21 +55,37 @@ class Content:
             raise InputError("--latency: no latency was measured; add al to evaluate.metrics")
         self.records, self.split, self.curves = records, split, curves
         self.sentences = checks.sentences
-        self.latency = usual_latency(curves) if latency is None else latency
+        streaming_first = sorted(curves, key=self.sentences.is_offline)
+        self.latency = usual_latency(streaming_first) if latency is None else latency
+        self.axis = declared.get(latency_axis(curves) or "")
+        self.versions = listed(list(dict.fromkeys(record.code for record in records)))
+        self.terms = {n: m for n, m in declared.items() if m.meaning or m.direction}
         self.overrides = tables.override_notes(records)
-        self.warnings = [f"{r.name}: {line}" for r in records for line in tables.incomplete(r)]
+        self.alerts = self.overrides + [
+            f"{record.name}: {line}" if len(records) > 1 else capital(line)
+            for record in records
+            for line in (*tables.caveats(record), *tables.incomplete(record))
+        ]
         self.comparisons = compare(planned, checks, by_setting=True)
         self.figures = list(metric_figures(curves, checks))
+        self.summary = summarise(records[0], curves, self.comparisons)
+        self.main_figure = _main_figure(self.summary, self.figures)
         self.analysis_figures = list(analysis_figures(curves, checks, self.latency))
-        self.at_latency = _at_latencies(curves, checks, self.latency)
+        self.at_latency = _at_latencies(curves, checks, self.latency, columns)
         primary = [each for each in self.comparisons if each.primary]
         others = [each for each in self.comparisons if not each.primary]
-        analyses = (t for r in records for t in tables.analysis_tables(r, chosen_split(r, split)))
+        analyses = (
+            table
+            for r in records
+            for table in tables.analysis_tables(r, chosen_split(r, split), sentences=self.sentences)
+        )
         self.sections = {
             "verdicts": _comparisons("verdicts", primary, "Primary comparisons")
             + [("pareto", table) for table in pareto_tables(curves, checks)],
             "exploratory": _comparisons("exploratory", others, "Exploratory comparisons"),
-            "numbers": _by_title(table for r in records for table in tables.split_tables(r)),
+            "numbers": _by_title(
+                table for r in records for table in tables.split_tables(r, columns)
+            ),
             "analyses": _by_title(analyses),
             "layers": _by_title(filter(None, map(layers_table, records))),
             "trials": _by_title(tables.trials_table(record) for record in records if record.trials),
@@ -68,12 +96,34 @@ class Content:
         groups = [self.at_latency[self.latency], *self.sections.values()]
         return [each for group in groups for each in group]
 
+    def data(self, curves: Sequence[Curve]) -> str:
+        """What these were scored on, in words."""
+        rows = {row.split: row for c in curves for row in c.points[0].rows[c.seeds[0]]}
+        names = []
+        for name, row in rows.items():
+            size = max(map(len, self.sentences.statistics(row).values()), default=0)
+            names.append(f"“{name}”" + f" ({counted(size, 'sentence')})" * (size > 0))
+        kind = "validation set" if "valid" in rows else "test set"
+        return f"the {kind} {names[0]}" if len(names) == 1 else f"the mean of {listed(names)}"
+
+
+def _main_figure(summary: Summary, figures: Sequence[Figure]) -> Figure | None:
+    """That of the primary metric, with the first system that was asked about."""
+    primary, asked = (
+        next(iter(summary.metrics), ""),
+        {f.comparison.curve for f in summary.findings[:1]},
+    )
+    return min(figures, key=lambda f: (f.name != primary, asked.isdisjoint(f.curves)), default=None)
+
 
 def _at_latencies(
-    curves: Sequence[Curve], comparability: Comparability, latency: float | None
+    curves: Sequence[Curve],
+    comparability: Comparability,
+    latency: float | None,
+    columns: Sequence[str],
 ) -> dict[float | None, Named]:
     groups = comparability.groups(curves, [*filter(None, [latency_axis(curves)])])
-    sides = [AtLatency(group, comparability, scope(group, curves)) for group in groups]
+    sides = [AtLatency(group, comparability, scope(group, curves), columns) for group in groups]
     return {
         at: [("ablation", side.ablation(at)) for side in sides]
         + [("components", table) for side in sides if (table := side.components(at))]

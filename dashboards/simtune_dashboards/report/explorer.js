@@ -52,6 +52,14 @@
     return picture;
   }
 
+  function key(attention, delays) {
+    const entry = (kind, text) => element("p", {}, element("span", { class: `swatch ${kind}` }), text);
+    return element("div", { class: "key note" },
+      element("p", {}, "Source words run across, and output words down."),
+      attention ? entry("attention", "Attention from 0 to 1: how much the output word looked at the source word.") : "",
+      delays ? entry("path", "The source to the left of this line had been read when the word was written.") : "");
+  }
+
   const metricOf = (set) => set.metrics[controls.metric.selectedIndex];
   const scoreOf = (set, system, index) => system.scores[metricOf(set)?.name]?.[index] ?? null;
 
@@ -77,7 +85,7 @@
     const [attention, delays] = [system.attention[index], system.delays[index]];
     if (words.length && (attention || delays)) {
       const fold = element("details", {}, element("summary", {}, "Attention and read/write path"));
-      fold.addEventListener("toggle", () => fold.append(map(source, words, attention, delays)), { once: true });
+      fold.addEventListener("toggle", () => fold.append(key(attention, delays), map(source, words, attention, delays)), { once: true });
       box.append(fold);
     }
     return box;
@@ -118,6 +126,9 @@
       return all.some((each) => each.toLowerCase().includes(wanted));
     }).sort((a, b) => rank(a) - rank(b));
     document.querySelector("#held").textContent = set.note;
+    document.querySelector("#marks").hidden = !systems.some((system) => system.unaligned);
+    document.querySelector("#error").textContent = first.aligner_error === null ? ""
+      : `Even in the references, it marks ${first.aligner_error.toFixed(1)}% of the words.`;
     document.querySelector("#count").textContent = `${found.length} of ${set.lines.length} sentences`;
     list.replaceChildren();
     more.onclick = () => {
@@ -130,13 +141,17 @@
 
   function offer() {
     const { systems, metrics } = sets[controls.set.selectedIndex], names = systems.map((system) => system.name);
-    const before = controls.metric.value;
-    controls.metric.replaceChildren(...metrics.map(({ name, label }) => new Option(label, name, false, name === before)));
+    const pickers = [controls.metric, controls.first, controls.second];
+    const before = pickers.map(({ value }) => value);
+    controls.metric.replaceChildren(...metrics.map(({ name, label }) => new Option(label, name)));
     controls.first.replaceChildren(...names.map((name) => new Option(name)));
     controls.second.replaceChildren(...["none", ...names].map((name) => new Option(name)));
     // Another system at the same setting, if there is one.
     const alike = systems.findIndex(({ setting }, index) => index && setting === systems[0].setting);
     controls.second.selectedIndex = alike > 0 ? alike + 1 : Math.min(2, names.length) * (names.length > 1);
+    pickers.forEach((picker, index) => {
+      if ([...picker.options].some(({ value }) => value === before[index])) picker.value = before[index];
+    });
   }
 
   controls.set.append(...sets.map((set) => new Option(set.name)));
@@ -145,6 +160,7 @@
     if (target === controls.set) offer();
     show();
   });
+  addEventListener("pageshow", ({ persisted }) => persisted && show());
   offer();
   show();
 })();

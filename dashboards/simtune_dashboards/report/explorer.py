@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from simtune._shared import distinct
+from simtune._shared import distinct, with_role
 from simtune.comparing.curves import Curve, Point
 from simtune.comparing.sentences import Sentences
 from simtune.recipe import Metric
@@ -137,7 +137,9 @@ def _pack(
         system["spaced"] = all(
             " ".join(w) == o for w, o in zip(details["words"], details["output"], strict=True)
         )
-        system |= {"name": curve.label(point), "setting": point.setting}
+        system |= {"name": curve.title_at(point), "setting": point.setting}
+        floor = with_role(curve.record.metrics, "aligner_error")
+        system["aligner_error"] = row.metrics.get(floor or "")
         system["scores"] = {
             name: [
                 None if np.isnan(value) else value for value in own[index, chosen].round(1).tolist()

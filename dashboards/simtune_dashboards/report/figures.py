@@ -2,38 +2,64 @@
 
 import collections
 import statistics
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from rich.console import Console
+from rich.text import Text
 
 from simtune.comparing.comparability import Comparability, scope
 from simtune.comparing.curves import Curve, latency_axis, metrics_of, records_of
 from simtune.evidence.differences import Sample
 from simtune.evidence.inference import Estimate
+from simtune.recipe import Metric
+from simtune_dashboards.glossary import arrow, better, heading, in_full
 from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
+DASHES = 4
+_Bounds = tuple[float | None, float | None]
+_ByX = dict[float, dict[int, list[float]]]
+"""For each x and seed, a value from each test set."""
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    dash: int
+    marker: int
+    """Markers are hollow and differ in shape, so that one that lies on another hides nothing."""
+
+    @staticmethod
+    def of(index: int) -> "Style":
+        turn, colour = divmod(index, len(COLOURS))
+        return Style(COLOURS[colour], (index + turn) % DASHES, index)
 
 
 @dataclass(frozen=True)
 class Line:
     name: str
-    x: list[float]
+    x: list[float] | None
+    """None for a single value that has no place on the x axis."""
     y: list[float]
     margins: list[float] | None
-    colour: int
-    dash: int
-
-    @property
-    def label(self) -> list[str]:
-        """Its name in rows that fit beside a figure, with nothing left out."""
-        return textwrap.wrap(self.name, 48, drop_whitespace=False)
+    style: Style
+    bounds: _Bounds
 
     @property
     def band(self) -> tuple[list[float], list[float]]:
-        pairs = list(zip(self.y, self.margins or (), strict=True))
-        return [y - margin for y, margin in pairs], [y + margin for y, margin in pairs]
+        """Within the values that the metric can have."""
+        y, margins = np.array(self.y), np.array(self.margins or 0)
+        return np.clip(y - margins, *self.bounds).tolist(), np.clip(
+            y + margins, *self.bounds
+        ).tolist()
+
+    @property
+    def bars(self) -> list[list[float]]:
+        """How far the band reaches down and up."""
+        return [np.abs(np.subtract(end, self.y)).tolist() for end in self.band]
 
 
 @dataclass(frozen=True)
@@ -44,17 +70,28 @@ class Figure:
     y_label: str
     lines: list[Line]
     caption: str
+    curves: Sequence[Curve]
 
 
-def _styles(curves: Sequence[Curve]) -> dict[Curve, tuple[int, int]]:
+def wrapped(text: str, width: int) -> list[str]:
+    """In rows of this many letters, of which a Chinese one counts twice."""
+    return [row.plain.rstrip() for row in Text(text).wrap(Console(), width, overflow="fold")]
+
+
+def _styles(curves: Sequence[Curve]) -> dict[Curve, Style]:
     """On a grid, a colour for each place and a dash for each variant."""
     places = list(dict.fromkeys((id(curve.record), curve.place) for curve in curves))
     variants = list(dict.fromkeys(curve.variant for curve in curves))
-    if 1 < len(places) <= len(COLOURS) and 1 < len(variants) <= 4 and len(curves) > 4:
+    if 1 < len(places) <= len(COLOURS) and 1 < len(variants) <= DASHES and len(curves) > 4:
         return {
-            c: (places.index((id(c.record), c.place)), variants.index(c.variant)) for c in curves
+            c: Style(COLOURS[places.index((id(c.record), c.place))], variants.index(c.variant), n)
+            for n, c in enumerate(curves)
         }
-    return {curve: divmod(index, len(COLOURS))[::-1] for index, curve in enumerate(curves)}
+    return {curve: Style.of(index) for index, curve in enumerate(curves)}
+
+
+def _axis_label(metric: Metric) -> str:
+    return f"{heading(metric)} {arrow(metric)}".strip()
 
 
 def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Iterator[Figure]:
@@ -63,40 +100,60 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
     sentences = comparability.sentences
     if not any(axis and curve.has(axis) and len(curve.points) > 1 for curve in curves):
         axis = None
+    # An offline system's latency is only the length of its sources.
+    offline = set(filter(sentences.is_offline, curves))
     for name, metric in metrics.items():
         if name == axis or metric.direction is None or metric.role == "check":
             continue
-        measured = [curve for curve in curves if curve.has(name)]
+        measured = [c for c in curves if c.has(name) and not (metric.latency and c in offline)]
         for group in comparability.groups(measured, [name, *filter(None, [axis])]):
-            placed = {c: sentences.sample(c, name) for c in group if axis is None or c.has(axis)}
-            lines = [x for c, own in placed.items() for x in _lines(c, name, own, axis, styles[c])]
-            noises = [(own.sentences > 0, not own.fixed) for own in placed.values()]
-            known = [noise for noise in noises if any(noise)]
-            caption = metric.label + scope(group, measured)
-            caption += f", with 95% intervals over {covered(known)}." if known else "."
-            if unplaced := [curve.name for curve in group if curve not in placed]:
-                caption += f" Left out for want of a latency: {', '.join(unplaced)}."
-            if lines:
-                yield Figure(name, axis and metrics[axis].label, metric.label, lines, caption)
+            timed = {c for c in group if axis and c.has(axis) and c not in offline}
+            samples = {curve: sentences.sample(curve, name) for curve in group}
+            lines = [
+                line
+                for c, own in samples.items()
+                for line in _lines(c, name, own, axis if c in timed else None, styles[c])
+            ]
+            along = metrics[axis] if axis and timed else None
+            caption = _caption(metric, along, scope(group, measured), list(samples.values()), lines)
+            x_label = along and _axis_label(along)
+            yield Figure(name, x_label, _axis_label(metric), lines, caption, group)
+
+
+def _caption(
+    metric: Metric, axis: Metric | None, of: str, samples: Sequence[Sample], lines: Sequence[Line]
+) -> str:
+    against = f" against {in_full(axis)}" if axis else ""
+    text = f"{heading(metric)}{against}{of}. A {better(metric.direction)} {metric.label} is better."
+    if axis and any(line.x is None for line in lines):
+        text += " A line without markers is a system that is offline, or has no measured latency."
+    noises = [(own.sentences > 0, not own.fixed) for own in samples]
+    if known := [noise for noise in noises if any(noise)]:
+        text += f" {'Bands' if axis else 'Bars'} are 95% intervals over {covered(known)}."
+    if any(not np.allclose(line.bars, line.margins) for line in lines if line.margins):
+        text += f" They are cut off where {metric.label} can go no further."
+    return text
 
 
 def _lines(
-    curve: Curve, metric: str, sample: Sample, axis: str | None, style: tuple[int, int]
+    curve: Curve, metric: str, sample: Sample, axis: str | None, style: Style
 ) -> Iterator[Line]:
-    draws = sample.draws * curve.record.metrics[metric].scale
+    declared = curve.record.metrics[metric]
+    draws = sample.draws * declared.scale
+    low, high = (None if end is None else end * declared.scale for end in declared.bounds)
     found = {point: Estimate.of(draws[..., index]) for index, point in enumerate(curve.points)}
     noise_known = sample.sentences or not sample.fixed
 
-    def line(name: str, x: list[float], estimates: Sequence[Estimate]) -> Line:
+    def line(name: str, x: list[float] | None, estimates: Sequence[Estimate]) -> Line:
         margins = [each.half_width() for each in estimates] if noise_known else None
-        return Line(name, x, [each.value for each in estimates], margins, *style)
+        return Line(name, x, [each.value for each in estimates], margins, style, (low, high))
 
     if axis is None:
-        yield from (line(curve.label(point), [0], [each]) for point, each in found.items())
+        yield from (line(curve.title_at(point), None, [each]) for point, each in found.items())
     else:
         along = {point: curve.mean(point, axis) for point in curve.points}
         order = sorted(along, key=lambda point: (along[point], found[point].value))
-        yield line(curve.name, [along[p] for p in order], [found[p] for p in order])
+        yield line(curve.title, [along[p] for p in order], [found[p] for p in order])
 
 
 def analysis_figures(
@@ -106,28 +163,42 @@ def analysis_figures(
     axis, sentences = latency_axis(curves), comparability.sentences
     figures: dict[str, dict[Curve, list[Line]]] = collections.defaultdict(dict)
     metrics: dict[str, set[str]] = collections.defaultdict(set)
+    known = (metric for record in records_of(curves) for metric in record.metrics.values())
+    declared = {axes.name: axes for metric in known for axes in metric.figures}
     for index, curve in enumerate(curves):
         point = curve.nearest(axis, at)
-        values: dict[tuple[str, str], dict[float, list[float]]] = collections.defaultdict(dict)
-        rows = (row for seed in curve.seeds for row in point.rows[seed])
-        for scoring in (scoring for row in rows for scoring in sentences.scorings(row)):
+        values: dict[tuple[str, str], _ByX] = collections.defaultdict(dict)
+        rows = ((seed, row) for seed in curve.seeds for row in point.rows[seed])
+        for seed, scoring in ((s, each) for s, row in rows for each in sentences.scorings(row)):
             for figure, lines in sentences.lines(scoring).items():
                 metrics[figure] |= scoring.metrics.keys()
                 for name, line in lines.items():
                     for x, y in line:
-                        values[figure, name].setdefault(x, []).append(y)
+                        values[figure, name].setdefault(x, {}).setdefault(seed, []).append(y)
         for (figure, name), by_x in values.items():
-            own, xs = figures[figure].setdefault(curve, []), sorted(by_x)
-            means, label = [statistics.fmean(by_x[x]) for x in xs], f"{curve.label(point)}: {name}"
-            own.append(Line(label, xs, means, None, index % len(COLOURS), len(own)))
-    known = (metric for record in records_of(curves) for metric in record.metrics.values())
-    declared = {axes.name: axes for metric in known for axes in metric.figures}
+            own = figures[figure].setdefault(curve, [])
+            style = Style(Style.of(index).colour, len(own) % DASHES, index)
+            label = f"{curve.title_at(point)}: {name}"
+            bounds = declared[figure].bounds if figure in declared else (None, None)
+            own.append(_over_seeds(label, by_x, curve.fixed, style, bounds))
     for figure, drawn in figures.items():
         axes = declared.get(figure)
         x_label, y_label = (axes.x_label, axes.y_label) if axes else ("", figure)
         for group in comparability.groups(list(drawn), sorted(metrics[figure])):
+            shown = group[:1] if axes and axes.shared else group
+            own = [line for curve in shown for line in drawn[curve]]
             caption = (
                 f"{y_label}, by {x_label[:1].lower()}{x_label[1:]}{scope(group, list(drawn))}."
             )
-            shown = group[:1] if axes and axes.shared else group
-            yield Figure(figure, x_label, y_label, [x for c in shown for x in drawn[c]], caption)
+            if any(line.margins for line in own):
+                caption += " Bands are 95% intervals over seeds only."
+            yield Figure(figure, x_label, y_label, own, caption, shown)
+
+
+def _over_seeds(name: str, by_x: _ByX, fixed: bool, style: Style, bounds: _Bounds) -> Line:
+    """It has a band if several seeds reach each of its points."""
+    xs = sorted(by_x)
+    found = [Estimate.of(np.array([[statistics.fmean(ys)] for ys in by_x[x].values()])) for x in xs]
+    known = not fixed and all(each.seeds > 1 for each in found)
+    margins = [each.half_width() for each in found] if known else None
+    return Line(name, xs, [each.value for each in found], margins, style, bounds)

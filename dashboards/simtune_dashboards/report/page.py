@@ -13,10 +13,14 @@ from plotly.offline import get_plotlyjs
 from simtune._shared import marked
 from simtune.stored import SweepRecord
 from simtune_dashboards import verdicts
+from simtune_dashboards.glossary import arrow, explained, heading
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.explorer import detector_examples, explorer_data
-from simtune_dashboards.report.plots import plot, study_plots
+from simtune_dashboards.report.findings import leading
+from simtune_dashboards.report.plots import plot, study_plots, too_few_trials
 from simtune_dashboards.studies import optuna_studies
+from simtune_dashboards.tables import winners
+from simtune_dashboards.wording import next_step, sentence
 
 
 def is_report(records: Sequence[SweepRecord] | None) -> Callable[[Path], bool]:
@@ -33,10 +37,12 @@ def render_page(content: Content) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"plot": plot, "plotly_json": to_json_plotly}
+    environment.filters |= {"plot": plot, "plotly_json": to_json_plotly, "with_code": _with_code}
+    environment.filters |= {"heading": heading, "arrow": arrow, "explained": explained}
     studies = {
-        study.study_name: list(
-            study_plots(study, {n: record.metrics[n].label for n in record.objectives})
+        study.study_name: (
+            list(study_plots(study, {n: record.metrics[n].label for n in record.objectives})),
+            too_few_trials(study),
         )
         for record in content.records
         for study in optuna_studies(record).values()
@@ -44,7 +50,9 @@ def render_page(content: Content) -> str:
     return environment.from_string(str(_asset("page.html"))).render(
         title=_title(content.records),
         content=content,
-        verdicts=verdicts.in_words(content.comparisons),
+        verdicts=[(sentence(each), next_step(each)) for each in leading(content.comparisons)],
+        by_label={metric.label: metric for metric in content.terms.values()},
+        winners=[line for record in content.records for line in winners(record)],
         leads=verdicts.leads(content.comparisons),
         studies=studies,
         detector=detector_examples(content.curves, content.sentences),
@@ -52,6 +60,11 @@ def render_page(content: Content) -> str:
         style=_asset("page.css"),
         scripts=[Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")],
     )
+
+
+def _with_code(text: str) -> Markup:
+    """For our own advice, in which backticks hold what is to be typed."""
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))
 
 
 def _asset(name: str) -> Markup:

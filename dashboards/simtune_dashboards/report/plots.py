@@ -3,7 +3,7 @@
 import html
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -12,63 +12,113 @@ from optuna import visualization
 from optuna.distributions import FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from simtune_dashboards.report.figures import COLOURS, Figure
+from simtune_dashboards.glossary import counted
+from simtune_dashboards.report.figures import Figure, Line, wrapped
 
 _DASHES = ("solid", "dash", "dot", "dashdot")
+_MARKERS = (
+    "circle",
+    "square",
+    "triangle-up",
+    "diamond",
+    "triangle-down",
+    "triangle-left",
+    "triangle-right",
+    "pentagon",
+    "cross",
+)
 _LAYOUT = {
     "template": "none",
-    "margin": {"t": 40, "r": 20},
-    "height": 400,
+    "margin": {"t": 30, "r": 10, "b": 50, "l": 55},
+    "height": 360,
+    "legend": {
+        "orientation": "h",
+        "yref": "container",
+        "y": 0,
+        "yanchor": "bottom",
+        "maxheight": 10_000,
+        "tracegroupgap": 0,
+    },
+    "xaxis_zeroline": False,
+    "yaxis_zeroline": False,
     "xaxis_automargin": True,
     "yaxis_automargin": True,
 }
-_MOST_CONTOURS = 3
+_ACROSS = {"overlaying": "x", "visible": False, "range": [0, 1], "fixedrange": True}
+"""The axis of the lines that run from edge to edge."""
+_LETTERS = 36
+"""So many fit beside a legend's sign on a phone."""
+_FRONT = ("Beaten by another trial", "On the front")
+_MOST_CONTOURS, _FEWEST_TRIALS = 3, 10
 
 
 def _text(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def _rows(text: str, width: int = _LETTERS) -> str:
+    return "<br>".join(map(_text, wrapped(text, width)))
+
+
 def plot(figure: Figure) -> dict[str, Any]:
-    traces: list[dict[str, Any]] = []
-    for line in figure.lines:
-        name, colour = "<br>".join(map(_text, line.label)), COLOURS[line.colour]
-        trace: dict[str, Any] = {
-            "name": name,
-            "legendgroup": name,
-            "x": line.x,
-            "y": line.y,
-            "mode": "lines+markers",
-        }
-        trace["line"] = {"color": colour, "dash": _DASHES[line.dash % len(_DASHES)]}
-        if line.margins and len(line.x) > 1:
-            low, high = line.band
-            band = {"x": line.x + line.x[::-1], "y": high + low[::-1], "fill": "toself"}
-            quiet = {"mode": "none", "showlegend": False, "hoverinfo": "skip", "opacity": 0.13}
-            traces.append(band | quiet | {"fillcolor": colour, "legendgroup": name})
-        elif figure.x_label is None:
-            trace |= {
-                "x": line.y,
-                "y": [name],
-                "error_x": {"array": line.margins, "visible": bool(line.margins)},
-                "showlegend": False,
-            }
-        elif line.margins:
-            trace["error_y"] = {"array": line.margins}
-        traces.append(trace)
-    drawn = go.Figure([go.Scatter(trace) for trace in traces]).update_layout(_LAYOUT)
+    drawn = go.Figure().update_layout(_LAYOUT)
     if figure.x_label is None:
-        drawn.update_layout(
-            xaxis_title=_text(figure.y_label),
-            xaxis_zeroline=False,
-            height=140 + 30 * sum(len(line.label) for line in figure.lines),
-        )
-        drawn.update_yaxes(type="category", autorange="reversed")
+        names = [_rows(line.name, _LETTERS // 2) for line in figure.lines]
+        for place, line in enumerate(figure.lines):
+            drawn.add_scatter(**_look(line), x=line.y, y=[place], error_x=_bars(line))
+        rows = len(names) * (max(name.count("<br>") for name in names) + 2)
+        ticks = {"tickvals": list(range(len(names))), "ticktext": names}
+        drawn.update_yaxes(ticks, range=[len(names) - 0.5, -0.5])
+        drawn.update_layout(xaxis_title=_rows(figure.y_label), showlegend=False)
+        drawn.update_layout(height=110 + 16 * rows)
     else:
-        drawn.update_layout(
-            xaxis_title=_text(figure.x_label), yaxis_title=_text(figure.y_label), showlegend=True
-        )
+        drawn.add_traces([trace for line in figure.lines for trace in _curve(line)])
+        rows = sum(len(wrapped(line.name, _LETTERS)) for line in figure.lines)
+        drawn.update_layout(xaxis_title=_rows(figure.x_label), yaxis_title=_rows(figure.y_label))
+        drawn.update_layout(showlegend=True, height=300 + 20 * rows, xaxis2=_ACROSS)
     return dict(drawn.to_plotly_json())
+
+
+def _look(line: Line) -> dict[str, Any]:
+    name, style = _rows(line.name), line.style
+    return {
+        "name": name,
+        "legendgroup": name,
+        "mode": "lines+markers",
+        "line": {"color": style.colour, "dash": _DASHES[style.dash]},
+        "marker": {
+            "symbol": f"{_MARKERS[style.marker % len(_MARKERS)]}-open",
+            "size": 9,
+            "line": {"width": 1.5},
+        },
+    }
+
+
+def _bars(line: Line) -> dict[str, Any]:
+    down, up = line.bars
+    return {"array": up, "arrayminus": down, "visible": bool(line.margins)}
+
+
+def _curve(line: Line) -> Iterator[go.Scatter]:
+    look, x, y, (low, high) = _look(line), line.x, line.y, line.band
+    if x is None:
+        x, y, low, high = [0, 1], 2 * y, 2 * low, 2 * high
+        look |= {"xaxis": "x2", "mode": "lines", "hoverinfo": "y+name"}
+    if line.margins and len(x) > 1:
+        band = {"x": x + x[::-1], "y": high + low[::-1], "fill": "toself"}
+        quiet = {"mode": "none", "showlegend": False, "hoverinfo": "skip", "opacity": 0.13}
+        yield go.Scatter(look | band | quiet, fillcolor=line.style.colour)
+    yield go.Scatter(look, x=x, y=y, error_y=_bars(line) if len(x) == 1 else None)
+
+
+def too_few_trials(study: optuna.Study) -> str:
+    """Why the study says nothing on what each setting does, if that is so."""
+    done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    needed = max(_FEWEST_TRIALS, 2 * max((len(trial.params) for trial in done), default=0))
+    return (len(done) < needed) * (
+        f"Importances and contours would be mere noise with {counted(len(done), 'finished trial')}. "
+        f"They are shown from {needed} on."
+    )
 
 
 def study_plots(
@@ -86,18 +136,37 @@ def study_plots(
     target: dict[str, Any] = {"target": first if several else None, "target_name": label}
     varied = [name for name in done[0].params if len({repr(t.params[name]) for t in done}) > 1]
     ranges = [name for name in varied if isinstance(done[0].distributions[name], FloatDistribution)]
+    enough = not too_few_trials(study)
     with warnings.catch_warnings(action="ignore"):
-        drawn = {"History": visualization.plot_optimization_history(study, **target)}
+        history = visualization.plot_optimization_history(study, **target)
+        drawn = {"History": _starred(history, done, lambda t: (t.number, first(t)))}
         if len(objectives) in (2, 3):
             names = [_text(name) for name in objectives.values()]
-            drawn["Pareto front"] = visualization.plot_pareto_front(study, target_names=names)
-        if varied and len(done) > 2 and len(set(map(first, done))) > 1:
+            front = visualization.plot_pareto_front(study, target_names=names)
+            front.update_traces(marker={"colorscale": None, "colorbar": None, "showscale": False})
+            for trace, name, colour in zip(front.data, _FRONT, ("#999", "#0072b2"), strict=False):
+                trace.update(name=name, marker_color=colour, showlegend=True)
+            drawn["Pareto front"] = _starred(front, done, lambda trial: trial.values)
+        if enough and varied and len(set(map(first, done))) > 1:
             drawn["Importance"] = visualization.plot_param_importances(
                 study, params=varied, **target
             )
-        for pair in itertools.islice(itertools.combinations(ranges, 2), _MOST_CONTOURS):
+        pairs = itertools.combinations(ranges if enough else (), 2)
+        for pair in itertools.islice(pairs, _MOST_CONTOURS):
             drawn[" and ".join(pair)] = visualization.plot_contour(study, list(pair), **target)
         for name in ranges if len(ranges) == 1 else ():
             drawn[name] = visualization.plot_slice(study, [name], **target)
     for title, figure in drawn.items():
         yield title, figure.update_layout(_LAYOUT, title=None, width=None).to_plotly_json()
+
+
+def _starred(
+    figure: go.Figure, done: Sequence[FrozenTrial], place: Callable[[FrozenTrial], Sequence[float]]
+) -> go.Figure:
+    """With the winner, which need not be the best on any one objective."""
+    for point in (place(trial) for trial in done if trial.user_attrs["winner"]):
+        kind, symbol = ("scatter", "star") if len(point) == 2 else ("scatter3d", "diamond")
+        marker = {"symbol": symbol, "size": 16, "color": "#d55e00"}
+        at = {axis: [value] for axis, value in zip("xyz", point, strict=False)}
+        figure.add_trace({"type": kind, "name": "Winner", "mode": "markers", "marker": marker} | at)
+    return figure

@@ -1,14 +1,16 @@
 """Which files are a report's, in a folder from `--paper` that does not list them."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from simtune._shared import marked
+from simtune_dashboards.formats import table_to_csv
+from simtune_dashboards.report import index
+from simtune_dashboards.tables import Table
 
 _NUMBERS = marked(r"\Aline,x,y,margin\n")
+_INDEX = marked(rf"\A{index.HEADING}\n")
 _STUDIES = marked(r'\A\{"op_code": ?0,.*"study_name": ?"[^"]*: ')
 
 
@@ -22,14 +24,19 @@ def paper_files(folder: Path) -> Iterator[Path]:
     for plain in folder.glob("tables/*.csv"):
         latex, markdown = plain.with_suffix(".tex"), plain.with_suffix(".md")
         if latex.is_file() and markdown.is_file():
-            cells = _letters(
-                " ".join(c for row in csv.reader(io.StringIO(_read(plain))) for c in row)
-            )
-            shown = re.fullmatch(r"\*\*.*\*\*\n\n((?:\|.*\n)+)(?:\n.+\n)*", _read(markdown))
-            if shown and _letters(shown[1]) == cells:
+            shown = re.fullmatch(r"\*\*.*\*\*\n\n((?:\|.*\n){2,})(?:\n.+\n)*", _read(markdown))
+            cells = shown and _letters(shown[1])
+            if shown and _letters(_read(plain)) in (cells, _letters(_as_csv(shown[1]))):
                 yield from (plain, markdown, *[latex] * (_tabulated(_read(latex)) == cells))
-    if (studies := folder / "optuna.log").is_file() and _STUDIES(studies):
-        yield studies
+    for name, is_ours in (("optuna.log", _STUDIES), (index.FILE, _INDEX)):
+        if (path := folder / name).is_file() and is_ours(path):
+            yield path
+
+
+def _as_csv(markdown: str) -> str:
+    header, rule, *rows = (line[2:-2].split(" | ") for line in markdown.splitlines())
+    whole = [row for row in rows if len(row) == len(header)]
+    return table_to_csv(Table("", header, whole, rule.count("---"), [])) if whole == rows else ""
 
 
 def _by_matplotlib(path: Path) -> bool:

@@ -121,4 +121,4 @@ def scope(group: Sequence[Curve], curves: Sequence[Curve]) -> str:
     """For the end of a title, where a group is not all of the curves."""
     if len(group) == len(curves):
         return ""
-    return f", for {group[0].name}" + " and the systems measured like it" * (len(group) > 1)
+    return f", for {group[0].title}" + " and the systems measured like it" * (len(group) > 1)

@@ -53,7 +53,10 @@ def is_tuned_on(curve: Curve) -> bool:
 
 
 def compare(curves: Sequence[Curve], checks: Comparability, by_setting: bool) -> list[Comparison]:
-    """Of `all_curves`. Those across sweeps only explore."""
+    """Of `all_curves`. Those across sweeps only explore.
+
+    `by_setting` adds those at single settings, and those on the metrics of analyses.
+    """
     found: list[Comparison] = []
     readings = {id(record): Readings(record, checks) for record in records_of(curves)}
     for record in records_of(curves):
@@ -65,7 +68,7 @@ def compare(curves: Sequence[Curve], checks: Comparability, by_setting: bool) ->
             tested = (c.on_seeds(c.record.question.seeds) for c in (curve, baseline))
             pair = Pair(*tested)
             if pair.curve.seeds and pair.baseline.seeds:
-                differences = _by_metric(pair, readings[id(curve.record)], None, by_setting=False)
+                differences = _by_metric(pair, readings[id(curve.record)], None, in_detail=False)
                 found += (replace(each, pair=Pair(curve, baseline)) for each in differences)
     return found
 
@@ -148,11 +151,12 @@ def _of_one_system(pair: Pair, question: Question, readings: Readings) -> Verdic
 
 
 def _by_metric(
-    pair: Pair, readings: Readings, seeds: Sequence[int] | None, by_setting: bool
+    pair: Pair, readings: Readings, seeds: Sequence[int] | None, in_detail: bool
 ) -> Iterator[Comparison]:
     sides = pair.curve, pair.baseline
-    directed = [name for name, metric in metrics_of(sides[:1]).items() if metric.direction]
+    declared = pair.curve.record.metrics if in_detail else metrics_of(sides[:1])
+    directed = [name for name, metric in declared.items() if metric.direction]
     for metric in dict.fromkeys(filter(None, [readings.primary, *directed])):
         if metric == readings.primary or all(side.seeds and side.has(metric) for side in sides):
-            for each in readings.differences(pair, metric, seeds, by_setting):
+            for each in readings.differences(pair, metric, seeds, by_setting=in_detail):
                 yield Comparison(**vars(each), pair=pair, metric=metric)

@@ -21,6 +21,8 @@ class Point:
 
     setting: str
     """What tells it from the other points of its curve."""
+    title: str
+    """The same for readers, to whom latency is what was measured."""
     rows: dict[int, list[RowRecord]] = field(default_factory=dict)
     """By seed, a row for each test set that the split is made of."""
 
@@ -33,6 +35,8 @@ class Point:
 class Curve:
     record: SweepRecord
     name: str
+    title: str
+    """What readers see: its name, or one made of its variant's display name."""
     variant: str
     against: str | None
     place: Place
@@ -63,7 +67,7 @@ class Curve:
             return [row.model_copy(update={"metrics": row.metrics | values(row)}) for row in rows]
 
         points = [
-            Point(p.setting, {s: own(rows) for s, rows in p.rows.items()}) for p in self.points
+            replace(p, rows={s: own(rows) for s, rows in p.rows.items()}) for p in self.points
         ]
         return replace(self, record=record, points=points)
 
@@ -71,7 +75,7 @@ class Curve:
         if set(self.seeds) <= set(seeds):
             return self
         points = [
-            Point(point.setting, {seed: rows for seed, rows in point.rows.items() if seed in seeds})
+            replace(point, rows={seed: rows for seed, rows in point.rows.items() if seed in seeds})
             for point in self.points
         ]
         return replace(self, points=points)
@@ -96,8 +100,11 @@ class Curve:
         assert len(values) == len(self.seeds)
         return sum(values) / len(values)
 
-    def label(self, point: Point) -> str:
+    def name_at(self, point: Point) -> str:
         return f"{self.name} at {point.setting}" if point.setting else self.name
+
+    def title_at(self, point: Point) -> str:
+        return f"{self.title} at {point.title}" if point.title else self.title
 
     def nearest(self, axis: str | None, at: float | None) -> Point:
         if axis is None or at is None or not self.has(axis):
@@ -133,7 +140,14 @@ def all_curves(records: Sequence[SweepRecord], split: str | None = None) -> list
     """One for each distinct system of each variant, also while it has no result."""
     curves = [c for record in records for c in _curves(record, split, prefix=len(records) > 1)]
     names = distinct([curve.name for curve in curves])
-    return [replace(curve, name=name) for curve, name in zip(curves, names, strict=True)]
+    counts = collections.Counter(curve.title for curve in curves)
+    titles = distinct(
+        [
+            f"{c.record.name}: {c.title}" if counts[c.title] > 1 and c.title != c.name else c.title
+            for c in curves
+        ]
+    )
+    return [replace(c, name=n, title=t) for c, n, t in zip(curves, names, titles, strict=True)]
 
 
 def shared_values(points: Iterable[Mapping[str, str]]) -> dict[str, str]:
@@ -164,12 +178,15 @@ def _curves(record: SweepRecord, split: str | None, prefix: bool) -> Iterator[Cu
         first, place = cells[0], shared_values(cell.place for cell in cells)
         shown = "/".join(filter(None, ["" if unnamed else first.variant, point_label(place)]))
         shown = f"{record.name}: {shown}" if prefix and shown else shown or record.name
+        title = first.display_name and ", ".join(
+            filter(None, [first.display_name, point_label(place)])
+        )
         own = {cell.system or cell.name: cell for cell in reversed(cells)}
         once = {cell.name: cell for cell in cells if own[cell.system or cell.name] is cell}
         finals = [model for name in once for model in models[name]]
         points = _points(finals, splits, once, several=len(once) > 1)
         at = frozenset(place.items())
-        yield Curve(record, shown, first.variant, first.against, at, points, cells)
+        yield Curve(record, shown, title or shown, first.variant, first.against, at, points, cells)
 
 
 def _points(
@@ -185,11 +202,14 @@ def _points(
         cell = cells[model.cell]
         crossed = several and len({row.latency for row in model.rows}) > 1
         for row in (row for row in model.rows if row.split in splits):
-            setting = point_label({k: v for k, v in cell.point.items() if k not in cell.place})
+            setting = title = point_label(
+                {k: v for k, v in cell.point.items() if k not in cell.place}
+            )
             if row.latency is not None:
                 both = crossed or len(cells_at[row.latency]) > 1
-                setting = f"{setting}, " * both + f"latency {row.latency:.12g}"
-            point = points.setdefault((model.cell, row.latency), Point(setting))
+                start, value = f"{setting}, " * both, f"{row.latency:.12g}"
+                setting, title = f"{start}latency {value}", f"{start}setting {value}"
+            point = points.setdefault((model.cell, row.latency), Point(setting, title))
             point.rows.setdefault(model.seed, []).append(row)
     return list(points.values())
 

@@ -66,5 +66,5 @@ def _pairs(curves: Sequence[Curve]) -> Iterator[Pair]:
         if against := curve.against:
             places = (place for own in curve.places for place in nearest[against](own))
             rivals = [variants[against][place] for place in places]
-            for rival in rivals or [Curve(record, against, against, None, curve.place)]:
+            for rival in rivals or [Curve(record, against, against, against, None, curve.place)]:
                 yield Pair(curve, rival)

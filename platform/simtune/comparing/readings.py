@@ -131,5 +131,5 @@ class Readings:
                     "seeds: {min: 3, max: 8}"
                 )
             if not part.seeds:
-                return f"{part.name} has no result"
+                return f"{part.title} has no result"
         return None

@@ -25,7 +25,7 @@ class Sentences:
         self._home = home
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
         self._draws: dict[tuple[str, ...], Array] = {}
-        self._resamples = functools.cache(resamples)
+        self._resamples, self._waits = functools.cache(resamples), functools.cache(_waits)
         self._statistics, self._texts = functools.cache(read_statistics), functools.cache(_text)
 
     def scorings(self, row: RowRecord) -> list[Scoring]:
@@ -58,6 +58,12 @@ class Sentences:
         Where a recipe keeps no sources, the split's name stands for them.
         """
         return self._texts(*(scoring.out for scoring in self.scorings(row))) or row.split
+
+    def is_offline(self, curve: Curve) -> bool:
+        """Whether it has one point, at which it reads each source whole before it writes."""
+        rows = curve.points[0].rows[curve.seeds[0]]
+        outs = (scoring.out for row in rows for scoring in self.scorings(row))
+        return len(curve.points) == 1 and set().union(*map(self._waits, outs)) == {True}
 
     def score(self, record: SweepRecord, row: RowRecord, metric: str) -> Score | None:
         """The function behind a row's score, if it has sentence statistics that give that score."""
@@ -104,6 +110,13 @@ def _installed(recipe: str) -> Mapping[str, Metric]:
     """Only installed recipes are asked for their metrics: no code is loaded that a store names."""
     installed = importlib.metadata.entry_points(group="simtune.recipes")
     return installed[recipe].load().metrics if recipe in installed.names else {}
+
+
+def _waits(out: Path) -> set[bool]:
+    """For the outputs that have delays, whether their first word waited for the whole source."""
+    details = read_details(out, None, ["delays", "source_words"])
+    pairs = zip(details.get("delays", []), details.get("source_words", []), strict=False)
+    return {delays[0] >= len(source) for delays, source in pairs if delays}
 
 
 def _text(*outs: Path) -> str | None:

@@ -43,4 +43,5 @@ class CellRun:
             else None,
             state=state,
             message=message,
+            display_name=cell.variant.display_name,
         )

@@ -22,6 +22,7 @@ _ROLES = {
     "al": "lag",
     "hr": "hallucination",
     "phs": "hallucinated",
+    "hr_reference": "aligner_error",
     "empty": "check",
 }
 _COMPONENTS = {"bleu": 1, "bleu_ae": 2, "s_fluency": 3, "csd": 4, "s_faith": 5}
@@ -99,6 +100,7 @@ def _metric_of_1(name: str, old: Fields, ours: bool) -> Fields:
         "figures": _FIGURES,
         "guard": "bleu" if ours and not name.startswith(("bleu", "chrf", "comet")) else None,
         "margin": 1 if name in ("bleu", "bleu_round_trip", "hr") else 0,
+        "bounds": (0, 100) if name.startswith(("bleu", "chrf", "hr", "phs")) else (None, None),
         "pitfall": old.get("pitfall") or (_SAYING_LESS if name in ("hr", "phs") else None),
     }
 

@@ -161,6 +161,8 @@ class CellRecord(Record):
     """Equal for cells that share their models and their scorings. None until it has models."""
     state: Literal["searching", "training", "done", "failed"]
     message: str | None
+    display_name: str | None = None
+    """What tables and figures call its variant, if not by its name."""
 
 
 class QuestionRecord(Record):

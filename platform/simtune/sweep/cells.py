@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simtune.errors import InputError, suggest
-from simtune.names import check_names, normal_name
+from simtune.names import check_name, check_names, normal_name
 from simtune.settings import SettingError
 from simtune.store.records import point_label
 from simtune.sweep.tree import Node, at_key, first_repeat, flatten, merge, merge_order, nest
 
 DEFAULT_VARIANT = "default"
 MOST_CELLS = 10_000
+_OWN_KEYS = ("against", "only", "as")
+"""Those of a variant that are no settings. `as` is Python's own word, so no recipe has it."""
 _UNSET = object()
 
 
@@ -24,6 +26,7 @@ class Variant:
     settings: Node
     against: str | None
     only: Mapping[str, Node]
+    display_name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ def read_variants(section: Node) -> list[Variant]:
     except SettingError as error:
         raise section.value[error.key].error(str(error)) from None
     variants: list[Variant] = []
-    known = set(names.values())
+    known, shown = set(names.values()), _display_names(section, names)
     for written, name in names.items():
         node = section.section(written)
         against = variants[0].name if variants else None
@@ -88,10 +91,26 @@ def read_variants(section: Node) -> list[Variant]:
             if against == name or against not in known:
                 remedy = suggest(against, (other for other in names.values() if other != name))
                 raise given.error(f"there is no other variant of this name; {remedy}")
-        settings = {key: v for key, v in node.value.items() if key not in ("against", "only")}
+        settings = {key: v for key, v in node.value.items() if key not in _OWN_KEYS}
         only = node.section("only").value
-        variants.append(Variant(name, nest(Node(settings, node.place)), against, only))
+        own = nest(Node(settings, node.place))
+        variants.append(Variant(name, own, against, only, shown.get(name)))
     return variants or [Variant(DEFAULT_VARIANT, section, None, {})]
+
+
+def _display_names(section: Node, names: Mapping[str, str]) -> dict[str, str]:
+    given = {n: node for w, n in names.items() if (node := section.section(w).value.get("as"))}
+    shown = {name: name for name in names.values() if name not in given}
+    for name, node in given.items():
+        if not isinstance(node.value, str):
+            raise node.error('expected text; write it as "KD-SiMT (ours)"')
+        try:
+            text = check_name(node.value)
+        except ValueError as error:
+            raise node.error(str(error)) from None
+        if shown.setdefault(text, name) != name:
+            raise node.error(f"{shown[text]} is shown under this name too; choose another")
+    return {name: text for text, name in shown.items() if name in given}
 
 
 def expand(

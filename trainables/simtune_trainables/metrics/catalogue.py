@@ -10,19 +10,46 @@ from simtune_trainables.metrics.quality import bleu, chrf
 _DEGENERATE = ("length_ratio", "empty", "repetition", "capped")
 _BESIDE_HR = (*_DEGENERATE, "hr_reference", "unknown_words")
 _BOUGHT: dict[str, Any] = {"guard": "bleu", "pitfall": "a model can lower it by saying less"}
-_aligned = partial(Metric, judges=("aligner",))
+_PERCENT, _POSITIVE = (0, 100), (0, None)
+_aligned = partial(Metric, judges=("aligner",), bounds=_PERCENT)
 _unaligned = partial(_aligned, beside=_BESIDE_HR, **_BOUGHT)
 # The stage that scores BLEU scores these too, and BLEU's options change none of them.
 _counted = partial(Metric, ignores=("lowercase", "tokenize", "language"))
+_share = partial(_counted, digits=1, bounds=_PERCENT)
 _latency = partial(
     _counted, beside=(*_DEGENERATE, "early_end"), latency=True, signature="latency_unit", **_BOUGHT
 )
 
+_in_pieces = "the latency, as the {} in subword pieces".format
+
 ALIGNMENT_METRICS = {
-    "hr": _unaligned("HR", "min", role="hallucination", margin=1),
-    "hr_prefix": _unaligned("Prefix HR", "min"),
-    "phs": _unaligned("PHS (automatic)", "min", digits=1, role="hallucinated"),
-    "hr_reference": _aligned("HR of the references", None, footnote=True),
+    "hr": _unaligned(
+        "HR",
+        "min",
+        role="hallucination",
+        margin=1,
+        spelt="hallucination rate",
+        meaning="the percent of output words that an aligner links to no source word",
+    ),
+    "hr_prefix": _unaligned(
+        "Prefix HR",
+        "min",
+        meaning="the percent of output words that link to no source word that had been read",
+    ),
+    "phs": _unaligned(
+        "PHS (automatic)",
+        "min",
+        digits=1,
+        role="hallucinated",
+        meaning="the percent of hallucinated sentences, which are those with an HR above 20",
+    ),
+    "hr_reference": _aligned(
+        "HR of the references",
+        None,
+        role="aligner_error",
+        footnote=True,
+        meaning="the HR of correct translations, which shows how much the aligner errs",
+    ),
     "unknown_words": _aligned("Output words new to the aligner %", None, footnote=True),
 }
 
@@ -35,10 +62,20 @@ _embedded = partial(
 )
 ENCODER_METRICS = {
     "similarity": _embedded(
-        "Similarity", "max", beside=_DEGENERATE, role="quality_estimate", margin=1
+        "Similarity",
+        "max",
+        beside=_DEGENERATE,
+        role="quality_estimate",
+        margin=1,
+        meaning="how close a sentence encoder finds source and output in meaning, up to 100",
+        bounds=(-100, 100),
     ),
     "hallucination_risk": _embedded(
-        "Hallucination risk", "min", beside=("similarity", *_DEGENERATE)
+        "Hallucination risk",
+        "min",
+        beside=("similarity", *_DEGENERATE),
+        meaning="a score from 0 to 100 that rises as an output leaves its source or repeats itself",
+        bounds=_PERCENT,
     ),
 }
 
@@ -52,27 +89,115 @@ METRICS = {
         signature="bleu_signature",
         component=1,
         margin=1,
+        meaning="translation quality from 0 to 100, by the phrases shared with a reference",
+        bounds=_PERCENT,
     ),
-    "chrf": _counted("chrF", "max", chrf, beside=("capped",), signature="chrf_signature"),
-    "al": _latency("AL", "min", role="lag"),
-    "laal": _latency("LAAL", "min"),
-    "yaal": _latency("YAAL", "min"),
-    "ap": _latency("AP", "min", digits=3, tolerance=0.02),
-    "dal": _latency("DAL", "min"),
-    "atd": _latency("ATD", "min"),
-    "cw": _latency("CW", "min"),
-    "al_pieces": _latency("AL (pieces)", "min"),
-    "ap_pieces": _latency("AP (pieces)", "min", digits=3, tolerance=0.02),
-    "dal_pieces": _latency("DAL (pieces)", "min"),
-    "cw_pieces": _latency("CW (pieces)", "min"),
+    "chrf": _counted(
+        "chrF",
+        "max",
+        chrf,
+        beside=("capped",),
+        signature="chrf_signature",
+        spelt="character F-score",
+        meaning="translation quality from 0 to 100, by the runs of letters shared with a reference",
+        bounds=_PERCENT,
+    ),
+    "al": _latency(
+        "AL",
+        "min",
+        role="lag",
+        spelt="average lagging",
+        meaning="the latency, as the number of words by which the output trails its source",
+    ),
+    "laal": _latency(
+        "LAAL",
+        "min",
+        spelt="length-adaptive average lagging",
+        meaning="the latency, like AL, but a long output does not lower it",
+    ),
+    "yaal": _latency(
+        "YAAL",
+        "min",
+        spelt="yet another average lagging",
+        meaning="the latency, like LAAL, but only of the words written before the source ends",
+    ),
+    "ap": _latency(
+        "AP",
+        "min",
+        digits=3,
+        tolerance=0.02,
+        spelt="average proportion",
+        meaning="the latency, as the share of the source that was read when a word was written",
+    ),
+    "dal": _latency(
+        "DAL",
+        "min",
+        spelt="differentiable average lagging",
+        meaning="the latency, like AL, but every output word counts and a delay is never made up for",
+    ),
+    "atd": _latency(
+        "ATD",
+        "min",
+        spelt="average token delay",
+        meaning="the latency, as the steps from a source word to the output word that answers it",
+    ),
+    "cw": _latency(
+        "CW",
+        "min",
+        spelt="consecutive wait",
+        meaning="the latency, as how many source words are read between two writes",
+    ),
+    "al_pieces": _latency("AL (pieces)", "min", meaning=_in_pieces("average lagging")),
+    "ap_pieces": _latency(
+        "AP (pieces)", "min", digits=3, tolerance=0.02, meaning=_in_pieces("average proportion")
+    ),
+    "dal_pieces": _latency(
+        "DAL (pieces)", "min", meaning=_in_pieces("differentiable average lagging")
+    ),
+    "cw_pieces": _latency("CW (pieces)", "min", meaning=_in_pieces("consecutive wait")),
     **ALIGNMENT_METRICS,
     **ENCODER_METRICS,
-    "csd": _counted("CSD×1000", "min", scale=1000, component=4, **_BOUGHT),
-    "s_faith": _counted("S_faith", "max", component=5, guard="bleu"),
-    "comet": Metric("COMET", "max", judges=("metric",)),
-    "length_ratio": _counted("Length", None),
-    "empty": _counted("Empty %", "min", digits=1, role="check", guard="bleu"),
-    "repetition": _counted("Repeat %", "min", digits=1, **_BOUGHT),
-    "early_end": _counted("Outputs that end before their source %", None, digits=1, footnote=True),
-    "capped": _counted("Outputs cut at the length cap %", None, digits=1, footnote=True),
+    "csd": _counted(
+        "CSD×1000",
+        "min",
+        scale=1000,
+        component=4,
+        spelt="contribution standard deviation",
+        meaning="how unevenly the model attends to the parts of its source",
+        bounds=_POSITIVE,
+        **_BOUGHT,
+    ),
+    "s_faith": _counted(
+        "S_faith",
+        "max",
+        component=5,
+        guard="bleu",
+        spelt="faithfulness",
+        meaning="the mean log-probability that the model gives to the reference",
+        bounds=(None, 0),
+    ),
+    "comet": Metric(
+        "COMET",
+        "max",
+        judges=("metric",),
+        meaning="translation quality, as a trained model rates it",
+    ),
+    "length_ratio": _counted(
+        "Length", None, meaning="the output's words over the reference's, which should be near 1"
+    ),
+    "empty": _share(
+        "Empty %",
+        "min",
+        role="check",
+        guard="bleu",
+        meaning="the percent of outputs without a word",
+    ),
+    "repetition": _share(
+        "Repeat %",
+        "min",
+        meaning="the percent of outputs that repeat a phrase of three words",
+        **_BOUGHT,
+    ),
+    "early_end": _share("Outputs that end before their source %", None, footnote=True),
+    "capped": _share("Outputs cut at the length cap %", None, footnote=True),
 }

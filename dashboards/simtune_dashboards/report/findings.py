@@ -1,0 +1,182 @@
+"""The report's first screen: what was asked, what was found, by how much, and what to do next."""
+
+import collections
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simtune._shared import with_role
+from simtune.comparing.comparison import Comparison, is_tuned_on
+from simtune.comparing.curves import Curve, latency_axis, metrics_of
+from simtune.comparing.pairs import Pair
+from simtune.comparing.readings import primary_metric
+from simtune.recipe import Metric
+from simtune.stored import SweepRecord
+from simtune_dashboards import wording
+from simtune_dashboards.glossary import better, counted, heading, in_full, listed
+from simtune_dashboards.tables import describe_params, number
+
+_MOST_FINDINGS, _MOST_STEPS, _LONGEST_SETTINGS = 4, 2, 140
+_STEPS = {
+    "helped": "Read some of the sentences below, to see the gain for yourself. Then add "
+    "`--paper DIR` to this command, for the figures and tables of a paper.",
+    "hurt": "Where a change hurt, keep its baseline, or try other settings with a `search`.",
+    "same": "Where two systems are the same, choose the simpler or the cheaper one.",
+    "trade-off": "Decide whether the gain is worth the loss. A `search` with `constraints` looks "
+    "for settings that avoid the loss.",
+    "unfinished": "Let the sweep finish. If it has stopped, `simtune run` resumes it.",
+    "not comparable": "Give both systems the same test sets and `evaluate` options, latencies that "
+    "overlap, and several seeds. Then run the sweep again.",
+    "exploratory": "To test an exploratory variant, name it in `evaluate.headline`.",
+}
+
+
+@dataclass(frozen=True)
+class Amount:
+    figures: wording.Figures
+    reading: str
+    """A word or two on what the difference means."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    comparison: Comparison
+    headline: str
+    basis: str
+    amounts: dict[str, Amount]
+    """By metric."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    question: str
+    systems: list[tuple[str, str]]
+    """Each one's name, with the settings that make it what it is."""
+    findings: list[Finding]
+    remark: str
+    """On the comparisons that have no room here, or on why there is none."""
+    metrics: dict[str, Metric]
+    """The primary one comes first."""
+    steps: list[str]
+
+
+def leading(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """For each two systems, that of their whole curves on the metric that their baseline is about."""
+    pairs: dict[Pair, list[Comparison]] = collections.defaultdict(list)
+    for each in comparisons:
+        if each.setting is None:
+            pairs[each.pair].append(each)
+    records = {id(pair.baseline.record): pair.baseline.record for pair in pairs}
+    primaries = {key: primary_metric(record) for key, record in records.items()}
+    return [
+        next((each for each in own if each.metric == primaries[id(pair.baseline.record)]), own[0])
+        for pair, own in pairs.items()
+    ]
+
+
+def summarise(
+    record: SweepRecord, curves: Sequence[Curve], comparisons: Sequence[Comparison]
+) -> Summary:
+    """`record` is the first sweep."""
+    ranked = sorted(
+        leading(comparisons),
+        key=lambda c: (c.pair.identical, c.family != "headline" and not wording.is_across(c)),
+    )
+    if not ranked:
+        return _without_comparisons(record, curves)
+    shown, first = ranked[:_MOST_FINDINGS], ranked[0]
+    declared = first.curve.record.metrics
+    guard = first.guard.metric if first.guard else first.declared.guard
+    names = [first.metric, guard, *(with_role(declared, r) for r in ("quality", "hallucination"))]
+    metrics = {name: declared[name] for name in names if name and name in declared}
+    metrics |= {each.metric: each.declared for each in shown if each.metric not in metrics}
+    findings = [_finding(each, comparisons, metrics) for each in shown]
+    rest = collections.Counter(each.verdict for each in ranked[_MOST_FINDINGS:])
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())
+    systems = dict.fromkeys(curve for each in shown for curve in (each.baseline, each.curve))
+    return Summary(
+        _question(ranked),
+        [(curve.title, settings) for curve in systems if (settings := _settings(curve))],
+        findings,
+        tally and f"Verdicts, below, has {rest.total()} more: {tally}.",
+        metrics,
+        list(dict.fromkeys(map(_step, shown)))[:_MOST_STEPS],
+    )
+
+
+def _question(ranked: Sequence[Comparison]) -> str:
+    first = ranked[0]
+    alike = [each for each in ranked if each.metric == first.metric]
+    ours, theirs = (
+        list(dict.fromkeys(getattr(each, side).title for each in alike))
+        for side in ("curve", "baseline")
+    )
+    who = f"Do {listed(ours)}" if len(ours) <= 3 else f"Which of {len(ours)} systems"
+    who = f"Does {ours[0]}" if len(ours) == 1 else who
+    than = theirs[0] if len(theirs) == 1 else "their baselines"
+    timed = " at equal latency" * any(each.latencies is not None for each in alike)
+    way = better(wording.direction(first))
+    return f"{who} reach a {way} {in_full(first.declared)} than {than}{timed}?"
+
+
+def _settings(curve: Curve) -> str:
+    """Those that all of its models share."""
+    cells = {cell.name for cell in curve.cells}
+    own = [model.params for model in curve.record.finals if model.cell in cells] or [{}]
+    shared = {k: v for k, v in own[0].items() if all(each.get(k) == v for each in own)}
+    return textwrap.shorten(describe_params(shared), _LONGEST_SETTINGS, placeholder=" …")
+
+
+def _finding(
+    lead: Comparison, comparisons: Sequence[Comparison], metrics: dict[str, Metric]
+) -> Finding:
+    amounts = {
+        each.metric: Amount(wording.Figures.of(each), _reading(each))
+        for each in comparisons
+        if wording.has_amount(lead) and each.pair == lead.pair and each.setting is None
+        if each.estimate and each.metric in metrics
+    }
+    basis = f"{counted(lead.seeds, 'seed')}, at {wording.where(lead)}"
+    return Finding(lead, wording.headline(lead), basis, amounts)
+
+
+def _reading(each: Comparison) -> str:
+    if each.verdict == "same":
+        return "the same"
+    if each.decision and each.decision.reading:
+        clear = each.decision.significant and each.verdict != "undecided"
+        return wording.side(each) if clear else "may be luck"
+    return f"looks {wording.side(each)}" if wording.stands_out(each) else "may be luck"
+
+
+def _step(each: Comparison) -> str:
+    if step := wording.next_step(each):
+        return step
+    if each.pair.identical:
+        return "Where two systems should differ and do not, check that their settings take effect."
+    if each.verdict == "exploratory" and wording.is_across(each):
+        return "For a verdict across sweeps, make both systems variants of one sweep."
+    if is_tuned_on(each.curve):
+        return "For a verdict, make the report on a test set."
+    if each.verdict == "exploratory" and each.family:
+        return "An ablation gets its verdict once the variant that it is set against has helped."
+    return _STEPS[each.verdict]
+
+
+def _without_comparisons(record: SweepRecord, curves: Sequence[Curve]) -> Summary:
+    if not curves:
+        question = f"Which settings are best for {record.name}?"
+        return Summary(
+            question, [], [], "No final model has a result yet.", {}, [_STEPS["unfinished"]]
+        )
+    curve, declared = curves[0], metrics_of(curves)
+    names = [primary_metric(record), with_role(declared, "hallucination"), latency_axis(curves)]
+    metrics = {name: declared[name] for name in names if name in declared and curve.has(name)}
+    scores = []
+    for name, metric in metrics.items():
+        means = [curve.mean(point, name) for point in curve.points]
+        ends = dict.fromkeys(number([end(means)], metric) for end in (min, max))
+        scores.append(f" {heading(metric)}: {' to '.join(ends)}.")
+    remark = f"There is no other system to compare it with.{''.join(scores)}"
+    step = "To compare it with a change, list both under `variants` in the sweep file."
+    return Summary(f"How well does {curve.title} do?", [], [], remark, metrics, [step])
