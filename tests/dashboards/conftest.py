@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from lab import run_here
+from papers.browsing import program
 
 AWKWARD = "</script><b>x</b> =SUM(A1) 50% & a_b"
 _ENTRIES = "猫cat 狗dog 鱼fish 鸟bird 马horse 牛cow 羊sheep 花flower 树tree 山hill 水water 火fire"
@@ -24,6 +26,12 @@ class Scored:
     outputs: dict
     """By system and k."""
     odd: str = AWKWARD
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
 
 
 def _write(path, lines):

@@ -56,7 +56,7 @@ def test_a_paper_keeps_the_users_files_and_none_of_an_earlier_sweep(home, tmp_pa
     report(home, tmp_path, "second", "--no-mlflow")
     tables = ("ablation", "second-test", "second-valid", "second-cost-and-failures")
     assert names(paper) == {
-        *(LISTING, "tables/first-valid.tex", *users),
+        *(LISTING, "index.md", "tables/first-valid.tex", *users),
         *(f"figures/quality.{suffix}" for suffix in ("pdf", "svg", "csv")),
         *(f"tables/{name}.{suffix}" for name in tables for suffix in ("tex", "md", "csv")),
     }

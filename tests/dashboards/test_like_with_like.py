@@ -37,7 +37,7 @@ def test_sweeps_measured_differently_share_no_figure_table_or_front(tmp_path, co
     found = content(tmp_path, four("a"), four("b", config))
     apart = [["a: base", "a: new"], ["b: base", "b: new"]]
     assert lines(found, "bleu") == lines(found, "hr") == systems(found, "ablation") == apart
-    assert systems(found, "pareto") == [["a: new at latency 1"], ["b: new at latency 1"]]
+    assert systems(found, "pareto") == [["a: new at setting 1"], ["b: new at setting 1"]]
     across = [c for c in found.comparisons if c.curve.record is not c.baseline.record]
     assert across and all(c.estimate is None and obstacle in c.obstacle for c in across)
 
@@ -47,7 +47,7 @@ def test_sweeps_measured_alike_share_them_in_whatever_order_they_list_their_test
     found = content(tmp_path, four("a", {"tests": ["x", "y"]}), theirs)
     together = [["a: base", "a: new", "b: best"]]
     assert lines(found, "bleu") == systems(found, "ablation") == together
-    assert systems(found, "pareto") == [["b: best at latency 1"]]
+    assert systems(found, "pareto") == [["b: best at setting 1"]]
 
 
 def test_other_sentences_under_the_same_name_get_figures_and_a_front_of_their_own(scored, tmp_path):
@@ -58,7 +58,7 @@ def test_other_sentences_under_the_same_name_get_figures_and_a_front_of_their_ow
     report(scored.home, tmp_path, "made-up", "easy", "--no-mlflow")
     assert drawn(tmp_path, "bleu-2") == {"easy: own"} and "easy: own" not in drawn(tmp_path, "bleu")
     front = [row["System"] for row in table(tmp_path, "pareto")]
-    assert front == ["made-up: better at latency 1", "made-up: better at latency 3"]
+    assert front == ["made-up: better at setting 1", "made-up: better at setting 3"]
 
 
 def components(home, sweep):

@@ -33,7 +33,7 @@ def home(tmp_path_factory):
 
 def test_a_suggested_command_runs_and_its_table_has_every_name(home):
     _, *words = shlex.split(command_line("results", SWEEP, "--seeds", home=str(home)))
-    title, grid, *_ = cli(*words).out.strip().split("\n\n")
+    _, _, title, grid, *_ = cli(*words).out.strip().split("\n\n")
     assert title == f"{SWEEP}: test"
     assert [line.split("  ")[0] for line in grid.splitlines()[2::2]] == VARIANTS
 

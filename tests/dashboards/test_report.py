@@ -5,7 +5,6 @@ import contextlib
 import gzip
 import json
 import re
-import shutil
 import subprocess
 from xml.etree import ElementTree
 
@@ -15,11 +14,12 @@ import pytest
 import sacrebleu
 from mlflow import MlflowClient
 from optuna.storages.journal import JournalFileBackend
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pytest import approx
 
 from lab import cli, run_here, sweep_of
 from papers import drawn, report, table
+from papers.browsing import program, scroll_through, visiting
 from simtune.comparing.curves import curves_of
 from simtune.comparing.sentences import Sentences
 from simtune.stored import read_sweep
@@ -27,7 +27,7 @@ from simtune_dashboards.report.explorer import explorer_data
 
 BUTTONS = ["Download", "Zoom", "Pan", "Zoom", "Zoom", "Reset"]
 SEARCH = {
-    "trials": 8,
+    "trials": 10,
     "objectives": {"quality": "max", "cost": "min"},
     "space": {
         "boost.weight": {"low": 0.1, "high": 2, "log": True},
@@ -37,46 +37,28 @@ SEARCH = {
 }
 
 
-def program(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]}")
-
-
 @pytest.fixture(scope="module")
 def made(scored, tmp_path_factory):
     return report(scored.home, tmp_path_factory.mktemp("report"), "made-up", "--latency", 2)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
-
-
 @contextlib.contextmanager
 def opened(browser, folder):
-    """Fails if the page logs anything, asks for anything but itself, or has another button."""
-    page, heard = browser.new_page(offline=True), []
-    page.set_default_timeout(120_000)
-    expect.set_options(timeout=60_000)
-    page.on("console", lambda message: message.type == "error" and heard.append(message.text))
-    page.on("pageerror", heard.append)
-    page.on("request", lambda request: heard.append(request.url))
-    page.goto(address := (folder / "report.html").as_uri())
-    for plot in page.locator(".plot").all():
-        plot.scroll_into_view_if_needed()
-        expect(plot.locator(".main-svg").first).to_be_attached()
-        expect(plot.locator(".modebar-btn").first).to_be_attached()
-        titles = [each.get_attribute("data-title") for each in plot.locator(".modebar-btn").all()]
-        assert [title.split()[0] for title in titles] == BUTTONS
-    yield page
-    page.close()
-    assert [each for each in heard if not str(each).startswith("blob:")] == [address]
+    """With every plot drawn. Fails if one has another button."""
+    with visiting(browser, folder) as page:
+        for plot in scroll_through(page):
+            expect((buttons := plot.locator(".modebar-btn")).first).to_be_attached()
+            assert [
+                each.get_attribute("data-title").split()[0] for each in buttons.all()
+            ] == BUTTONS
+        yield page
 
 
 def test_the_page_draws_its_figures_and_keeps_text_as_text(browser, made, scored):
     with opened(browser, made) as page:
         legend = page.locator("#figures .plot").first.locator(".legendtext")
-        assert legend.all_text_contents() == ["baseline", "better", scored.odd]
+        shown = ["".join(text.split()) for text in legend.all_text_contents()]
+        assert shown == ["baseline", "better", "".join(scored.odd.split())]  # it is wrapped
         expect(page.locator("#verdicts")).to_contain_text(f"{scored.odd} has the very same models")
         page.fill("[name=text]", "</SCRIPT>")
         expect(page.locator("article")).to_have_count(1)
@@ -114,7 +96,7 @@ def test_the_explorer_sorts_filters_marks_and_draws(browser, made, scored):
         assert lines - {1} == {n for n, rate in enumerate(rates, 2) if 30 <= rate <= 45}
         for name in ("low", "high"):
             page.fill(f"[name={name}]", "")
-        page.select_option("[name=second]", f"{scored.odd} at latency 1")
+        page.select_option("[name=second]", f"{scored.odd} at setting 1")
         page.check("[name=differing]")
         expect(page.locator("#count")).to_have_text("0 of 120 sentences")
         page.uncheck("[name=differing]")
@@ -160,8 +142,8 @@ def test_the_ablation_table_interpolates_and_the_front_leaves_out_what_is_beaten
             approx(np.interp(2, lags, bleus), abs=0.005),
         )
     assert [line["System"] for line in table(made, "pareto")] == [
-        "better at latency 1",
-        "better at latency 3",
+        "better at setting 1",
+        "better at setting 3",
     ]
 
 
@@ -211,7 +193,7 @@ def test_another_sweep_joins_as_a_row_unless_it_was_judged_otherwise(scored, tmp
     found = {
         (r["System"], r["Metric"]): r
         for r in table(tmp_path, "exploratory")
-        if "latency" not in r["At"]
+        if "setting" not in r["At"]
     }
     assert found["theirs: mine", "HR"]["Difference"] == found["made-up: better", "HR"]["Difference"]
     assert found["theirs: mine", "BLEU"]["Verdict"] == "not comparable"
@@ -229,7 +211,7 @@ def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path
         captions = page.locator("#search figcaption").all_text_contents()
         assert captions == ["History", "Pareto front", "Importance", "boost.weight and train.rate"]
         expect(page.locator("#cost")).to_contain_text(
-            re.compile("training failed 9×: .*the flask broke")
+            re.compile("training failed 11×: .*the flask broke")
         )
     storage = optuna.storages.JournalStorage(
         JournalFileBackend(str(tmp_path / "paper" / "optuna.log"))
@@ -249,4 +231,4 @@ def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path
         line["Stage"]: (line["Attempts"], line["Failed"])
         for line in table(tmp_path, "lab-cost-and-failures")
     }
-    assert (costs["training"], costs["pretraining"]) == (("18", "9"), ("2", "0"))
+    assert (costs["training"], costs["pretraining"]) == (("22", "11"), ("2", "0"))

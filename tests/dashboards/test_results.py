@@ -20,7 +20,8 @@ def results(home, *options):
 
 def table(home, *options):
     """The title, the header and the rows as lists of cells, and the notes."""
-    title, grid, notes, *_ = results(home, *options).out.strip().split("\n\n")
+    parts = results(home, *options).out.strip().split("\n\n")
+    title, grid, notes, *_ = parts[2:] if parts[0].endswith(": verdicts") else parts
     header, _, *rows = grid.splitlines()
     return title, [re.split(r" {2,}", line.strip()) for line in (header, *rows)], notes
 
@@ -43,23 +44,25 @@ def test_the_table_has_the_mean_and_sample_deviation_over_seeds(home):
     title, lines, notes = table(home)
     assert title == "lab: test"
     assert lines == [
-        ["Variant", "Latency", "Quality", "Thrift %", "Cost"],
+        ["Variant", "Setting", "Quality", "Thrift %", "Cost"],
         ["base", "0", "107.00 ± 2.65", "–", "0.0 ± 0.0"],
         ["base", "0.1234567", "107.12 ± 2.65", "–", "0.0 ± 0.0"],
         ["tuned", "0", "115.00 ± 2.65", "50 ± 0", "2.0 ± 0.0"],
         ["tuned", "0.1234567", "115.12 ± 2.65", "50 ± 0", "2.0 ± 0.0"],
     ]
     assert notes.splitlines() == [
+        "Higher is better: Quality, Thrift %. Lower is better: Cost.",
         "Mean ± standard deviation over 3 seeds.",
+        "Setting is what sets the latency at test time, such as k in wait-k.",
         "Sentences: 7.",
-        "Search for tuned: boost.weight=2 won.",
+        "Search for tuned: trial 1 won, with boost.weight=2.",
         "origin: synthetic",
     ]
 
 
 def test_seeds_gives_a_line_for_each_with_an_id_that_show_knows(home):
     title, (header, *rows), _ = table(home, "--seeds", "--split", "valid")
-    assert (title, header[:5]) == ("lab: valid", ["Variant", "Model", "Seed", "Latency", "Quality"])
+    assert (title, header[:5]) == ("lab: valid", ["Variant", "Model", "Seed", "Setting", "Quality"])
     assert [row[2:5:2] for row in rows[:6:2]] == [["1", "5.00"], ["2", "6.00"], ["6", "10.00"]]
     assert cli("show", rows[-1][1], "--home", home, "--json").json()["seed"] == 6
 
@@ -72,6 +75,24 @@ def test_trials_are_marked_and_scored_as_the_search_saw_them(home):
         ["boost.weight=3", "infeasible", "2", "17.06"],
     ]
     assert notes == "Objectives: max quality."
+
+
+@pytest.mark.parametrize("width", [40, 50])
+def test_a_narrow_terminal_loses_nothing_of_the_trials(home, monkeypatch, width):
+    _, (header, *rows), _ = table(home, "--trials")
+    monkeypatch.setenv("COLUMNS", str(width))
+    _, *blocks, _ = results(home, "--trials").out.strip().split("\n\n")
+    lines = [line for block in blocks for line in block.splitlines()]
+    assert max(map(len, lines)) <= width and len(blocks) > 1
+    found = {}
+    for block in blocks:
+        names, _, *own = (re.split(" {2,}", x) for x in block.splitlines() if x[0] != " ")
+        for cells in own:
+            found.setdefault(cells[2], {}).update(zip(names, cells, strict=True))
+    below = " ".join(line.strip() for line in lines if line[0] == " ")
+    for row in (dict(zip(header, cells, strict=True)) for cells in rows):
+        assert row.pop("Model") in below and row.pop("Values") in below
+        assert found[row["Trial"]] == row
 
 
 def test_json_has_a_flat_unrounded_row_for_each_model_split_and_latency(home):
@@ -107,7 +128,7 @@ def test_latex_is_a_booktabs_tabular(home):
     assert lines[:5] == [
         r"\begin{tabular}{lrrrr}",
         r"\toprule",
-        r"Variant & Latency & Quality & Thrift \% & Cost \\",
+        r"Variant & Setting & Quality & Thrift \% & Cost \\",
         r"\midrule",
         r"base & 0 & 107.00 $\pm$ 2.65 & -- & 0.0 $\pm$ 0.0 \\",
     ]
@@ -164,7 +185,7 @@ def test_every_format_says_that_a_sweep_is_incomplete(tmp_path):
     run_here(sweep_of(variants=variants, seeds=[1, 2]), tmp_path, stop_after=0)
     _, lines, notes = table(tmp_path)
     assert [line[:4] for line in lines] == [
-        ["Variant", "Seeds", "Latency", "Quality"],
+        ["Variant", "Seeds", "Setting", "Quality"],
         ["whole", "2", "0", "105.50 ± 0.71"],
         ["half", "1", "0", "109.00"],
     ]

@@ -14,6 +14,7 @@ from simtune.comparing.curves import curves_of
 from simtune.comparing.sentences import Sentences
 from simtune.evidence.inference import Estimate
 from simtune.stored import read_sweep
+from simtune_dashboards.terminal import print_summary
 
 
 def verdicts(name, home, **wanted):
@@ -49,7 +50,27 @@ def test_one_seed_gives_no_verdict_on_the_method_and_identical_outputs_none_at_a
     )
     text = cli("results", "made-up", "--home", scored.home).out
     assert "better is ahead of baseline on these sentences, but one seed may be luck" in text
-    assert "seed variance is unmeasured; add seeds" in text
+    assert "For a verdict on the method, add seeds" in text
+
+
+def test_the_summary_leads_with_the_verdict_and_keeps_the_fine_print_for_those_who_ask(scored):
+    brief, whole = (
+        cli("results", "made-up", "--home", scored.home, *o).out for o in ([], ["--seeds"])
+    )
+    assert brief.split("\n\n")[1].startswith("better is ahead of baseline")
+    assert "AL: average lagging. HR: hallucination rate." in brief
+    for line in ("tok:13a", "Pareto", "unmeasured; add seeds"):
+        assert line in whole and line not in brief
+    assert "Output words new to the aligner %" in brief  # unicorns are new to it
+
+
+def test_the_summary_leaves_out_a_footnote_that_is_always_zero(scored, capsys):
+    record = read_sweep("made-up", scored.home)
+    for row in (row for model in record.finals for row in model.rows):
+        row.metrics["unknown_words"] = 0
+    for by_seed in (False, True):
+        print_summary(record, scored.home, by_seed=by_seed)
+        assert ("new to the aligner %: 0.00" in capsys.readouterr().out) == by_seed
 
 
 def test_seeds_that_share_one_result_count_as_one(scored):

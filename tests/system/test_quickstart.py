@@ -19,7 +19,9 @@ def home(tmp_path_factory, command):
     table = command(
         "simtune", "run", "quickstart", "--home", home, cwd=tmp_path_factory.mktemp("cwd")
     )
-    assert "synthetic" in table and "BLEU" in table
+    title, verdict, *_ = table.strip().split("\n\n")
+    assert title == "quickstart: verdicts" and "BLEU" in verdict and "synthetic" in verdict
+    assert "new to the aligner" not in table
     return home
 
 

@@ -98,7 +98,10 @@ class Content:
 
     def data(self, curves: Sequence[Curve]) -> str:
         """What these were scored on, in words."""
-        rows = {row.split: row for c in curves for row in c.points[0].rows[c.seeds[0]]}
+        return "; or on ".join(dict.fromkeys(map(self._data_of, curves)))
+
+    def _data_of(self, curve: Curve) -> str:
+        rows = {row.split: row for row in curve.points[0].rows[curve.seeds[0]]}
         names = []
         for name, row in rows.items():
             size = max(map(len, self.sentences.statistics(row).values()), default=0)

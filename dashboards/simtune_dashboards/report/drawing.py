@@ -7,7 +7,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.text import Text
-from rich.cells import cell_len
 
 from simtune_dashboards.report.figures import Figure, Line, wrapped
 from simtune_dashboards.report.fonts import Fonts
@@ -15,8 +14,10 @@ from simtune_dashboards.report.fonts import Fonts
 _WIDTH, _HEIGHT, _ROW = 3.3, 2.2, 0.16
 """In inches."""
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv<>pP"
-_LEGEND, _TICK, _Y_LABEL = 42, 20, 32
+_TICK, _X_LABEL, _Y_LABEL = 20, 42, 32
 """How many letters fit in a row of each."""
+_LEGENDS = ((3, 44), (2, 44), (1, 44), (1, 38), (1, 32), (1, 24))
+"""Columns, and letters in a row."""
 
 
 def draw(figure: Figure, fonts: Fonts) -> Canvas:
@@ -24,8 +25,8 @@ def draw(figure: Figure, fonts: Fonts) -> Canvas:
     axes = canvas.subplots()
     axes.grid(alpha=0.25, linewidth=0.5)
 
-    def text(words: str, width: int) -> str:
-        return "\n".join(wrapped(fonts.legible(words), width))
+    def text(words: str, letters: int) -> str:
+        return _rows(fonts.legible(words), letters)
 
     if figure.x_label is None:
         names = [text(line.name, _TICK) for line in figure.lines]
@@ -36,28 +37,28 @@ def draw(figure: Figure, fonts: Fonts) -> Canvas:
         rows = len(names) * (max(name.count("\n") for name in names) + 1.5)
         canvas.set_figheight(0.6 + _ROW * rows)
     else:
-        names = [text(line.name, _LEGEND) for line in figure.lines]
-        axes.set(xlabel=text(figure.x_label, _LEGEND), ylabel=text(figure.y_label, _Y_LABEL))
-        _add_legend(canvas, [_curve(axes, line) for line in figure.lines], names)
+        names = [fonts.legible(line.name) for line in figure.lines]
+        axes.set(xlabel=text(figure.x_label, _X_LABEL), ylabel=text(figure.y_label, _Y_LABEL))
+        _add_legend(canvas, [_curve(axes, *each) for each in figure.sized_lines()], names)
     for each in canvas.findobj(Text):
         if not fonts.can_embed(each.get_text()):
             each.set_path_effects([patheffects.Normal()])  # which draws its outlines
     return canvas
 
 
-def _look(line: Line) -> dict[str, Any]:
+def _look(line: Line, size: float = 1) -> dict[str, Any]:
     return {
         "color": line.style.colour,
         "linewidth": 1,
         "marker": _MARKERS[line.style.marker % len(_MARKERS)],
-        "markersize": 4.5,
+        "markersize": 4.5 * size,
         "markerfacecolor": "none",
         "markeredgewidth": 0.8,
     }
 
 
-def _curve(axes: Axes, line: Line) -> Artist:
-    look, (low, high) = _look(line) | {"linestyle": _DASHES[line.style.dash]}, line.band
+def _curve(axes: Axes, line: Line, size: float) -> Artist:
+    look, (low, high) = _look(line, size) | {"linestyle": _DASHES[line.style.dash]}, line.band
     band: dict[str, Any] = {"color": line.style.colour, "alpha": 0.13, "linewidth": 0}
     if line.x is None:
         if line.margins:
@@ -71,19 +72,17 @@ def _curve(axes: Axes, line: Line) -> Artist:
 
 
 def _add_legend(canvas: Canvas, handles: list[Artist], names: list[str]) -> None:
-    """Below the axes, in as many columns as fit. The figure grows in height alone."""
-    longest = max(cell_len(row) for name in names for row in name.split("\n"))
-    for columns in range(max(1, min(3, len(names), 2 * _LEGEND // longest)), 0, -1):
-        legend = canvas.legend(
-            handles,
-            names,
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            columnspacing=1,
-        )
+    """Below the axes, in the first shape that fits. The figure grows in height alone."""
+    for columns, letters in _LEGENDS:
+        rows = [_rows(name, letters) for name in names]
+        look: dict[str, Any] = {"frameon": False, "columnspacing": 1, "handletextpad": 0.5}
+        legend = canvas.legend(handles, rows, loc="outside lower center", ncols=columns, **look)
         width, height = legend.get_window_extent().size / canvas.dpi
-        if width <= _WIDTH or columns == 1:
+        if width <= _WIDTH or (columns, letters) == _LEGENDS[-1]:
             canvas.set_figheight(_HEIGHT + height)
             return
         legend.remove()
+
+
+def _rows(text: str, letters: int) -> str:
+    return "\n".join(wrapped(text, letters))

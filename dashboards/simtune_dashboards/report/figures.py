@@ -14,12 +14,12 @@ from simtune.comparing.curves import Curve, latency_axis, metrics_of, records_of
 from simtune.evidence.differences import Sample
 from simtune.evidence.inference import Estimate
 from simtune.recipe import Metric
-from simtune_dashboards.glossary import arrow, better, heading, in_full
+from simtune_dashboards.glossary import better, heading, in_full
 from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
-DASHES = 4
+DASHES, _MOST_AROUND = 4, 3
 _Bounds = tuple[float | None, float | None]
 _ByX = dict[float, dict[int, list[float]]]
 """For each x and seed, a value from each test set."""
@@ -72,6 +72,15 @@ class Figure:
     caption: str
     curves: Sequence[Curve]
 
+    def sized_lines(self) -> Iterator[tuple[Line, float]]:
+        """Each with a factor for its markers, which grow to stand around any on the same spot."""
+        depths: collections.Counter[tuple[float, float]] = collections.Counter()
+        for line in self.lines:
+            spots = list(zip(line.x or (), line.y, strict=False))
+            depth = max((depths[spot] for spot in spots), default=0)
+            depths.update(set(spots))
+            yield line, 1 + 0.9 * min(depth, _MOST_AROUND)
+
 
 def wrapped(text: str, width: int) -> list[str]:
     """In rows of this many letters, of which a Chinese one counts twice."""
@@ -88,10 +97,6 @@ def _styles(curves: Sequence[Curve]) -> dict[Curve, Style]:
             for n, c in enumerate(curves)
         }
     return {curve: Style.of(index) for index, curve in enumerate(curves)}
-
-
-def _axis_label(metric: Metric) -> str:
-    return f"{heading(metric)} {arrow(metric)}".strip()
 
 
 def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Iterator[Figure]:
@@ -116,8 +121,8 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
             ]
             along = metrics[axis] if axis and timed else None
             caption = _caption(metric, along, scope(group, measured), list(samples.values()), lines)
-            x_label = along and _axis_label(along)
-            yield Figure(name, x_label, _axis_label(metric), lines, caption, group)
+            x_label = along and heading(along)
+            yield Figure(name, x_label, heading(metric), lines, caption, group)
 
 
 def _caption(

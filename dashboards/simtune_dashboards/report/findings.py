@@ -16,18 +16,30 @@ from simtune_dashboards import wording
 from simtune_dashboards.glossary import better, counted, heading, in_full, listed
 from simtune_dashboards.tables import describe_params, number
 
-_MOST_FINDINGS, _MOST_STEPS, _LONGEST_SETTINGS = 4, 2, 140
+_MOST_FINDINGS, _MOST_STEPS, _LONGEST_SETTINGS = 3, 2, 140
+_ANSWERS = {
+    "helped": "Yes",
+    "hurt": "No",
+    "same": "No",
+    "trade-off": "Yes, at a price",
+    "ahead": "Perhaps",
+    "behind": "Perhaps not",
+    "undecided": "Too early to say",
+    "unfinished": "Too early to say",
+    "exploratory": "Not tested",
+    "not comparable": "Not known",
+}
 _STEPS = {
-    "helped": "Read some of the sentences below, to see the gain for yourself. Then add "
-    "`--paper DIR` to this command, for the figures and tables of a paper.",
-    "hurt": "Where a change hurt, keep its baseline, or try other settings with a `search`.",
-    "same": "Where two systems are the same, choose the simpler or the cheaper one.",
+    "helped": "Read some of the sentences below, to see the gain for yourself. Then "
+    "`simtune report` with `--paper DIR` writes the figures and tables for a paper.",
+    "hurt": "Keep the baseline, or try other settings with a `search`.",
+    "same": "Choose the simpler or the cheaper of the two.",
     "trade-off": "Decide whether the gain is worth the loss. A `search` with `constraints` looks "
     "for settings that avoid the loss.",
     "unfinished": "Let the sweep finish. If it has stopped, `simtune run` resumes it.",
     "not comparable": "Give both systems the same test sets and `evaluate` options, latencies that "
     "overlap, and several seeds. Then run the sweep again.",
-    "exploratory": "To test an exploratory variant, name it in `evaluate.headline`.",
+    "exploratory": "For a verdict, name the variant in `evaluate.headline`.",
 }
 
 
@@ -41,6 +53,8 @@ class Amount:
 @dataclass(frozen=True)
 class Finding:
     comparison: Comparison
+    answer: str
+    """To the question, in a word or two."""
     headline: str
     basis: str
     amounts: dict[str, Amount]
@@ -57,11 +71,12 @@ class Summary:
     """On the comparisons that have no room here, or on why there is none."""
     metrics: dict[str, Metric]
     """The primary one comes first."""
-    steps: list[str]
+    steps: list[tuple[str, str]]
+    """Each with the systems that it is for, unless it is for all."""
 
 
 def leading(comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """For each two systems, that of their whole curves on the metric that their baseline is about."""
+    """For each two systems, that of their whole curves on the baseline's primary metric."""
     pairs: dict[Pair, list[Comparison]] = collections.defaultdict(list)
     for each in comparisons:
         if each.setting is None:
@@ -80,7 +95,10 @@ def summarise(
     """`record` is the first sweep."""
     ranked = sorted(
         leading(comparisons),
-        key=lambda c: (c.pair.identical, c.family != "headline" and not wording.is_across(c)),
+        key=lambda c: (
+            not wording.has_amount(c),
+            c.family != "headline" and not wording.is_across(c),
+        ),
     )
     if not ranked:
         return _without_comparisons(record, curves)
@@ -98,9 +116,9 @@ def summarise(
         _question(ranked),
         [(curve.title, settings) for curve in systems if (settings := _settings(curve))],
         findings,
-        tally and f"Verdicts, below, has {rest.total()} more: {tally}.",
+        tally and f"The other comparisons are under Verdicts: {tally}.",
         metrics,
-        list(dict.fromkeys(map(_step, shown)))[:_MOST_STEPS],
+        _steps(shown),
     )
 
 
@@ -137,23 +155,34 @@ def _finding(
         if each.estimate and each.metric in metrics
     }
     basis = f"{counted(lead.seeds, 'seed')}, at {wording.where(lead)}"
-    return Finding(lead, wording.headline(lead), basis, amounts)
+    answer = "No" if lead.pair.identical else _ANSWERS[lead.verdict]
+    return Finding(lead, answer, wording.headline(lead), basis, amounts)
 
 
 def _reading(each: Comparison) -> str:
     if each.verdict == "same":
         return "the same"
+    if each.estimate and each.estimate.p == 1:
+        return "no change"
     if each.decision and each.decision.reading:
         clear = each.decision.significant and each.verdict != "undecided"
         return wording.side(each) if clear else "may be luck"
     return f"looks {wording.side(each)}" if wording.stands_out(each) else "may be luck"
 
 
+def _steps(shown: Sequence[Comparison]) -> list[tuple[str, str]]:
+    steps: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for each in shown:
+        steps[_step(each)][each.curve.title] = None
+    named = [(listed(list(who)) if len(steps) > 1 else "", step) for step, who in steps.items()]
+    return named[:_MOST_STEPS]
+
+
 def _step(each: Comparison) -> str:
     if step := wording.next_step(each):
         return step
     if each.pair.identical:
-        return "Where two systems should differ and do not, check that their settings take effect."
+        return "If the two should differ, check that their settings take effect."
     if each.verdict == "exploratory" and wording.is_across(each):
         return "For a verdict across sweeps, make both systems variants of one sweep."
     if is_tuned_on(each.curve):
@@ -167,7 +196,7 @@ def _without_comparisons(record: SweepRecord, curves: Sequence[Curve]) -> Summar
     if not curves:
         question = f"Which settings are best for {record.name}?"
         return Summary(
-            question, [], [], "No final model has a result yet.", {}, [_STEPS["unfinished"]]
+            question, [], [], "No final model has a result yet.", {}, [("", _STEPS["unfinished"])]
         )
     curve, declared = curves[0], metrics_of(curves)
     names = [primary_metric(record), with_role(declared, "hallucination"), latency_axis(curves)]
@@ -179,4 +208,4 @@ def _without_comparisons(record: SweepRecord, curves: Sequence[Curve]) -> Summar
         scores.append(f" {heading(metric)}: {' to '.join(ends)}.")
     remark = f"There is no other system to compare it with.{''.join(scores)}"
     step = "To compare it with a change, list both under `variants` in the sweep file."
-    return Summary(f"How well does {curve.title} do?", [], [], remark, metrics, [step])
+    return Summary(f"How well does {curve.title} do?", [], [], remark, metrics, [("", step)])

@@ -36,7 +36,9 @@ class Fonts:
 
 
 def _font(family: str) -> FT2Font:
-    return font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+    return font_manager.get_font(
+        font_manager.findfont(font_manager.FontProperties(family=[family]))
+    )
 
 
 def _codes(family: str) -> set[int]:

@@ -1,5 +1,6 @@
 """The page that says which of a paper's files to start with, and how its numbers were made."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from simtune.comparing.comparison import Comparison
@@ -8,7 +9,7 @@ from simtune.evidence.looks import ALPHA
 from simtune.stored import SweepRecord
 from simtune_dashboards import tables, verdicts, wording
 from simtune_dashboards.formats import latex_text, markdown_text
-from simtune_dashboards.glossary import counted, heading, in_full, listed
+from simtune_dashboards.glossary import capital, counted, heading, in_full, listed
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.figures import Figure
 from simtune_dashboards.report.findings import leading
@@ -29,12 +30,14 @@ def index_page(content: Content, figures: dict[str, Figure], grids: dict[str, Ta
     start |= {f"tables/{stem}.tex": why for stem, why in _FIRST_TABLES.items() if stem in grids}
     start |= {f"tables/{s}.tex": f"{t.title}." for s, t in grids.items() if s not in _FIRST_TABLES}
     found = map(wording.sentence, leading(content.comparisons))
+    paragraph = " ".join(_methods(content))
+    methods = textwrap.wrap(paragraph, 96, break_long_words=False, break_on_hyphens=False)
     sections = {
         HEADING: _paragraphs([content.summary.question, *content.alerts]),
         "## Start with these": _files(list(start.items())[:3]),
         "## What was found": _paragraphs(list(found) or [content.summary.remark]),
         "## The main figure in LaTeX": main and _float(main, figures[main]),
-        "## Methods": _paragraphs([" ".join(_methods(content))]),
+        "## Methods": _verbatim(methods),
         "## All figures": figures
         and "Each is there as PDF and SVG, with its numbers as CSV.\n\n"
         + _files([(f"figures/{s}.pdf", figure.caption) for s, figure in figures.items()]),
@@ -62,6 +65,11 @@ def _float(stem: str, figure: Figure) -> str:
         rf"  \caption{{{latex_text(figure.caption)}}}",
         r"\end{figure}",
     ]
+    return _verbatim(lines)
+
+
+def _verbatim(lines: Sequence[str]) -> str:
+    """To be copied, also from the file's raw text."""
     return "\n".join(f"    {line}" for line in lines)
 
 
@@ -70,7 +78,7 @@ def _methods(content: Content) -> Iterator[str]:
     for record in content.records:
         yield from _of_sweep(record, content)
     for metric in content.terms.values():
-        if metric.meaning and metric.direction:
+        if metric.meaning and (metric.spelt or metric in content.summary.metrics.values()):
             yield f"{heading(metric)} is {metric.meaning}."
     yield from _statistics([each for each in leading(content.comparisons) if each.estimate])
 
@@ -88,9 +96,9 @@ def _of_sweep(record: SweepRecord, content: Content) -> Iterator[str]:
         yield from tables.winners(record)
     splits = {row.split for curve in curves for row in curve.points[0].rows[curve.seeds[0]]}
     rows = [(model, row) for model in record.finals for row in model.rows if row.split in splits]
-    facts = [tables.noted(*fact) for fact in tables.facts(record, rows) if fact[0] != "warning"]
-    if facts:
-        yield f"Its signatures and notes are: {'; '.join(facts)}."
+    for topic, text in tables.facts(record, rows):
+        if topic != "warning":
+            yield f"{capital(tables.noted(topic, text)).removesuffix('.')}."
 
 
 def _statistics(compared: Sequence[Comparison]) -> Iterator[str]:

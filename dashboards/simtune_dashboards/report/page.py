@@ -64,7 +64,7 @@ def render_page(content: Content) -> str:
 
 def _with_code(text: str) -> Markup:
     """For our own advice, in which backticks hold what is to be typed."""
-    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _asset(name: str) -> Markup:

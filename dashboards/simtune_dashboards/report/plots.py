@@ -12,7 +12,6 @@ from optuna import visualization
 from optuna.distributions import FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from simtune_dashboards.glossary import counted
 from simtune_dashboards.report.figures import Figure, Line, wrapped
 
 _DASHES = ("solid", "dash", "dot", "dashdot")
@@ -72,14 +71,14 @@ def plot(figure: Figure) -> dict[str, Any]:
         drawn.update_layout(xaxis_title=_rows(figure.y_label), showlegend=False)
         drawn.update_layout(height=110 + 16 * rows)
     else:
-        drawn.add_traces([trace for line in figure.lines for trace in _curve(line)])
+        drawn.add_traces([trace for each in figure.sized_lines() for trace in _curve(*each)])
         rows = sum(len(wrapped(line.name, _LETTERS)) for line in figure.lines)
         drawn.update_layout(xaxis_title=_rows(figure.x_label), yaxis_title=_rows(figure.y_label))
         drawn.update_layout(showlegend=True, height=300 + 20 * rows, xaxis2=_ACROSS)
     return dict(drawn.to_plotly_json())
 
 
-def _look(line: Line) -> dict[str, Any]:
+def _look(line: Line, size: float = 1) -> dict[str, Any]:
     name, style = _rows(line.name), line.style
     return {
         "name": name,
@@ -88,7 +87,7 @@ def _look(line: Line) -> dict[str, Any]:
         "line": {"color": style.colour, "dash": _DASHES[style.dash]},
         "marker": {
             "symbol": f"{_MARKERS[style.marker % len(_MARKERS)]}-open",
-            "size": 9,
+            "size": 9 * size,
             "line": {"width": 1.5},
         },
     }
@@ -99,8 +98,8 @@ def _bars(line: Line) -> dict[str, Any]:
     return {"array": up, "arrayminus": down, "visible": bool(line.margins)}
 
 
-def _curve(line: Line) -> Iterator[go.Scatter]:
-    look, x, y, (low, high) = _look(line), line.x, line.y, line.band
+def _curve(line: Line, size: float) -> Iterator[go.Scatter]:
+    look, x, y, (low, high) = _look(line, size), line.x, line.y, line.band
     if x is None:
         x, y, low, high = [0, 1], 2 * y, 2 * low, 2 * high
         look |= {"xaxis": "x2", "mode": "lines", "hoverinfo": "y+name"}
@@ -116,8 +115,8 @@ def too_few_trials(study: optuna.Study) -> str:
     done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
     needed = max(_FEWEST_TRIALS, 2 * max((len(trial.params) for trial in done), default=0))
     return (len(done) < needed) * (
-        f"Importances and contours would be mere noise with {counted(len(done), 'finished trial')}. "
-        f"They are shown from {needed} on."
+        f"Importances and contours need {needed} finished trials, and this search has {len(done)}. "
+        "With fewer they would show only noise."
     )
 
 
@@ -139,6 +138,7 @@ def study_plots(
     enough = not too_few_trials(study)
     with warnings.catch_warnings(action="ignore"):
         history = visualization.plot_optimization_history(study, **target)
+        history.update_xaxes(dtick=1 + len(study.get_trials(deepcopy=False)) // 10)
         drawn = {"History": _starred(history, done, lambda t: (t.number, first(t)))}
         if len(objectives) in (2, 3):
             names = [_text(name) for name in objectives.values()]

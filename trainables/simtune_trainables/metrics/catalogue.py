@@ -127,19 +127,19 @@ METRICS = {
         digits=3,
         tolerance=0.02,
         spelt="average proportion",
-        meaning="the latency, as the share of the source that was read when a word was written",
+        meaning="the latency, as the share of the source that is read before a word is written",
     ),
     "dal": _latency(
         "DAL",
         "min",
         spelt="differentiable average lagging",
-        meaning="the latency, like AL, but every output word counts and a delay is never made up for",
+        meaning="the latency, like AL, but every word counts and lost time is never made up",
     ),
     "atd": _latency(
         "ATD",
         "min",
         spelt="average token delay",
-        meaning="the latency, as the steps from a source word to the output word that answers it",
+        meaning="the latency, as the steps from a source word to its output word",
     ),
     "cw": _latency(
         "CW",
