@@ -97,7 +97,7 @@ def _analysis_table(
     record: SweepRecord, split: str | None, by_seed: bool, title: str, sentences: Sentences | None
 ) -> Table:
     split, rows = _rows(record, split)
-    cell = sentences and functools.partial(_with_interval, record, sentences)
+    cell = functools.partial(_with_interval, record, sentences) if sentences else None
     table = _table(record, rows, split, by_seed, columns_of(record, title), cell)
     notes = [text for topic, text in facts(record, rows) if topic == title]
     if sentences:

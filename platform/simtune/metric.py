@@ -74,7 +74,7 @@ class Metric:
     spelt: str = ""
     """The words that its label is short for, as they stand inside a sentence."""
     meaning: str = ""
-    """What it measures, for a reader who has never met it. It follows the label and a colon."""
+    """What it measures, for a reader who has never met it. It completes "LABEL is"."""
     bounds: Bounds = (None, None)
 
 

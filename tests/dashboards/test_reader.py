@@ -18,7 +18,7 @@ from plotly.offline import get_plotlyjs
 from pytest import approx
 from scipy import stats
 
-from lab import cli, run_here
+from lab import cli, run_here, sweep_of
 from papers import drawn, four, report, table
 from papers.browsing import output_of, scroll_through, visiting
 from simtune import InputError
@@ -27,6 +27,7 @@ from simtune_dashboards import formats
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.drawing import draw
 from simtune_dashboards.report.figures import Style
+from simtune_dashboards.report.page import render_page
 from simtune_dashboards.report.fonts import Fonts
 from simtune_dashboards.tables import Table
 from simtune_trainables.data.units import split_units
@@ -84,6 +85,25 @@ def test_the_first_screen_has_the_question_the_answer_the_amount_and_the_next_st
     expect(plot.locator(".legendtext")).to_have_text(["base", OURS, "offline"])
     expect(plot.locator(".xtitle")).to_have_text("Average lagging (AL)")
     assert plot.evaluate("plot => plot.layout.xaxis.range[1]") < 4  # offline has an AL of 40
+
+
+CRASH = {"fault": {"kind": "crash", "step": 1, "from_weight": 2}}
+GRID = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2]}}}
+TWO = {"base": {"boost.enabled": False}, "new": {}}
+
+
+@pytest.mark.parametrize(
+    ("sections", "split", "texts"),
+    [
+        ({}, None, ["How well does lab do?", "Quality: 105.00.", "list both under"]),
+        ({"config": CRASH, "search": GRID}, None, ["the flask broke", "What to do next"]),
+        ({"variants": TWO, "search": GRID, "seeds": [1, 2]}, "valid", ["on a test set."]),
+    ],
+)
+def test_a_first_screen_without_a_verdict_says_why(tmp_path, sections, split, texts):
+    content = Content([run_here(sweep_of(**sections), tmp_path)], split, None, tmp_path)
+    first = render_page(content).partition("</section>")[0]
+    assert [text for text in texts if text not in first] == []
 
 
 def test_the_winner_stands_out_and_three_trials_give_no_importances(page):

@@ -50,6 +50,7 @@ def _look(line: Line, size: float = 1) -> dict[str, Any]:
     return {
         "color": line.style.colour,
         "linewidth": 1,
+        "linestyle": _DASHES[line.style.dash],
         "marker": _MARKERS[line.style.marker % len(_MARKERS)],
         "markersize": 4.5 * size,
         "markerfacecolor": "none",
@@ -58,12 +59,13 @@ def _look(line: Line, size: float = 1) -> dict[str, Any]:
 
 
 def _curve(axes: Axes, line: Line, size: float) -> Artist:
-    look, (low, high) = _look(line, size) | {"linestyle": _DASHES[line.style.dash]}, line.band
+    look, (low, high) = _look(line, size), line.band
     band: dict[str, Any] = {"color": line.style.colour, "alpha": 0.13, "linewidth": 0}
     if line.x is None:
+        look["marker"] = ""
         if line.margins:
             axes.axhspan(low[0], high[0], **band)
-        return axes.axhline(line.y[0], **look | {"marker": ""})
+        return axes.axhline(line.y[0], **look)
     if line.margins and len(line.x) > 1:
         axes.fill_between(line.x, low, high, **band)
     elif line.margins:
@@ -77,7 +79,7 @@ def _add_legend(canvas: Canvas, handles: list[Artist], names: list[str]) -> None
         rows = [_rows(name, letters) for name in names]
         look: dict[str, Any] = {"frameon": False, "columnspacing": 1, "handletextpad": 0.5}
         legend = canvas.legend(handles, rows, loc="outside lower center", ncols=columns, **look)
-        width, height = legend.get_window_extent().size / canvas.dpi
+        width, height = (pixels / canvas.dpi for pixels in legend.get_window_extent().size)
         if width <= _WIDTH or (columns, letters) == _LEGENDS[-1]:
             canvas.set_figheight(_HEIGHT + height)
             return

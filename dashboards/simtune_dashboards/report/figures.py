@@ -121,7 +121,7 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
             ]
             along = metrics[axis] if axis and timed else None
             caption = _caption(metric, along, scope(group, measured), list(samples.values()), lines)
-            x_label = along and heading(along)
+            x_label = heading(along) if along else None
             yield Figure(name, x_label, heading(metric), lines, caption, group)
 
 

@@ -132,7 +132,7 @@ def _question(ranked: Sequence[Comparison]) -> str:
     who = f"Do {listed(ours)}" if len(ours) <= 3 else f"Which of {len(ours)} systems"
     who = f"Does {ours[0]}" if len(ours) == 1 else who
     than = theirs[0] if len(theirs) == 1 else "their baselines"
-    timed = " at equal latency" * any(each.latencies is not None for each in alike)
+    timed = " at equal latency" * any(e.latencies and len(e.curve.points) > 1 for e in alike)
     way = better(wording.direction(first))
     return f"{who} reach a {way} {in_full(first.declared)} than {than}{timed}?"
 
