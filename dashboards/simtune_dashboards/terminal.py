@@ -121,7 +121,8 @@ def print_summary(
     hidden = {*alerts, *(main.fine_print if brief else ())}
     notes = [*terms, *(note for note in main.notes if note not in hidden)]
     print_table(replace(main, notes=notes if said else [*alerts, *notes]))
-    for table in tables.analysis_tables(record, split, by_seed, comparability.sentences):
+    sentences = None if brief else comparability.sentences
+    for table in tables.analysis_tables(record, split, by_seed, sentences):
         print_table(table)
     if comparisons and not brief:
         fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)

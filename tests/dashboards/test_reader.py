@@ -27,8 +27,8 @@ from simtune_dashboards import formats
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.drawing import draw
 from simtune_dashboards.report.figures import Style
-from simtune_dashboards.report.page import render_page
 from simtune_dashboards.report.fonts import Fonts
+from simtune_dashboards.report.page import render_page
 from simtune_dashboards.tables import Table
 from simtune_trainables.data.units import split_units
 

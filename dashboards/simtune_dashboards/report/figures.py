@@ -19,7 +19,7 @@ from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
-DASHES, _MOST_AROUND = 4, 3
+DASHES, _MOST_AROUND = 4, 2
 _Bounds = tuple[float | None, float | None]
 _ByX = dict[float, dict[int, list[float]]]
 """For each x and seed, a value from each test set."""
@@ -73,13 +73,12 @@ class Figure:
     curves: Sequence[Curve]
 
     def sized_lines(self) -> Iterator[tuple[Line, float]]:
-        """Each with a factor for its markers, which grow to stand around any on the same spot."""
-        depths: collections.Counter[tuple[float, float]] = collections.Counter()
+        """Each with a factor for its markers, which stand around those of a line that it hides."""
+        depths: collections.Counter[object] = collections.Counter()
         for line in self.lines:
-            spots = list(zip(line.x or (), line.y, strict=False))
-            depth = max((depths[spot] for spot in spots), default=0)
-            depths.update(set(spots))
-            yield line, 1 + 0.9 * min(depth, _MOST_AROUND)
+            spots = tuple(line.x or ()), tuple(line.y)
+            yield line, 1 + 0.75 * min(depths[spots], _MOST_AROUND)
+            depths[spots] += 1
 
 
 def wrapped(text: str, width: int) -> list[str]:
@@ -128,7 +127,7 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
 def _caption(
     metric: Metric, axis: Metric | None, of: str, samples: Sequence[Sample], lines: Sequence[Line]
 ) -> str:
-    against = f" against {in_full(axis)}" if axis else ""
+    against = f" against {in_full(axis)}" if axis else " of each system"
     text = f"{heading(metric)}{against}{of}. A {better(metric.direction)} {metric.label} is better."
     if axis and any(line.x is None for line in lines):
         text += " A line without markers is a system that is offline, or has no measured latency."

@@ -24,7 +24,7 @@ _ANSWERS = {
     "trade-off": "Yes, at a price",
     "ahead": "Perhaps",
     "behind": "Perhaps not",
-    "undecided": "Too early to say",
+    "undecided": "Not clear",
     "unfinished": "Too early to say",
     "exploratory": "Not tested",
     "not comparable": "Not known",
@@ -93,28 +93,24 @@ def summarise(
     record: SweepRecord, curves: Sequence[Curve], comparisons: Sequence[Comparison]
 ) -> Summary:
     """`record` is the first sweep."""
-    ranked = sorted(
-        leading(comparisons),
-        key=lambda c: (
-            not wording.has_amount(c),
-            c.family != "headline" and not wording.is_across(c),
-        ),
-    )
+    ranked = sorted(leading(comparisons), key=_rank)
     if not ranked:
         return _without_comparisons(record, curves)
-    shown, first = ranked[:_MOST_FINDINGS], ranked[0]
+    first = ranked[0]
+    asked = [each for each in ranked if each.metric == first.metric]
+    shown = asked[:_MOST_FINDINGS]
     declared = first.curve.record.metrics
     guard = first.guard.metric if first.guard else first.declared.guard
     names = [first.metric, guard, *(with_role(declared, r) for r in ("quality", "hallucination"))]
     metrics = {name: declared[name] for name in names if name and name in declared}
-    metrics |= {each.metric: each.declared for each in shown if each.metric not in metrics}
     findings = [_finding(each, comparisons, metrics) for each in shown]
-    rest = collections.Counter(each.verdict for each in ranked[_MOST_FINDINGS:])
+    rest = collections.Counter(each.verdict for each in ranked)
+    rest -= collections.Counter(each.verdict for each in shown)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())
     systems = dict.fromkeys(curve for each in shown for curve in (each.baseline, each.curve))
     return Summary(
-        _question(ranked),
-        [(curve.title, settings) for curve in systems if (settings := _settings(curve))],
+        _question(asked),
+        [(curve.title, _settings(curve) or "no change to the shared config") for curve in systems],
         findings,
         tally and f"The other comparisons are under Verdicts: {tally}.",
         metrics,
@@ -122,17 +118,21 @@ def summarise(
     )
 
 
-def _question(ranked: Sequence[Comparison]) -> str:
-    first = ranked[0]
-    alike = [each for each in ranked if each.metric == first.metric]
+def _rank(each: Comparison) -> tuple[bool, ...]:
+    aside = each.family != "headline" and not wording.is_across(each)
+    return each.pair.identical, aside, each.verdict == "not comparable"
+
+
+def _question(asked: Sequence[Comparison]) -> str:
+    first = asked[0]
     ours, theirs = (
-        list(dict.fromkeys(getattr(each, side).title for each in alike))
+        list(dict.fromkeys(getattr(each, side).title for each in asked))
         for side in ("curve", "baseline")
     )
     who = f"Do {listed(ours)}" if len(ours) <= 3 else f"Which of {len(ours)} systems"
     who = f"Does {ours[0]}" if len(ours) == 1 else who
     than = theirs[0] if len(theirs) == 1 else "their baselines"
-    timed = " at equal latency" * any(e.latencies and len(e.curve.points) > 1 for e in alike)
+    timed = " at equal latency" * any(e.latencies and len(e.curve.points) > 1 for e in asked)
     way = better(wording.direction(first))
     return f"{who} reach a {way} {in_full(first.declared)} than {than}{timed}?"
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from simtune.comparing.comparison import Comparison
 from simtune.evidence.inference import RESAMPLES
-from simtune.evidence.looks import ALPHA
 from simtune.stored import SweepRecord
 from simtune_dashboards import tables, verdicts, wording
 from simtune_dashboards.formats import latex_text, markdown_text
@@ -96,9 +95,11 @@ def _of_sweep(record: SweepRecord, content: Content) -> Iterator[str]:
         yield from tables.winners(record)
     splits = {row.split for curve in curves for row in curve.points[0].rows[curve.seeds[0]]}
     rows = [(model, row) for model in record.finals for row in model.rows if row.split in splits]
+    labels = {name: metric.label for name, metric in (record.unreported | record.metrics).items()}
     for topic, text in tables.facts(record, rows):
         if topic != "warning":
-            yield f"{capital(tables.noted(topic, text)).removesuffix('.')}."
+            subject = " ".join(labels.get(word) or word for word in topic.split("_"))
+            yield f"{capital(tables.noted(subject, text)).removesuffix('.')}."
 
 
 def _statistics(compared: Sequence[Comparison]) -> Iterator[str]:
@@ -113,8 +114,8 @@ def _statistics(compared: Sequence[Comparison]) -> Iterator[str]:
         yield "They are paired by seed, and the noise of seeds enters through Student's t."
     if compared:
         yield verdicts.coverage(compared)
-    if any(each.decision and wording.interval_level(each) < ALPHA for each in compared):
-        yield (
-            "Tests are corrected for the number of comparisons by Holm's method, and for repeated "
-            "looks after Pocock (1977)."
-        )
+    tests = [each.decision for each in compared if each.decision and wording.has_amount(each)]
+    if len(tests) > 1:
+        yield "A sweep's tests share a level of 5% by Holm's method (Bretz et al. 2009)."
+    if any(test.question.looks.count > 1 for test in tests):
+        yield "The level of each test is lowered for repeated looks at the seeds, after Pocock (1977)."
