@@ -120,7 +120,7 @@ def summarise(
 
 def _rank(each: Comparison) -> tuple[bool, ...]:
     aside = each.family != "headline" and not wording.is_across(each)
-    return each.pair.identical, aside, each.verdict == "not comparable"
+    return each.pair.identical, aside, each.verdict == "not comparable", each.verdict == "undecided"
 
 
 def _question(asked: Sequence[Comparison]) -> str:

@@ -118,4 +118,4 @@ def _statistics(compared: Sequence[Comparison]) -> Iterator[str]:
     if len(tests) > 1:
         yield "A sweep's tests share a level of 5% by Holm's method (Bretz et al. 2009)."
     if any(test.question.looks.count > 1 for test in tests):
-        yield "The level of each test is lowered for repeated looks at the seeds, after Pocock (1977)."
+        yield "Each test's level is lowered for repeated looks at the seeds, after Pocock (1977)."
