@@ -88,6 +88,12 @@ def test_a_training_in_auto_precision_is_reused_only_on_its_kind_of_device(kept)
     assert (trainings_left(kept, "plugin"), trainings_left(kept, "plugin", *on_gpu)) == (1, 0)
 
 
+def test_a_gpus_training_with_the_attribution_loss_in_bf16_is_not_reused(kept):
+    for file in kept.glob("store/stages/*ning/*/*/attempt.json"):
+        file.write_text(file.read_text().replace('"gpus":"0"', '"gpus":"1"'))
+    assert trainings_left(kept, "finetuning", "--set", "resources.gpu=1") == 1  # and not its base
+
+
 @pytest.mark.parametrize(
     ("addition", "left"),
     [

@@ -122,6 +122,11 @@ def test_the_lack_of_a_gpu_gets_its_true_cause(monkeypatch, no_cuda, system, bui
         prepare_device(1, 1)
 
 
+def test_streaming_on_a_gpu_that_is_not_there_says_so(tmp_path, no_cuda):
+    with pytest.raises(InputError, match=r"the device is cuda:1, but .* use the device cpu"):
+        StreamingTranslator(tmp_path, device="cuda:1")
+
+
 @pytest.mark.parametrize("policy", ["multipath", "mma", "itst", "hmt"])
 def test_the_attribution_loss_has_float32s_gradient_under_bf16(policy):
     with Operations() as operations:
@@ -180,6 +185,11 @@ def assert_no_wait(bench, case):
 )
 def test_a_hugging_face_update_never_asks_the_device_for_a_value(bench, family, config):
     assert_no_wait(bench, Case(config, family))
+
+
+def test_nor_does_one_whose_teacher_has_another_prefix(bench):
+    teacher = {"huggingface": bench.settings(CASES["t5/joint"]).base.huggingface, "prefix": "oft "}
+    assert_no_wait(bench, Case({"kd": {"teacher": teacher}}, "t5"))
 
 
 @cuda

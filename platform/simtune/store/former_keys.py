@@ -46,10 +46,12 @@ class FormerKeys:
         if not self._attempts(stage.kind, former):
             return key
         same_device = not stage.on_gpu or self._devices(stage.kind, former) <= {gpu}
+        # A setting that only a GPU has marks a result that no GPU gave in format 1.
+        same_settings = parts["settings"].keys() == settings.keys()
         same_build = "build" not in parts or (
             parts["build"]["code"] == parts["recipe"] and self._has_no_rival(stage)
         )
-        return former if same_device and same_build else fresh
+        return former if same_device and same_settings and same_build else fresh
 
     def _devices(self, kind: str, key: str) -> set[bool]:
         """Whether a GPU was used, for each finished attempt or else for each begun."""

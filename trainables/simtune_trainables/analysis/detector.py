@@ -68,10 +68,10 @@ class Detector(Analysis):
     version, inputs, extra = 2, ("features",), "xgboost"
     gpu = False
     metrics = {
-        f"{name}_{score}": Metric(f"{prefix}{label}", None, digits=3, table=_TABLE)
+        f"{name}_{score}": Metric(f"{prefix}{label}", None, digits=3, table=_TABLE, bounds=(0, 1))
         for name, prefix in (("detector", ""), ("length_detector", "Length alone: "))
         for score, label in _SCORES.items()
-    } | {"always_f1": Metric("Marking everything: F1", None, digits=3, table=_TABLE)}
+    } | {"always_f1": Metric("Marking everything: F1", None, digits=3, table=_TABLE, bounds=(0, 1))}
 
     @classmethod
     def of(cls, subject: Subject) -> Stage | None:

@@ -13,7 +13,17 @@ from simtune_trainables.networks.settings import Baseline
 from simtune_trainables.policies.settings import Latency
 
 _PITFALL = "a model can lower it by resting on the very piece that misleads it"
-_METRIC = Metric("Attr. entropy", "min", digits=3, pitfall=_PITFALL, guard="bleu", ignores=SEARCH)
+_METRIC = Metric(
+    "Attr. entropy",
+    "min",
+    digits=3,
+    pitfall=_PITFALL,
+    guard="bleu",
+    ignores=SEARCH,
+    spelt="attribution entropy",
+    meaning="how widely the causes of an output word are spread over the source",
+    bounds=(0, None),
+)
 
 
 class Entropy(Analysis):

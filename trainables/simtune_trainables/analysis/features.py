@@ -25,7 +25,9 @@ FEATURES = {
     "prefix_variation": "Prefix variation",
 }
 _BY_SUBSET = {f"{f}_{s}": f"{label}, {s}" for f, label in FEATURES.items() for s in SUBSETS}
-_mean = partial(Metric, table="Attribution features: means", judges=("judge",), ignores=SEARCH)
+_mean = partial(
+    Metric, table="Attribution features: means", judges=("judge",), ignores=SEARCH, bounds=(0, None)
+)
 _sd = partial(_mean, table="Attribution features: standard deviations")
 _CHECKPOINT_EVERY = 25
 _MOST_LEFT_OUT = 0.05

@@ -38,6 +38,9 @@ _METRIC = Metric(
     judges=("language_model",),
     component=3,
     guard="bleu",
+    spelt="fluency",
+    meaning="the mean log-probability that a language model gives to the outputs",
+    bounds=(None, 0),
 )
 
 

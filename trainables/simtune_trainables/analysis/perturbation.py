@@ -19,9 +19,15 @@ from simtune_trainables.metrics.tokenizers import BleuIn
 
 _TABLE = "BLEU against the unperturbed output"
 _PITFALL = "a model that ignores its source scores 100"
-_FIGURE = Figure("perturbation", "Words before the insertion", _TABLE)
+_FIGURE = Figure("perturbation", "Words before the insertion", _TABLE, bounds=(0, 100))
 _metric = partial(
-    Metric, table=_TABLE, pitfall=_PITFALL, guard="bleu", ignores=SEARCH, figures=(_FIGURE,)
+    Metric,
+    table=_TABLE,
+    pitfall=_PITFALL,
+    guard="bleu",
+    ignores=SEARCH,
+    figures=(_FIGURE,),
+    bounds=(0, 100),
 )
 _FEWEST_IN_A_POINT = 0.1
 """A position is drawn only if this share of the sentences reaches it."""

@@ -42,7 +42,17 @@ class Reconstruction(Analysis, BleuIn):
     train: Annotated[Train, AS_EFFECTIVE]
     """The probe's, so that only results of one budget are compared."""
     version, inputs = 2, (*MODEL_INPUTS, "probe")
-    metrics = {"bleu_ae": Metric("BLEU_AE", "max", bleu, component=2, guard="bleu")}
+    metrics = {
+        "bleu_ae": Metric(
+            "BLEU_AE",
+            "max",
+            bleu,
+            component=2,
+            guard="bleu",
+            meaning="the BLEU with which a probe rebuilds the source from the encoder",
+            bounds=(0, 100),
+        )
+    }
 
     @classmethod
     def keys(cls) -> dict[str, tuple[Any, Any]]:

@@ -26,7 +26,14 @@ from simtune_trainables.models.reference import ModelReference
 from simtune_trainables.models.usage import Usage
 
 _METRIC = Metric(
-    "Round-trip BLEU", "max", bleu, role="quality_estimate", judges=("model",), margin=1
+    "Round-trip BLEU",
+    "max",
+    bleu,
+    role="quality_estimate",
+    judges=("model",),
+    margin=1,
+    meaning="the BLEU against the source of the output when it is translated back",
+    bounds=(0, 100),
 )
 
 

@@ -13,7 +13,7 @@ from simtune_trainables.metrics.quality import bleu
 from simtune_trainables.metrics.settings import Measures
 
 _TABLE = "Hallucinated and clean sources"
-_metric = partial(Metric, table=_TABLE, judges=("judge",))
+_metric = partial(Metric, table=_TABLE, judges=("judge",), bounds=(0, 100))
 _ROUND_TRIPS = {f"bleu_round_trip_{n}": _metric(f"Round trip, {n}", "max", bleu) for n in SUBSETS}
 
 

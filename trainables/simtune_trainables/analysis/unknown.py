@@ -12,10 +12,18 @@ from simtune_trainables.decoding.stage import MODEL_INPUTS, open_inputs
 from simtune_trainables.metrics.quality import bleu, chrf
 
 _FIGURES = (
-    Figure("unknown_chrf", "Sentence chrF", "Sentences %"),
-    Figure("unknown_people", "People's score of the labelled translation", "Sentences %", True),
+    Figure("unknown_chrf", "Sentence chrF", "Sentences %", bounds=(0, 100)),
+    Figure(
+        "unknown_people",
+        "People's score of the labelled translation",
+        "Sentences %",
+        True,
+        (0, 100),
+    ),
 )
-_metric = partial(Metric, table="Sources with and without an unknown piece", figures=_FIGURES)
+_metric = partial(
+    Metric, table="Sources with and without an unknown piece", figures=_FIGURES, bounds=(0, 100)
+)
 
 
 class Unknown(Analysis):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from simtune_trainables.data.batches import Batch
+from simtune_trainables.data.batches import Batch, send
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.networks.base import Network
 from simtune_trainables.policies.base import Pass
@@ -35,8 +35,11 @@ def in_own_frame(batch: Batch, student: Network, teacher: Network) -> Batch:
     ours, theirs = (network.tokenizer.frame.source_head for network in (student, teacher))
     if ours == theirs:
         return batch
-    head = batch.source.new_tensor(theirs).expand(len(batch.source), -1)
-    return Batch(torch.cat([head, batch.source[:, len(ours) :]], dim=1), batch.target)
+    head = send(torch.tensor(theirs, dtype=torch.int64), batch.source.device)
+    source = torch.cat([head.expand(len(batch.source), -1), batch.source[:, len(ours) :]], dim=1)
+    framed = Batch(source, batch.target)
+    vars(framed).update(real_rows=batch.real_rows)  # to find them anew would wait for a GPU
+    return framed
 
 
 def lined_up(taught: Pass, student: Network, teacher: Network) -> Pass:

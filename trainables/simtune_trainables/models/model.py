@@ -13,7 +13,7 @@ from simtune._shared import code_key, load_object
 from simtune.recipe import InputError, Workspace
 from simtune.stored import Home
 from simtune_trainables.data.tokenizer import Tokenizer
-from simtune_trainables.device import prepare_device
+from simtune_trainables.device import need_cuda, prepare_device
 from simtune_trainables.formats import (
     MODEL_FILE,
     WEIGHTS_FILE,
@@ -162,6 +162,8 @@ def open_named(
 ) -> Model:
     """A user's folder or id. Without a `device`, it runs on one CPU thread."""
     place = torch.device(device) if device else prepare_device(cpus=1, gpus=0)
+    if place.type == "cuda":
+        need_cuda(f"the device is {device}", "use the device cpu")
     usage = usage_of(model, home)
     opened = replace(open_described(Description.of_named(model, home), place), usage=usage)
     return opened.driven_by(usage.rule if test_policy is None else read_rule(test_policy))
