@@ -11,7 +11,7 @@ from pathlib import Path
 from lab import FOLDER
 from simtune.recipe import Evaluate, Graph, Metric, Progress, Row, Settings, Stage
 
-PATIENCE = 300
+PATIENCE = 120
 
 
 def cards_sweep(config, **sections):

@@ -129,6 +129,7 @@ def test_every_weight_gets_a_finite_gradient_also_in_bf16(case, kd):
         assert weights.grad is not None and weights.grad.isfinite().all(), name
 
 
+@pytest.mark.filterwarnings("ignore:the model ended this sentence early")
 def test_word_by_word_equals_the_batch(case, kd):
     model = Model.of(trained(case, kd, models.toy_tokenizer()).student)
     lines = ["hund", "der mann hat den ball gesehen.", "die frau malt, weil Ärger das boot zieht."]

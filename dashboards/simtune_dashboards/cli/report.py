@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from simtune.cli.options import HomeOption, LatestOption
+from simtune.cli.options import AddressOption, HomeOption, LatestOption, reach
 from simtune_dashboards.cli.reading import shown_sweep
 
 
@@ -36,6 +36,7 @@ def report(
     no_mlflow: Annotated[bool, typer.Option("--no-mlflow", help="Log nothing to MLflow.")] = False,
     latest: LatestOption = False,
     home: HomeOption = None,
+    address: AddressOption = None,
 ) -> None:
     """Write one HTML file with verdicts, figures, tables and the sentences behind them."""
     from simtune import StoreError
@@ -50,6 +51,7 @@ def report(
     from simtune_dashboards.report.unlisted import paper_files
 
     check_latency(latency)
+    home, no_mlflow = reach(address, home, "scores", names), no_mlflow or bool(address)
     records = [shown_sweep(name, home, latest) for name in dict.fromkeys(map(normal_name, names))]
     chosen = list(dict.fromkeys(filter(None, map(str.strip, columns.split(",")))))
     stem = stem_of(record.name for record in records)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 from ray._private import utils
 from ray._private.node import Node
 from ray._private.parameter import RayParams

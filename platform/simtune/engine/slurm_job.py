@@ -24,7 +24,7 @@ from simtune.store.store import Store
 
 _JOIN_SECONDS = 900
 # They describe the job's own tasks, and srun would apply them to our one task on each node.
-_OF_TASKS = re.compile(r"(SLURM|SRUN)_(NTASKS.*|NPROCS|.*_PER_TASK|CPUS_PER_GPU|GPUS)")
+_OF_TASKS = re.compile(r"(SLURM|SRUN)_(NTASKS.*|NPROCS|.*_PER_TASK|CPUS_PER_GPU|GPUS(_PER_.*)?)")
 
 
 def was_requeued() -> bool:
@@ -68,13 +68,13 @@ def requeued_at_time_limit(home: str | None, name: str) -> Iterator[None]:
 @contextlib.contextmanager
 def allocated_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
     """With one node, it stays on loopback."""
-    others = _cpus_by_node()
+    others = _allocation()
     del others[os.environ["SLURMD_NODENAME"]]
     ip = _own_address_towards(_address_of(next(iter(others)))) if others else None
     with local_ray(runtime_env, ip, **_share()) as head, contextlib.ExitStack() as stack:
         steps = [
-            stack.enter_context(_srun([n for n in others if others[n] == cpus], cpus, head))
-            for cpus in set(others.values())
+            stack.enter_context(_srun([n for n in others if others[n] == share], *share, head))
+            for share in set(others.values())
         ]
         deadline = time.monotonic() + _JOIN_SECONDS
         while len(live_nodes()) <= len(others):
@@ -89,11 +89,12 @@ def allocated_ray(runtime_env: Mapping[str, Any]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _srun(nodes: list[str], cpus: int, head: str) -> "Iterator[subprocess.Popen[bytes]]":
+def _srun(nodes: list[str], cpus: int, gpus: int, head: str) -> "Iterator[subprocess.Popen[bytes]]":
     """Ray's token travels in the environment, which only this user can read."""
     count = len(nodes)
     options = [f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(nodes)}"]
     options += [f"--cpus-per-task={cpus}", "--whole", "--cpu-bind=none", "--export=ALL"]
+    options += [f"--gres=gpu:{gpus}"] if gpus else []  # or it gets the GPUs of one task only
     command = ["srun", *options, sys.executable, "-P", "-m", __name__, head]
     variables = {name: value for name, value in os.environ.items() if not _OF_TASKS.fullmatch(name)}
     step = subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=sys.__stderr__)
@@ -106,12 +107,22 @@ def _srun(nodes: list[str], cpus: int, head: str) -> "Iterator[subprocess.Popen[
             step.terminate()
 
 
-def _cpus_by_node() -> dict[str, int]:
-    """Slurm writes the counts as in `8(x2),4`."""
-    names = slurm("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
+def _allocation() -> dict[str, tuple[int, int]]:
+    """The job's CPUs and GPUs on each node. Slurm writes the CPUs as in `8(x2),4`."""
+
+    def expand(nodes: str) -> list[str]:
+        return slurm("scontrol", "show", "hostnames", nodes).split()
+
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])
-    counts = [int(cpus) for cpus, times in runs for _ in range(int(times or 1))]
-    return dict(zip(names, counts, strict=True))
+    cpus = [int(count) for count, times in runs for _ in range(int(times or 1))]
+    shown = slurm("scontrol", "--details", "show", "job", os.environ["SLURM_JOB_ID"])
+    gpus = {
+        node: sum(map(int, re.findall(r"\bgpu(?::[^:,(]+)?(?::|\(CNT:)(\d+)\b", held)))
+        for nodes, held in re.findall(r"\bNodes=(\S+) CPU_IDs=.* GRES=(.*)", shown)
+        for node in expand(nodes)
+    }
+    names = expand(os.environ["SLURM_JOB_NODELIST"])
+    return {name: (count, gpus.get(name, 0)) for name, count in zip(names, cpus, strict=True)}
 
 
 def _share() -> dict[str, int]:

@@ -13,7 +13,7 @@ _INITIALS = regex.compile(r"(?:\p{L}\.)+\p{L}")
 
 class SentenceEnds:
     def __init__(self, language: str) -> None:
-        from sacremoses.corpus import NonbreakingPrefixes  # type: ignore[import-untyped]
+        from sacremoses.corpus import NonbreakingPrefixes
 
         # Moses marks those that are abbreviations only before a number, such as `No.`.
         listed = NonbreakingPrefixes().words(language_code(language) or language)
