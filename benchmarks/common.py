@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -85,13 +85,3 @@ def timed(*arguments: object) -> Timed:
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return Timed(time.monotonic() - began, cpu, done.stdout)
-
-
-def seconds_for(work: Callable[[], object], gpu: bool = False) -> float:
-    """On a CPU, the time that this one-threaded process itself was running."""
-    clock = time.perf_counter if gpu else time.process_time
-    began = clock()
-    work()
-    if gpu:
-        sys.modules["torch"].cuda.synchronize()
-    return clock() - began

@@ -19,7 +19,7 @@ import torch
 import transformers
 
 from against_simuleval import by_simtune, by_simuleval
-from common import run_here, seconds_for
+from common import run_here
 from simtune.recipe import Workspace
 from simtune.stored import ModelRecord, read_sweep, scored_inputs, stage_input
 from simtune_trainables.data.batches import BatchStream
@@ -29,6 +29,7 @@ from simtune_trainables.data.text import spread, write_lines
 from simtune_trainables.data.tokenizer import PAD
 from simtune_trainables.huggingface.tokenizer import SHIFT
 from simtune_trainables.kd_simt.training import KDTraining
+from simtune_trainables.selftest.speed import seconds_for
 from simtune_trainables.streaming import StreamingTranslator
 from simtune_trainables.training.export import export_model
 from simtune_trainables.training.warm_start import OTHER_ORDER

@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from common import Builder, seconds_for
+from common import Builder
+from simtune_trainables.selftest.speed import seconds_for
 
 # A name, what it changes, and the most that it may cost.
 SYSTEMS: list[tuple[str, dict[str, Any], float | None]] = [

@@ -69,7 +69,8 @@ def test_a_failure_and_later_the_results_are_read_on_the_laptop(machines):
     sweep.write_text(sweep.read_text().replace("[1, 2]", "[1]"))
     done = machines.simtune("submit", sweep, "--address", DASHBOARD)
     there = machines.simtune("results", "study", "--json", on="head").stdout
-    assert len(rows := json.loads(there)) == 4
+    rows = json.loads(there)
+    assert len(rows) == 4
     assert json.loads(follow(done.stderr, "results", "--json").stdout) == rows
     follow(done.stderr, "report")
     machines.simtune("report", "study", "--no-mlflow", on="head")

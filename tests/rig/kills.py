@@ -1,9 +1,10 @@
 """Kill workers and drivers at seeded random moments, and check that no number changes.
 
-    tests/rig/isolated python -m rig.kills --kills 100 --seed 1
+    tests/rig/isolated python -m rig.kills --kills 100 --seed 1 [--pretrained]
 
 A kill hits a worker, the driver, or the machine: the driver with all that it started. One that
-hits a worker while MLflow is being written takes MLflow's writer too.
+hits a worker while MLflow is being written takes MLflow's writer too. The driver is also hit
+during looks, when it decides from the verdicts whether more seeds are needed.
 
 A small sweep runs once undisturbed. Then it runs in fresh stores, under SIGKILL, until the
 kills are spent. The seed fixes whom each kill hits, the phase that it waits for and how long it
@@ -24,8 +25,10 @@ from pathlib import Path
 
 import psutil
 
+from lab import cli
 from rig import PATIENCE, require_isolation, wait_until
 from rig.project import write_project
+from simtune.store.store import Store
 from simtune.stored import read_sweep, result_rows, trial_rows
 
 NAME = "kills"
@@ -40,6 +43,12 @@ search:
   space:
     kd.opd_weight: {low: 0.1, high: 2, log: true}
 resources: {parallel: 1}
+seeds: {min: 2, max: SEEDS}
+"""
+PRETRAINED = """\
+  base: {huggingface: ../marian}
+  adapter: {rank: 4}
+  kd.teacher: frozen
 """
 PHASES = (
     "preparation",
@@ -49,14 +58,15 @@ PHASES = (
     "tracking",
     "start of a training",
 )
-_PREPARING = ("text", "corpus", "aligner", "overlap")
+_PREPARING = ("text", "corpus", "aligner", "overlap", "import", "caps", "lengths")
 _WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
 
 
 class Run:
-    """One `simtune run`."""
+    """One `simtune run`. `looks` has the numbers of finished stages at which a look is due."""
 
-    def __init__(self, sweep, home):
+    def __init__(self, sweep, home, looks=()):
+        self._looks = looks
         self.home, self._earlier = home, set(home.glob("stages/*/*/*"))
         self._current, self._next_scan = None, 0.0
         self.log = home.with_suffix(".log")
@@ -93,7 +103,12 @@ class Run:
                 found.add("tracking")
         if attempt := self.attempt():
             found.add(phase_of(attempt))
+        if "between stages" in found and self.finished_stages() in self._looks:
+            found.add("look")
         return found
+
+    def finished_stages(self):
+        return len(list(self.home.glob("stages/*/*/*/manifest.json")))
 
     def finish(self):
         assert self.process.wait(PATIENCE) == 0, self.log.read_text()
@@ -117,8 +132,20 @@ def finished(home):
     return {path: path.read_bytes() for path in home.glob("stages/*/*/*/manifest.json")}
 
 
+def looks_of(home):
+    """How many stages had finished as each look was taken."""
+    record, store = read_sweep(NAME, home), Store(home)
+    ended = [attempt.manifest.finished for attempt in store.attempts("*", "*") if attempt.manifest]
+    counts = set()
+    for seeds in record.question.looks:
+        models = (m for m in record.finals if m.seed in record.question.seeds[:seeds])
+        last = max(store.attempt(ref).manifest.finished for m in models for ref in m.scorings)
+        counts.add(sum(moment <= last for moment in ended))
+    return counts
+
+
 def outcome(home):
-    """The tables, whose model ids hold a hash of the weights, and all that MLflow shows."""
+    """The tables, whose model ids hold a hash of the weights, the verdicts, and all of MLflow."""
     from mlflow import MlflowClient
 
     record, client = read_sweep(NAME, home), MlflowClient(f"sqlite:///{home}/mlflow.db")
@@ -134,7 +161,9 @@ def outcome(home):
     ]
     assert len({run[:2] for run in runs}) == len(runs), "an MLflow run is doubled"
     assert all(run[2] != "RUNNING" for run in runs), "an MLflow run is left running"
-    return result_rows(record), trial_rows(record), sorted(runs, key=lambda run: run[:2])
+    verdicts = cli("results", NAME, "--home", home, "--verdicts", "--json").json()
+    tables = result_rows(record), trial_rows(record), record.question, verdicts
+    return *tables, sorted(runs, key=lambda run: run[:2])
 
 
 def wait_for_moment(run, wanted, seconds):
@@ -143,13 +172,13 @@ def wait_for_moment(run, wanted, seconds):
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
         assert time.monotonic() < patience, run.log.read_text()
-        if deadline is None and run.attempt() and (workers := run.family("Trainable")):
+        if deadline is None and run.attempt() and (workers := run.family("StageWorker")):
             deadline = time.monotonic() + seconds
         phases = run.phases() if deadline else set()
         trained = trained or not phases <= {"start of a training", "tracking"}
         if deadline and not trained:
             deadline = time.monotonic() + seconds  # or most kills would hit an import
-        if deadline and (wanted in phases or time.monotonic() > deadline):
+        if deadline and ({wanted, "look"} & phases or time.monotonic() > deadline):
             return workers
         time.sleep(0.015 if phases - {"start of a training"} else 0.05)
     return None
@@ -161,9 +190,10 @@ def strike(processes):
             process.kill()
 
 
-def disturb(sweep, home, rng, kills, tally):
+def disturb(sweep, home, rng, kills, tally, looks):
     """Run the sweep to its end, under at most so many kills. Returns how many it sent."""
-    run, sent, safe, hits = Run(sweep, home), 0, {}, collections.Counter()
+    looks = set(looks)
+    run, sent, safe, hits = Run(sweep, home, looks), 0, {}, collections.Counter()
     while sent < kills:
         victim = rng.choices(["worker", "driver", "machine"], [17, 2, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
@@ -171,7 +201,10 @@ def disturb(sweep, home, rng, kills, tally):
         workers = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
         if workers is None:
             break
-        if wanted == "training":
+        if looking := "look" in run.phases():
+            looks.discard(run.finished_stages())
+            victim = "driver" if victim == "worker" else victim
+        elif wanted == "training":
             time.sleep(pause)
         attempt, tracking = run.attempt(), "tracking" in run.phases()
         hits[attempt and attempt.parent] += 1
@@ -185,6 +218,7 @@ def disturb(sweep, home, rng, kills, tally):
             break
         sent += 1
         phase = "tracking" if tracking else phase_of(attempt) if attempt else "between stages"
+        phase = "look" if looking else phase
         tally[victim, phase] += 1
         print(f"kill {tally.total()}: the {victim}, during {phase}", flush=True)
         safe |= {path: text for path, text in finished(home).items() if path not in safe}
@@ -192,7 +226,7 @@ def disturb(sweep, home, rng, kills, tally):
             run.forget_attempt()
         else:
             run.process.wait()
-            run, hits = Run(sweep, home), collections.Counter()
+            run, hits = Run(sweep, home, looks), collections.Counter()
     run.finish()
     now = finished(home)
     assert safe.items() <= now.items(), "a finished result was lost"
@@ -200,19 +234,26 @@ def disturb(sweep, home, rng, kills, tally):
     return sent
 
 
-def main(kills, seed, trials=4):
+def main(kills, seed, pretrained=False, trials=3, seeds=4):
     require_isolation()
     rng, tally = random.Random(seed), collections.Counter()
     with tempfile.TemporaryDirectory(prefix="st", ignore_cleanup_errors=True) as scratch:
         folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
-        sweep = write_project(folder, NAME, 40, SECTIONS.replace("TRIALS", str(trials)))
+        sections = SECTIONS.replace("TRIALS", str(trials)).replace("SEEDS", str(seeds))
+        sweep = write_project(folder, NAME, 40, sections)
+        if pretrained:
+            from translation.pretrained import write_model
+
+            write_model("marian", folder)
+            sweep.write_text(sweep.read_text().replace("  model: {preset: micro}\n", PRETRAINED))
         Run(sweep, folder / "calm").finish()
         expected, rounds = outcome(folder / "calm"), 0
-        assert all(expected)
+        looks = looks_of(folder / "calm")
+        assert all(expected) and (len(looks) > 1 or seeds == 2), "no seeds were added"
         while tally.total() < kills:
             rounds += 1
             home = folder / f"round{rounds}"
-            disturb(sweep, home, rng, min(kills - tally.total(), 20), tally)
+            disturb(sweep, home, rng, min(kills - tally.total(), 50), tally, looks)
             wait_until(lambda h=home: not (h / "sweeps" / NAME / "heartbeat.json").exists())
             for found, calm in zip(outcome(home), expected, strict=True):
                 assert found == calm, f"{found}\ndiffers from\n{calm}"
@@ -226,4 +267,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--pretrained", action="store_true", help="a Marian base with an adapter")
     main(**vars(parser.parse_args()))

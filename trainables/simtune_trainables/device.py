@@ -48,4 +48,7 @@ def seed_torch(seed: int, *purpose: object) -> None:
     variants stay paired, and the run's seed with the update number is the whole random state.
     """
     digest = hashlib.sha256(repr((seed, *purpose)).encode()).digest()
-    torch.manual_seed(int.from_bytes(digest[:8]))
+    # `torch.manual_seed` would format a traceback for each kind of device that is not in use.
+    torch.default_generator.manual_seed(start := int.from_bytes(digest[:8]))
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(start)

@@ -4,6 +4,7 @@ A worker holds fixed resources, and builds one stage after another that needs ju
 bound to no worker until one takes it, so none waits for a worker that Ray has not yet placed.
 """
 
+import collections
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -46,7 +47,7 @@ class Pool:
         """One for a job that no other worker will take next."""
         self._ask_for_jobs()
         free = [worker.need for worker in self.workers.values() if not worker.job]
-        for job in self._waiting:
+        for job in sorted(self._waiting, key=lambda job: -job.need.gpu):  # Ray places them in order
             if job.need not in free:
                 self.workers[name] = Worker(job.need, self._room.request(job.need))
                 return self.workers[name]
@@ -76,7 +77,7 @@ class Pool:
         self._ask_for_jobs()
         blocked = self._kept_out_by(worker)
         # A card must not stand idle for the sake of a CPU that a stage beside it has taken.
-        if self._room.is_beside(worker.need) and any(other.need.gpu for other in blocked):
+        if self._room.is_beside(worker.need) and any(need.gpu for need in blocked):
             return False
         worker.job = self._take(worker)
         patient = time.monotonic() < worker.idle_since + _IDLE_SECONDS
@@ -87,20 +88,21 @@ class Pool:
         self._waiting = [other for other in self._waiting if other is not job]
         return job
 
-    def _kept_out_by(self, worker: Worker) -> list[Worker]:
-        """Those that Ray cannot place, and could if this one's like were not on its node."""
-        wanted = {job.need for job in self._waiting} - {worker.need}
-        unplaced = [w for w in self.workers.values() if not w.node and w.need in wanted]
-        if not (unplaced and worker.node and worker.node in self._room.nodes):
+    def _kept_out_by(self, worker: Worker) -> list[Need]:
+        """Of the jobs that lack room, those that would have it without this worker's like."""
+        workers = [other for other in self.workers.values() if other.node]
+        lacking = collections.Counter(job.need for job in self._waiting if job.need != worker.need)
+        lacking -= collections.Counter(other.need for other in workers if not other.job)
+        if not (lacking and worker.node and worker.node in self._room.nodes):
             return []
-        free = self._free(self.workers.values())
-        freed = self._free(w for w in self.workers.values() if w.need != worker.need)
+        free = self._free(workers)
+        freed = self._free(other for other in workers if other.need != worker.need)[worker.node]
+        asked = {self._room.request(need): count for need, count in lacking.items()}
         return [
-            other
-            for other in unplaced
-            if freed[worker.node].holds(other.holds) > free[worker.node].holds(other.holds)
-            and sum(node.holds(other.holds) for node in free.values())
-            < sum(w.need == other.need for w in unplaced)
+            need
+            for need, count in asked.items()
+            if freed.holds(need) > free[worker.node].holds(need)
+            and sum(node.holds(need) for node in free.values()) < count
         ]
 
     def _free(self, workers: Iterable[Worker]) -> dict[str, Need]:
