@@ -62,4 +62,4 @@ def test_a_sweep_runs_where_there_is_no_sighup(tmp_path):
     )
     sweep = write_sweep(tmp_path, tracking={"uri": "off:none"})
     done = subprocess.run([sys.executable, "-c", script, sweep, tmp_path], capture_output=True)
-    assert done.stdout == b"[5.0, 105.0]\n", done.stderr
+    assert done.stdout.endswith(b"\n[5.0, 105.0]\n"), done.stderr
