@@ -26,7 +26,7 @@ def submit(machines):
 
 def test_a_job_goes_on_after_its_time_limit_and_a_preemption(machines, submit):
     # The laptop's folder is not shared, so the sweep's data and code must travel with the job.
-    sweep = write_project(machines.own / "project", "study", 30, "seeds: [1, 2]\n", code=GATE)
+    sweep = write_project(machines.own / "project", "study", 40, "seeds: [1, 2]\n", code=GATE)
     homes = [machines.disk(node) / "home" for node in ("node1", "node2")]
 
     def allow(updates):
@@ -36,7 +36,7 @@ def test_a_job_goes_on_after_its_time_limit_and_a_preemption(machines, submit):
 
     def reach(condition):
         def met():
-            assert job_field(machines, job, "JobState") not in ("FAILED", "TIMEOUT"), log()
+            assert job_field(machines, job, "JobState") != "FAILED", log()
             return condition()
 
         wait_until(met, log=log)
@@ -49,12 +49,16 @@ def test_a_job_goes_on_after_its_time_limit_and_a_preemption(machines, submit):
 
     allow(12)
     job = json.loads(submit(sweep, "-N2", "--time", "60", "--detach", "--json").stdout)["job"]
-    reach(stand_still)
-    # A limit that was short from the start would end at another point on each machine.
-    machines.run("scontrol", "update", f"JobId={job}", "TimeLimit=00:02:00")
-    reach(lambda: job_field(machines, job, "Restarts") == "1")
-    machines.run("scontrol", "update", f"JobId={job}", "TimeLimit=60")
-    allow(12)
+    # A limit that was short from the start would end at another point on each machine. Slurm
+    # warns two minutes before the first of these, and the second has passed without a warning.
+    for restarts, minutes_left in (("1", 2), ("2", 0)):
+        reach(stand_still)
+        minutes = int(job_field(machines, job, "RunTime").split(":")[1])
+        limit = max(1, minutes + minutes_left)
+        machines.run("scontrol", "update", f"JobId={job}", f"TimeLimit={limit}")
+        reach(lambda n=restarts: job_field(machines, job, "Restarts") == n)
+        machines.run("scontrol", "update", f"JobId={job}", "TimeLimit=60")
+        allow(12)
     reach(stand_still)
     for home in homes:
         (home / "allowance").unlink()
@@ -63,14 +67,14 @@ def test_a_job_goes_on_after_its_time_limit_and_a_preemption(machines, submit):
     )
     assert urgent.returncode == 0, urgent.stderr
     reach(lambda: job_field(machines, job, "JobState") == "COMPLETED")
-    assert job_field(machines, job, "Restarts") == "2"
-    assert "time limit is near" in log() and "DUE TO PREEMPTION" in log()
+    assert job_field(machines, job, "Restarts") == "3"
+    assert log().count("It is requeued") == 2 and "DUE TO PREEMPTION" in log()
     assert "Traceback" not in log(), log()
 
     home = machines.shared / "study"
     trainings = [a for a in Store(home).attempts("training", "*") if a.manifest]
     assert {attempt.about.environment["node"] for attempt in trainings} == {"node1", "node2"}
-    assert all("/checkpoints/000000000020" in attempt.read_log() for attempt in trainings)
+    assert all("/checkpoints/000000000030" in attempt.read_log() for attempt in trainings)
     local = machines.simtune("run", sweep, "--no-ray", "--set", "tracking.uri=off:none", "--json")
     rows = json.loads(machines.simtune("results", "study", "--home", home, "--json").stdout)
     assert len(rows) == 4 and rows == json.loads(local.stdout)

@@ -241,6 +241,10 @@ def main(kills, seed, pretrained=False, trials=3, seeds=4):
         folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
         sections = SECTIONS.replace("TRIALS", str(trials)).replace("SEEDS", str(seeds))
         sweep = write_project(folder, NAME, 40, sections)
+        # So small a margin decides nothing, and every look asks for more seeds.
+        sweep.write_text(
+            sweep.read_text().replace("evaluate:", "evaluate:\n  margins: {bleu: 1e-6}")
+        )
         if pretrained:
             from translation.pretrained import write_model
 

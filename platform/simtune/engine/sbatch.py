@@ -88,7 +88,8 @@ def follow(job: str) -> int:
                 lines = [line for line in file if line.endswith(b"\n")]
             copied += sum(map(len, lines))
             print(b"".join(lines).decode(errors="replace"), end="", file=sys.stderr, flush=True)
-        if state in _ENDED:
+        # A job that has timed out may be about to requeue itself.
+        if state in _ENDED and (state != "TIMEOUT" or last == state):
             break
         last = state
         time.sleep(_POLL_SECONDS)

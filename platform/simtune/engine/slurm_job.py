@@ -52,7 +52,11 @@ def requeued_at_time_limit(home: str | None, name: str) -> Iterator[None]:
         yield
     except BaseException as error:
         stopped = isinstance(error, KeyboardInterrupt) or getattr(error, "exit_code", 0) == 130
-        if not (warned and stopped):
+        job = os.environ["SLURM_JOB_ID"]
+        # No warning comes if the limit was lowered to a time that has passed.
+        if not (
+            stopped and (warned or "Reason=TimeLimit" in slurm("scontrol", "show", "job", job))
+        ):
             raise
         new = map(store.attempt, attempts() - before)
         if not any(a.manifest or any(saved.record for saved in a.checkpoints()) for a in new):
@@ -60,8 +64,8 @@ def requeued_at_time_limit(home: str | None, name: str) -> Iterator[None]:
                 "the job's time ended before any stage had finished or written a checkpoint, so "
                 "it is not requeued; submit it with a longer --time"
             ) from None
-        print("The job's time limit is near. It is requeued, and then goes on.", file=sys.stderr)
-        slurm("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+        print("The job is at its time limit. It is requeued, and then goes on.", file=sys.stderr)
+        slurm("scontrol", "requeue", job)
         raise
 
 
