@@ -49,6 +49,12 @@ class Execution:
     def close(self) -> None:
         self._steps.close()
 
+    def drop_cache(self) -> None:
+        """As its worker leaves. With a bucket, the driver cannot reach this machine's cache."""
+        if self._job.sweep:
+            store = _open_store(self._job.home)
+            store.storage.uncache(store.sweep(self._job.sweep).cache)
+
     def _run(self) -> Generator[Point, None, None]:
         """Yields at the end of each step but the last."""
         store = _open_store(self._job.home)

@@ -4,6 +4,7 @@ Tune is never restored, retries nothing and keeps no checkpoints: the store does
 """
 
 import contextlib
+import gc
 import sys
 import tempfile
 import time
@@ -34,30 +35,39 @@ _TUNE = {
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1e9",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S_AUTOSCALER": "1e9",
 }
+_MANY_MODULES = 500
 _PAUSE_SECONDS = 0.03
 """For each worker of the pool, how long an idle one waits before it asks for a job again."""
 
 
 class StageWorker(tune.Trainable):
-    _execution: Execution | None = None
-    _pause = 0.0
+    _last: Execution | None = None
+    _busy, _pause, _modules = False, 0.0, 0
 
     def take(self, job: str | None, pause: float) -> None:
         """In place of the stage that it has, if any."""
-        self.cleanup()
-        self._execution = Execution(Job.model_validate_json(job), capture=True) if job else None
-        self._pause = pause
+        if self._last:
+            self._last.close()
+        if len(sys.modules) > self._modules + _MANY_MODULES:
+            # Or each full collection would walk through all of torch again.
+            self._modules = len(sys.modules)
+            gc.collect()
+            gc.freeze()
+        if job:
+            self._last = Execution(Job.model_validate_json(job), capture=True)
+        self._busy, self._pause = bool(job), pause
 
     def step(self) -> dict[str, Any]:
         node = ray.get_runtime_context().get_node_id()
-        if self._execution:
-            return {"node": node, "report": self._execution.step().model_dump_json()}
+        if self._last and self._busy:
+            return {"node": node, "report": self._last.step().model_dump_json()}
         time.sleep(self._pause)
         return {"node": node, "report": ""}
 
     def cleanup(self) -> None:
-        if self._execution:
-            self._execution.close()
+        if self._last:
+            self._last.close()
+            self._last.drop_cache()
 
 
 @dataclass

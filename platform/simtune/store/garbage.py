@@ -65,6 +65,8 @@ def find_garbage(store: Store) -> tuple[list[Garbage], Needs]:
         return sum(store.storage.sizes(path).values())
 
     found = [Garbage(f, size(f), "unused") for f in files if f.name not in needs.checksums]
+    # A run removes its cache as it ends, unless it is killed.
+    found += [Garbage(f.cache, size(f.cache), "leftovers") for f in store.sweep_folders()]
     for group in siblings.values():
         for attempt, path, reason in _of_stage(group, needs):
             lost = path in (attempt.folder, attempt.out) and reason != "leftovers"
