@@ -68,7 +68,8 @@ def test_a_job_goes_on_after_its_time_limit_and_a_preemption(machines, submit):
     assert urgent.returncode == 0, urgent.stderr
     reach(lambda: job_field(machines, job, "JobState") == "COMPLETED")
     assert job_field(machines, job, "Restarts") == "3"
-    assert log().count("It is requeued") == 2 and "DUE TO PREEMPTION" in log()
+    assert log().count("It is requeued") == 2 and log().count("JOB 1 ON node1 CANCELLED") == 3
+    assert log().count("DUE TO JOB REQUEUE") >= 1 and "DUE TO PREEMPTION" in log()
     assert "Traceback" not in log(), log()
 
     home = machines.shared / "study"

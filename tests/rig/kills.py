@@ -45,6 +45,8 @@ search:
 resources: {parallel: 1}
 seeds: {min: 2, max: SEEDS}
 """
+# These models have next to no BLEU. With so small a margin, a look asks for more seeds.
+UNDECIDED = "[bleu, chrf, al, hr]\n  primary: chrf\n  margins: {chrf: 1e-6}"
 PRETRAINED = """\
   base: {huggingface: ../marian}
   adapter: {rank: 4}
@@ -241,10 +243,7 @@ def main(kills, seed, pretrained=False, trials=3, seeds=4):
         folder = Path(os.environ.get("SIMTUNE_TEST_KEEP") or scratch)
         sections = SECTIONS.replace("TRIALS", str(trials)).replace("SEEDS", str(seeds))
         sweep = write_project(folder, NAME, 40, sections)
-        # So small a margin decides nothing, and every look asks for more seeds.
-        sweep.write_text(
-            sweep.read_text().replace("evaluate:", "evaluate:\n  margins: {bleu: 1e-6}")
-        )
+        sweep.write_text(sweep.read_text().replace("[bleu, al, hr]", UNDECIDED))
         if pretrained:
             from translation.pretrained import write_model
 

@@ -43,7 +43,7 @@ def batch_script(name: str, python: str) -> str:
         f"--job-name={title}",
         "--requeue",
         "--open-mode=append",
-        f"--signal=B:USR1@{_WARNING_SECONDS}",
+        f"--signal=B:USR2@{_WARNING_SECONDS}",  # Tune takes USR1 for itself
     )
     options = "".join(f"#SBATCH {option}\n" for option in defaults)
     # Every text in the script is quoted, so none of its lines can be the closing word.

@@ -47,7 +47,7 @@ def requeued_at_time_limit(home: str | None, name: str) -> Iterator[None]:
 
     before = attempts()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGUSR1, stop)
+    signal.signal(signal.SIGUSR2, stop)
     try:
         yield
     except BaseException as error:

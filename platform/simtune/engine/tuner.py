@@ -155,19 +155,20 @@ class _Scheduler(_Unsaved, FIFOScheduler):
 
 def run_tuner(source: JobSource, count: Callable[[], Room]) -> None:
     shared = _Shared(Pool(source, count))
-    while not shared.pool.finished:
+    while True:
         try:
             _fit(shared)
+            break
         except Exception as error:
-            if shared.error:
-                raise shared.error from None
             # When Ray ends a worker for lack of memory, Tune gives up and stops all the others.
-            if not (cause := _out_of_memory(error)):
-                raise
+            if shared.error or not (cause := _out_of_memory(error)):
+                raise shared.error or error from None
             for name in list(shared.pool.workers):
                 shared.lose(name, cause)
-        if shared.error:
-            raise shared.error
+    if shared.error:
+        raise shared.error
+    if not shared.pool.finished:  # Tune ends quietly at SIGUSR1, which asks it to stop
+        raise KeyboardInterrupt
 
 
 def _out_of_memory(error: BaseException | None) -> BaseException | None:
