@@ -46,7 +46,10 @@ resources: {parallel: 1}
 seeds: {min: 2, max: SEEDS}
 """
 # These models have next to no BLEU. With so small a margin, a look asks for more seeds.
-UNDECIDED = "[bleu, chrf, al, hr]\n  primary: chrf\n  margins: {chrf: 1e-6}"
+UNDECIDED = """[bleu, chrf, al, hr]
+  primary: chrf
+  margins: {chrf: 1e-6}
+  latency: {multipath: [1, 9]}"""
 PRETRAINED = """\
   base: {huggingface: ../marian}
   adapter: {rank: 4}
