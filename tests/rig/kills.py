@@ -64,6 +64,7 @@ PHASES = (
     "start of a training",
 )
 _PREPARING = ("text", "corpus", "aligner", "overlap", "import", "caps", "lengths")
+_WORKER = "ray::(StageWorker|ResourceTrainable)"
 _WORKER_KILLS_A_STAGE = 5  # one more, without a checkpoint in between, fails it by design
 
 
@@ -79,12 +80,12 @@ class Run:
             command = [sys.executable, "-m", "simtune", "run", sweep, "--home", home]
             self.process = psutil.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
 
-    def family(self, word=""):
+    def family(self, pattern=""):
         found = []
         with contextlib.suppress(psutil.Error):
             for child in self.process.children(recursive=True):
                 with contextlib.suppress(psutil.Error):
-                    found += [child] if word in " ".join(child.cmdline()) else []
+                    found += [child] if re.search(pattern, " ".join(child.cmdline())) else []
         return found
 
     def attempt(self):
@@ -177,7 +178,7 @@ def wait_for_moment(run, wanted, seconds):
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
         assert time.monotonic() < patience, run.log.read_text()
-        if deadline is None and run.attempt() and (workers := run.family("StageWorker")):
+        if deadline is None and run.attempt() and (workers := run.family(_WORKER)):
             deadline = time.monotonic() + seconds
         phases = run.phases() if deadline else set()
         trained = trained or not phases <= {"start of a training", "tracking"}
