@@ -18,7 +18,13 @@ CLUSTER = {
         "launch_multiple": True,
         "head_node_id": HEAD_ID,
     },
-    "auth": {},
+    **{part: {} for part in ("auth", "file_mounts")},
+    **{
+        f"{when}_commands": [] for when in ("initialization", "setup", "head_setup", "worker_setup")
+    },
+    **{f"{node}_start_ray_commands": [] for node in ("head", "worker")},
+    "cluster_synced_files": [],
+    "upscaling_speed": 1,
     "head_node_type": "head",
     "available_node_types": {
         "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
