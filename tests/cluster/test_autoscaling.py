@@ -25,9 +25,9 @@ CLUSTER = {
     **{f"{node}_start_ray_commands": [] for node in ("head", "worker")},
     "cluster_synced_files": [],
     "upscaling_speed": 1,
-    "head_node_type": "head",
+    "head_node_type": "ray.head.default",
     "available_node_types": {
-        "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "worker": {
             "resources": {"CPU": 1, "object_store_memory": 100_000_000},
             "node_config": {},

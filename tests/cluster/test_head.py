@@ -85,6 +85,4 @@ def test_a_failure_and_later_the_results_are_read_on_the_laptop(machines):
     machines.simtune("export", rows[-1]["model"], "exported")
     assert json.loads(machines.simtune("plan", sweep, "--json").stdout)["stages"] == {}
     assert not list(machines.disk("head").glob("ray/session_*/logs/simtune-*"))
-    assert not [
-        job for job in machines.ray_get("/api/jobs/") if "read" in str(job["submission_id"])
-    ]
+    assert {job["status"] for job in machines.ray_get("/api/jobs/")}.isdisjoint({"RUNNING"})

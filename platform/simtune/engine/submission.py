@@ -65,7 +65,7 @@ class JobClient:
     def errand(self, script: str, mark: str) -> Iterator[str]:
         """Run a script until it prints a line that begins with `mark`, and give the rest of that.
 
-        The job is then stopped, and taken off the dashboard's list.
+        The job is then stopped.
         """
         with self._connected():
             job = self.submit("simtune-read", script, {})
@@ -81,9 +81,6 @@ class JobClient:
                 yield said[1]
             finally:
                 self._client.stop_job(job)
-                while not self._client.get_job_status(job).is_terminal():
-                    time.sleep(_POLL_SECONDS)
-                self._client.delete_job(job)
 
     def _log(self, job: str) -> str:
         pending = self._client.get_job_status(job) == "PENDING"
