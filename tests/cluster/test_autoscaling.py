@@ -61,7 +61,8 @@ def test_a_cluster_grows_from_no_workers_and_shrinks_again(machines):
     done = machines.simtune("submit", sweep, "--address", DASHBOARD, "--home", home)
     assert "waits for a larger one to join" in done.stderr
     assert len(workers()) >= 2
-    assert not [attempt.failure for attempt in Store(home).attempts("*", "*") if attempt.failure]
+    # Fake nodes share one folder, where one may unpack the job's files anew as another starts.
+    assert {a.failure.cause for a in Store(home).attempts("*", "*") if a.failure} <= {"lost"}
     local = machines.simtune("run", sweep, "--no-ray", "--set", "tracking.uri=off:none", "--json")
     rows = json.loads(machines.simtune("results", "study", "--home", home, "--json").stdout)
     assert len(rows) == 4 and rows == json.loads(local.stdout)
