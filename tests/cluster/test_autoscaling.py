@@ -3,7 +3,7 @@
 import json
 
 from rig import wait_until
-from rig.machines import DASHBOARD
+from rig.machines import HEAD
 from rig.project import write_project
 from simtune.store.store import Store
 
@@ -57,12 +57,13 @@ def test_a_cluster_grows_from_no_workers_and_shrinks_again(machines):
 
     assert workers() == []
     sections = "seeds: [1, 2]\nresources: {parallel: 2}\n"
-    sweep, home = write_project(machines.own / "project", "study", 20, sections), machines.shared
-    done = machines.simtune("submit", sweep, "--address", DASHBOARD, "--home", home)
+    sweep = write_project(machines.shared / "project", "study", 20, sections)
+    home = machines.shared / "store"
+    # Not as a Ray job: fake nodes share one folder, and each would unpack the job's files anew.
+    done = machines.simtune("run", sweep, "--address", f"{HEAD}:6379", "--home", home, on="head")
     assert "waits for a larger one to join" in done.stderr
     assert len(workers()) >= 2
-    # Fake nodes share one folder, where one may unpack the job's files anew as another starts.
-    assert {a.failure.cause for a in Store(home).attempts("*", "*") if a.failure} <= {"lost"}
+    assert not [attempt.failure for attempt in Store(home).attempts("*", "*") if attempt.failure]
     local = machines.simtune("run", sweep, "--no-ray", "--set", "tracking.uri=off:none", "--json")
     rows = json.loads(machines.simtune("results", "study", "--home", home, "--json").stdout)
     assert len(rows) == 4 and rows == json.loads(local.stdout)
