@@ -14,14 +14,15 @@ auth:
   ssh_user: me
   ssh_private_key: ~/.ssh/id_cluster    # `ray up` copies it to the head
 
-# Every machine needs the very simtune that you submit from. This installs your clone.
+# Every machine needs exactly the same simtune as the one that you submit from.
+# This installs your clone.
 file_mounts:
   ~/simtune: ~/simtune
 rsync_exclude: ["**/.git", "**/.venv"]
 setup_commands:
   - pip install --constraint ~/simtune/constraints.txt ~/simtune
 
-# `ray up` hands its token to every node, and they refuse any client without it.
+# `ray up` gives Ray's secret token to every node. The nodes refuse any client without it.
 head_start_ray_commands:
   - ray stop
   - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml

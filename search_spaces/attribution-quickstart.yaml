@@ -1,5 +1,6 @@
-# Does the attribution loss make a model hallucinate less? About a minute on two cores.
-# The corpus is synthetic, so the numbers show the tool at work and say nothing about real text.
+# Does the attribution loss make a model hallucinate less? This takes about a minute on two cores.
+# The corpus is synthetic, so the numbers only show how the tool works. They say nothing about real
+# text. docs/attribution.md explains the method.
 
 name: attribution-quickstart
 trainable: attribution
@@ -16,14 +17,14 @@ config:
     kd_simt: {model.preset: micro, policy: offline, kd.enabled: false}
   train: {updates: 100, batch_tokens: 400, lr: 2e-3, valid_sentences: 50}
 
-# Without `variants`, this recipe has three: the untouched `base`, a `control` that is fine-tuned
-# with λ = 0, and `attribution`.
+# Without `variants`, this recipe has three. `base` is the unchanged model. `control` is fine-tuned
+# without the loss, and `attribution` is fine-tuned with it.
 
 search:
   trials: 2
   objectives: {bleu: max, attribution_entropy: min}
   space:
-    attribution.weight: {low: 0.1, high: 2, log: true}    # λ
+    attribution.weight: {low: 0.1, high: 2, log: true}    # λ, the weight of the loss
 
 evaluate:
   metrics: [bleu, al, hr, csd, attribution_entropy]

@@ -1,8 +1,8 @@
 # The whole grid of KD-SiMT (Yu et al. 2025) for German to English, with its ablations and the settings
-# of its Table 4: 53 trainings a seed, for a cluster of GPUs. We have not run this sweep.
+# of its Table 4. It has 53 trainings for each seed, so it needs a cluster of GPUs.
 #
 # You must supply the corpora: WMT15 De-En (4.5 million pairs), newstest2013 and newstest2015.
-# Copy this file beside them, or point at them with --set. To check it without them:
+# Copy this file into their folder, or give their paths with --set. To check it without the corpora:
 #
 #   simtune plan kd-simt-paper-de-en --no-data
 
@@ -18,7 +18,7 @@ config:
     test: {source: wmt15/newstest2015.de, target: wmt15/newstest2015.en}
     subwords: {size: 32000, joint: true}
   model: {preset: paper}
-  # The paper gives no length of training, so ours ends when validation BLEU stops rising.
+  # The paper does not say how long it trains. Here a training ends when validation BLEU stops rising.
   train: {updates: 300000, validate_every: 2000, patience: 10}
   kd: {teacher: joint, hrd_weight: 0.1, opd_weight: 1, layers: [2, 4, 6]}
 
@@ -30,7 +30,7 @@ grid:
     - {type: wait_k, k: 7}
     - {type: wait_k, k: 9}
     - {type: multipath}
-    # MMA and ITST as their authors run them, without our aids for short trainings.
+    # MMA and ITST have their authors' settings here. simtune's defaults suit shorter trainings.
     - {type: mma, latency_weight: 0.5, ramp: 0}
     - {type: mma, latency_weight: 0.4, ramp: 0}
     - {type: mma, latency_weight: 0.3, ramp: 0}
@@ -47,7 +47,7 @@ grid:
 variants:
   baseline: {kd.enabled: false}
   kd: {}
-  # `only` keeps a variant to some points of the grid.
+  # With `only`, a variant runs at just some points of the grid.
   no-hrd-e: {kd.hrd_encoder: false, against: kd, only: {policy.type: [multipath, mma]}}
   no-hrd-d: {kd.hrd_decoder: false, against: kd, only: {policy.type: [multipath, mma]}}
   no-opd: {kd.opd_weight: 0, against: kd, only: {policy.type: [multipath, mma]}}
@@ -59,7 +59,7 @@ evaluate:
     itst: [0.2, 0.3, 0.4, 0.5, 0.6]
   # The paper does not say whether its AL counts words or pieces, or how its BLEU treats case.
   metrics: [bleu, al, al_pieces, hr, phs, csd, s_faith]
-  # For its Tables 1 to 3. This trains a probe for every model, and one language model:
+  # For its Tables 1 to 3, add these lines. They train a probe for every model, and one language model.
   # analyses: [components]
   # probe: {preset: paper, updates: 20000}
   # language_model: {preset: paper, updates: 50000}

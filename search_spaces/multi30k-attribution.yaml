@@ -1,5 +1,6 @@
-# The attribution loss on Multi30k German to English, of which 15% is spoilt on purpose: the paper's
-# λ and a searched one, against fine-tuning without the loss. The results are in docs/studies.md.
+# The attribution loss on Multi30k German to English. 15% of the training pairs are spoilt on purpose.
+# It compares the paper's weight λ and a searched one with fine-tuning without the loss.
+# The results are in docs/studies.md.
 
 name: multi30k-attribution
 trainable: attribution
@@ -9,7 +10,7 @@ config:
     corpus: multi30k
     source: de
     target: en
-    # With one kind alone, whether a model learns it swings with the seed.
+    # Four kinds of noise. With only one kind, some seeds learn to hallucinate and others do not.
     noise: {unknown: 0.06, misaligned: 0.03, canned: 0.03, looping: 0.03}
   base:
     kd_simt:
@@ -30,16 +31,16 @@ search:
   variant: searched
   sampler: grid
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {within: 1}}  # of the control, on validation data
+  constraints: {bleu: {within: 1}}  # at most 1 below the control, on validation data
   space:
     attribution.weight: {values: [0.03, 0.1, 0.3, 1]}
 
-seeds: {min: 3, max: 8}             # each has a base of its own; base.seed would share one
+seeds: {min: 3, max: 8}             # each seed trains its own base, unless you set base.seed
 
 evaluate:
   metrics: [bleu, hr, attribution_entropy]
   headline: [paper, searched]
-  margins: {hr: 1, bleu: 1}         # so that "it does nothing here" can be a verdict
+  margins: {hr: 1, bleu: 1}         # with margins, the verdict can also be `same`
   analyses: [perturbation, subsets]
   entropy: {sentences: 300}
   perturbation: {sentences: 100}

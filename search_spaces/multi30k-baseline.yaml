@@ -15,5 +15,5 @@ evaluate:
   latency: {multipath: [1, 3, 5, 7, 9]}
   metrics: [bleu, chrf, al, hr, csd, s_faith]
 
-# For one training. With a GPU, add: --set resources.gpu=1
+# What one training may use. With a GPU, add: --set resources.gpu=1
 resources: {cpu: 2}

@@ -1,5 +1,6 @@
-# KD-SiMT's ablation (Yu et al. 2025, Table 3) on Multi30k German to English, after a search.
-# This takes many hours on a laptop. To see it work at all, cut the budget:
+# Searches KD-SiMT's settings on Multi30k German to English. It then leaves out each loss term in turn,
+# to show what that term does. This is the ablation in Table 3 of Yu et al. 2025.
+# It takes many hours on a laptop. For a short try:
 #
 #   simtune run multi30k-kd --set config.train.updates=200 --set search.at.train.updates=60 \
 #     --set search.trials=2 --set 'seeds=[1]' --set evaluate.latency.multipath=3
@@ -26,10 +27,10 @@ variants:
   offline: {kd.enabled: false, policy: {type: offline}}
 
 search:
-  variant: kd                       # the ablations inherit its winner, less the term they remove
+  variant: kd                       # the no-* variants use its winner too, without their term
   at: {train.updates: 1000}         # trials are shorter; the winner is then trained in full
   trials: 12
-  objectives: {bleu: max, hr: min}  # the least HR among the trials within 1 BLEU of the best
+  objectives: {bleu: max, hr: min}  # the lowest HR among the trials within 1 BLEU of the best
   start:                            # the paper's settings are tried first
     - kd: {teacher: joint, hrd_weight: 0.1, opd_weight: 1, layers: [lower, middle, top]}
       kd.delay: 0
@@ -39,7 +40,8 @@ search:
     kd.hrd_weight: {low: 0.03, high: 2, log: true}    # the paper has 0.1
     kd.opd_weight: {low: 0.05, high: 1, log: true}    # the paper has 1
     kd.layers: {subset: [lower, middle, top]}         # the paper has all three
-    # Copying a teacher that has not learnt yet slows a short training, so the λs may start late.
+    # Imitating an untrained teacher slows a short training. So distillation may start late (delay)
+    # and rise slowly (ramp). Both are shares of the training.
     kd.delay: {low: 0, high: 0.35}
     kd.ramp: {low: 0, high: 0.3}
 
@@ -50,4 +52,4 @@ evaluate:
   metrics: [bleu, al, hr, csd, s_faith]
   headline: [kd]
   margins: {bleu: 1}
-  # analyses: [components]          # BLEU_AE and S_fluency, at the cost of a probe for each model
+  # analyses: [components]          # adds BLEU_AE and S_fluency; trains a probe for each model

@@ -1,5 +1,5 @@
 # All five read/write policies on Multi30k German to English, each with and without KD-SiMT.
-# This takes many hours on a laptop. For a comparison of the policies alone in under an hour:
+# This takes many hours on a laptop. To compare only the policies, in under an hour:
 #
 #   simtune run multi30k-policies --set config.train.updates=800 \
 #     --set 'variants={baseline: {kd.enabled: false}}'
@@ -11,7 +11,7 @@ config:
   data: {corpus: multi30k, source: de, target: en}
   model: {preset: tiny}
 
-# An axis can hold whole mappings. Within a policy, the settings are in order of rising latency.
+# A value in a grid can be a whole group of settings. Each policy's entries go from low to high latency.
 grid:
   policy:
     - {type: multipath}                       # one model for every k
@@ -26,11 +26,11 @@ grid:
 
 variants:
   baseline: {kd.enabled: false}
-  # The paper's λs, held back until the teacher has learnt something.
+  # The paper's loss weights. They start late, when the teacher has learnt something.
   kd: {kd.delay: 0.35, kd.ramp: 0.25}
 
 evaluate:
-  latency:                  # test-time settings, by policy; the others run once, as trained
+  latency:                  # test-time settings; a policy that is not listed is scored as trained
     multipath: [1, 2, 3, 4, 5, 7]
     itst: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
   metrics: [bleu, al, hr, csd]

@@ -1,5 +1,5 @@
 # NLLB-200 (600 million weights) as a simultaneous translator, German to English, on one GPU.
-# We have not run this sweep. It needs the `huggingface` extra, and NLLB is for non-commercial use.
+# It needs the `huggingface` extra, and NLLB is for non-commercial use.
 # For your own languages, change `data` and the two codes.
 
 name: nllb-simultaneous
@@ -13,7 +13,7 @@ config:
     target_code: eng_Latn
   adapter: {type: lora, rank: 16}
   train: {updates: 2000, batch_tokens: 2000, lr: 5e-4, schedule: linear}
-  kd.teacher: frozen                # `base` needs no second model, but has not seen the domain
+  kd.teacher: frozen                # `base` would need no training, but has not seen this corpus
 
 variants:
   multipath: {kd.enabled: false}

@@ -1,36 +1,40 @@
-# Does distilling an offline teacher help a simultaneous student? Two minutes on two cores.
-# The corpus is synthetic, so the numbers show the tool at work and say nothing about real text.
+# Does knowledge distillation (KD) help a model that translates while its source still arrives?
+# With KD, that model learns from a teacher that sees the whole sentence.
+# This takes about two minutes on two cores. The corpus is synthetic, so the numbers only show how
+# the tool works. They say nothing about real text. docs/glossary.md explains the terms.
 #
-#   simtune plan quickstart     what would be trained
-#   simtune run quickstart      train it; a second run finds everything done
+#   simtune plan quickstart     show what would be trained
+#   simtune run quickstart      train it; finished work is never repeated
 
 name: quickstart
 trainable: kd_simt
 
-# What all models share. Keys can be nested or dotted.
+# The settings that all models share. `a: {b: 1}` can also be written as `a.b: 1`.
 config:
   data: {corpus: toy, source: de, target: en}
   model: {preset: micro}
   policy: {type: multipath}       # one model that can wait for any number k of source pieces
 
-# The rows of the ablation. Each changes the config, and the first is the baseline.
+# The systems to compare. Each changes some of the settings above. The first is the baseline.
 variants:
   baseline: {kd.enabled: false}
   kd: {}
 
-# Optuna tunes each variant on validation data. The baseline has no use for these keys, so it is
-# trained just once.
+# The search tries settings for each variant, and chooses the best on validation data. These keys
+# have no effect without KD, so the baseline is trained just once.
 search:
   trials: 2
-  objectives: {bleu: max, hr: min}    # the least HR among the trials within 1 BLEU of the best
-  start: [{kd.hrd_weight: 0.1, kd.opd_weight: 1, kd.layers: [lower, middle, top]}]    # the paper's
+  # Among the trials within 1 BLEU of the best, choose the lowest hallucination rate (HR).
+  objectives: {bleu: max, hr: min}
+  # Try the paper's settings first.
+  start: [{kd.hrd_weight: 0.1, kd.opd_weight: 1, kd.layers: [lower, middle, top]}]
   space:
-    kd.hrd_weight: {low: 0.01, high: 1, log: true}    # λ1, on hidden states
-    kd.opd_weight: {low: 0.1, high: 2, log: true}     # λ2, on output distributions
+    kd.hrd_weight: {low: 0.01, high: 1, log: true}    # λ1: imitate the teacher's layers
+    kd.opd_weight: {low: 0.1, high: 2, log: true}     # λ2: imitate its output probabilities
     kd.layers: {subset: [lower, middle, top]}
 
-seeds: [1]                        # for a verdict, let it add seeds as needed: {min: 3, max: 8}
+seeds: [1]                        # a verdict needs more seeds: write {min: 3, max: 8}
 
 evaluate:
-  latency: {multipath: [1, 3, 5]}     # values of k at test time; another one trains nothing
+  latency: {multipath: [1, 3, 5]}     # values of k at test time; adding one needs no training
   metrics: [bleu, al, hr, csd]

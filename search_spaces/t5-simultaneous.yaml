@@ -1,5 +1,5 @@
 # What is the best way to make a pretrained model simultaneous? T5-small, English to German.
-# It needs the `huggingface` extra. On a GPU, add `resources: {gpu: 1}`. To see one student alone:
+# It needs the `huggingface` extra. On a GPU, add `resources: {gpu: 1}`. To train only one student:
 #
 #   simtune run t5-simultaneous --set 'variants={multipath: {kd.enabled: false}}' \
 #     --set search=null --set 'seeds=[1]'
@@ -11,11 +11,12 @@ config:
   data: {corpus: multi30k, source: en, target: de}
   base: {huggingface: google-t5/t5-small}
   adapter: {type: lora, rank: 16}
-  # Every variant is fine-tuned for as long. That alone adds about 4 BLEU on this domain.
+  # All variants are fine-tuned for the same number of updates, because fine-tuning on this corpus
+  # adds about 4 BLEU by itself.
   train: {updates: 200, batch_tokens: 1000, lr: 2e-3, schedule: linear}
   train.validate_every: 100
   train.valid_sentences: 50
-  kd.teacher: frozen                # the offline model that the two rules drive
+  kd.teacher: frozen                # the same offline model that the two test-time rules use
 
 variants:
   multipath: {kd.enabled: false}

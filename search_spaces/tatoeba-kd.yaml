@@ -1,4 +1,5 @@
-# KD-SiMT on Tatoeba Chinese to English: the paper's settings, searched ones, and their ablation.
+# KD-SiMT on Tatoeba Chinese to English: it compares the paper's settings with searched ones.
+# It also leaves out each loss term of the searched settings in turn.
 # You supply $SIMTUNE_DATA/tatoeba/cmn.txt; see docs/data.md. The results are in docs/studies.md.
 
 name: tatoeba-kd
@@ -13,7 +14,7 @@ config:
 
 variants:
   baseline: {kd.enabled: false}
-  paper:                            # it sets every searched key, so it inherits none
+  paper:                            # sets every searched key, so the search does not affect it
     kd: {teacher: joint, hrd_weight: 0.1, opd_weight: 1, layers: [1, 2, 3], delay: 0, ramp: 0}
   searched: {}
   no-hrd-e: {kd.hrd_encoder: false, against: searched}
@@ -23,10 +24,10 @@ variants:
 search:
   variant: searched
   trials: 8
-  parallel: 1                       # so that the search repeats
+  parallel: 1                       # one trial at a time makes the search repeatable
   latency: 3
   objectives: {hr: min, bleu: max}
-  constraints: {bleu: {within: 0.5}}    # of the baseline, on validation data
+  constraints: {bleu: {within: 0.5}}    # at most 0.5 below the baseline, on validation data
   space:
     kd.teacher: {values: [joint, frozen]}
     kd.hrd_weight: {low: 0.01, high: 1, log: true}
@@ -41,5 +42,5 @@ evaluate:
   latency: {multipath: [1, 3, 5]}
   metrics: [bleu, al, hr, csd]
   primary: hr
-  headline: [searched]              # its ablations are tested if it helps; `paper` only explores
+  headline: [searched]              # no-* are tested only if it helps; `paper` gets no verdict
   margins: {hr: 1, bleu: 1}         # the smallest differences that matter
