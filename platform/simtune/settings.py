@@ -1,7 +1,7 @@
 """Typed, frozen settings whose errors name the key at fault."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -63,6 +63,21 @@ class Context:
     read_files: bool = True
     home: str | os.PathLike[str] | None = None
     """The store, for a setting that names one of its models."""
+    searched: Collection[str] = ()
+    """The keys of `search.space`, which the settings may lack until a trial gives them."""
+    texts: Sequence[tuple[str, Path]] = ()
+    """Each text among the settings, with the folder of the file that it was written in."""
+
+    def path(self, given: str | Path) -> Path:
+        """A relative path starts at the file that gives it, which may be an extended one."""
+        folders = {folder for text, folder in self.texts if Path(text) == Path(given)}
+        paths = sorted({folder / os.path.expanduser(given) for folder in folders or [self.folder]})
+        if len(set(map(os.path.realpath, paths))) > 1 and any(map(os.path.exists, paths)):
+            raise ValueError(
+                f"two sweep files give this path, so it means both {paths[0]} and {paths[1]}; "
+                "write one of them in full"
+            )
+        return paths[0]
 
     @staticmethod
     def of(info: ValidationInfo) -> "Context":
@@ -76,7 +91,7 @@ def located(path: Path) -> Path:
 
 def _locate(path: Path, info: ValidationInfo) -> Path:
     context = Context.of(info)
-    found = located(context.folder / os.path.expanduser(path))
+    found = located(context.path(path))
     if context.read_files and not found.is_file():
         if found.exists():
             raise ValueError(

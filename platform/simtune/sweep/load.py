@@ -20,15 +20,9 @@ from simtune.store.keys import KeyedGraph, Keys
 from simtune.store.records import Origin
 from simtune.store.store import Store
 from simtune.sweep.cells import expand, read_axes, read_variants
+from simtune.sweep.extending import Layer, sweep_tree, with_extended
 from simtune.sweep.goals import read_goals, read_headline
-from simtune.sweep.reader import (
-    OVERRIDE,
-    apply_override,
-    changes_results,
-    find_sweep,
-    read_sweep_text,
-    sweep_tree,
-)
+from simtune.sweep.reader import OVERRIDE, apply_override, changes_results, find_sweep
 from simtune.sweep.resources import Need
 from simtune.sweep.schema import SweepFile
 from simtune.sweep.seeds import Seeds
@@ -44,10 +38,8 @@ MOST_MODELS = 20_000
 class UnpackedSweep:
     """A sweep file from another machine, with where this machine has what it names."""
 
-    path: Path
-    text: str
-    folder: Path
-    """Stands in for the file's own folder."""
+    layers: list[Layer]
+    """Each with the folder that stands in for its own."""
     paths: Mapping[str, str]
     """What stands in for each absolute path in it."""
     modules: list[str]
@@ -84,15 +76,16 @@ class Sweep:
         self.location: Path | None = None
         """Its file, if this machine has one."""
         if isinstance(source, Mapping):
-            self.path = Path("sweep")
-            written = sweep_tree(self.path, source)
+            self.layers = with_extended(Layer(Path("sweep"), source, Path.cwd()))
         elif isinstance(source, UnpackedSweep):
-            self.path, written = source.path, sweep_tree(source.path, source.text)
+            self.layers = source.layers
         else:
-            self.path = find_sweep(source)
-            self.location = self.path.resolve()
-            written = sweep_tree(self.path, read_sweep_text(self.path))
-        self._own_checksum = {self.location: checksum(self.location)} if self.location else {}
+            self.layers = with_extended(Layer.read(find_sweep(source)))
+            self.location = self.layers[0].path.resolve()
+        self.path, self.folder = self.layers[0].path, self.layers[0].folder
+        own_files = [layer.path.resolve() for layer in self.layers] if self.location else []
+        self._own_checksums = {path: checksum(path) for path in own_files}
+        written = sweep_tree(self.layers)
         self.written: dict[str, Any] = written.plain()
         """What the file says, before any override."""
         root = functools.reduce(apply_override, self._given, written)
@@ -103,13 +96,13 @@ class Sweep:
             root = apply_override(root, f"runtime_env.py_modules={json.dumps(source.modules)}")
         _refuse_logins(root)
         self.root = root
-        self.folder = self.unpacked.folder if self.unpacked else self.path.resolve().parent
         self._context = Context(self.folder, read_files, home)
         self.file = validate(SweepFile, root, self._context)
         self.name = self.file.name
 
         modules = self.file.runtime_env.get("py_modules", [])
-        self.import_folders = [*(str(Path(m).parent) for m in modules), str(self.folder)]
+        self._folders = list(dict.fromkeys(layer.folder for layer in self.layers))
+        self.import_folders = [*(str(Path(m).parent) for m in modules), *map(str, self._folders)]
         own_code.start_afresh(self.import_folders)
         self.recipe, is_own = self._load_recipe()
         self._keys = Keys(
@@ -122,6 +115,7 @@ class Sweep:
         """Those of a sweep whose search is new."""
         self.axes = read_axes(nest(root.section("grid")))
         self.space = read_space(root.section("search").section("space"))
+        self._context = replace(self._context, searched=[d.key for d in self.space])
         standard = Node.of(getattr(self.recipe, "variants", {}), root.place.below("variants"))
         written = root.section("variants")
         variants = read_variants(written if written.value else standard)
@@ -189,14 +183,14 @@ class Sweep:
 
     @property
     def checksums(self) -> dict[Path, str]:
-        """Of its file, and of the input files and the user's modules of all models made so far."""
+        """Of its files, and of the input files and the user's modules of all models made so far."""
         files = {path: file.key for path, file in self._keys.files.items()}
         files = files if self._context.read_files else {}
-        return self._own_checksum | files | {m.path: m.sha256 for m in self._keys.modules}
+        return self._own_checksums | files | {m.path: m.sha256 for m in self._keys.modules}
 
     def own_modules(self) -> list[str]:
-        """What other nodes lack: `py_modules`, and the modules beside the file that are in keys."""
-        beside = sorted({m.top for m in self._keys.modules if m.top.parent == self.folder})
+        """What other nodes lack: `py_modules`, and those beside its files that are in keys."""
+        beside = sorted({m.top for m in self._keys.modules if m.top.parent in self._folders})
         return list(
             dict.fromkeys([*self.file.runtime_env.get("py_modules", []), *map(str, beside)])
         )
@@ -247,8 +241,8 @@ def _spelt_out(root: Node) -> str:
 
 def _refuse_logins(root: Node) -> None:
     for name in root.value.keys() - set(PRIVATE_SECTIONS):
-        for node in root.value[name].scalars():
-            if isinstance(node.value, str) and has_login(node.value):
+        for node in root.value[name].texts():
+            if has_login(node.value):
                 raise node.error(
                     "this address holds a login, and settings go into the store and MLflow; pass "
                     "credentials through the environment"

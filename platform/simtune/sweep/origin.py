@@ -8,8 +8,9 @@ from simtune.errors import Damaged, InputError
 from simtune.store.files import checksum
 from simtune.store.records import Origin
 from simtune.store.store import Store
+from simtune.sweep.extending import Layer, sweep_tree, with_extended
 from simtune.sweep.load import Sweep
-from simtune.sweep.reader import is_shipped, read_sweep_text, sweep_tree
+from simtune.sweep.reader import is_shipped
 
 _JOB_FOLDER = "working_dir_files"
 
@@ -49,7 +50,7 @@ def _difference(sweep: Sweep, origin: Origin) -> str | None:
     try:
         if not other.is_file() or (own and (other.samefile(own) or is_shipped(other, own))):
             return None
-        written = sweep_tree(other, read_sweep_text(other)).plain()
+        written = sweep_tree(with_extended(Layer.read(other))).plain()
     except (InputError, OSError):
         unchanged = own and origin.files.get(origin.path) == sweep.checksums[own]
         return None if unchanged else "that file cannot be read to compare the two"

@@ -9,7 +9,8 @@ import io
 import os
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,9 @@ from simtune.store.keys import File
 from simtune.store.provenance import code_version
 from simtune.store.records import Origin
 from simtune.store.store import Store
+from simtune.sweep.extending import Layer
 from simtune.sweep.load import Sweep, UnpackedSweep
 from simtune.sweep.origin import check_origin, origin_of
-from simtune.sweep.reader import read_sweep_text
-from simtune.sweep.tree import Node
 
 MOST_BYTES = 50 * 2**20  # Ray takes uploads of 100 MiB, and base 64 adds a third
 _CORPORA = "corpora"
@@ -35,9 +35,7 @@ class PackedSweep(Record):
     name: str
     packed: str
     code: str
-    file: Path
-    folder: Path
-    text: str
+    layers: list[Layer]
     overrides: list[str]
     home: str | None
     """None leaves it to the cluster. The files are then in `archive`."""
@@ -52,6 +50,10 @@ class PackedSweep(Record):
     modules: list[Path]
     origin: Origin | None
     archive: str
+
+    @property
+    def file(self) -> Path:
+        return self.layers[0].path
 
     @model_validator(mode="before")
     @classmethod
@@ -99,9 +101,7 @@ def pack(
         name=sweep.name,
         packed=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         code=code_version(),
-        file=sweep.path,
-        folder=sweep.folder,
-        text=read_sweep_text(sweep.path),
+        layers=sweep.layers,
         overrides=list(overrides),
         home=store.address if store else None,
         with_data=with_data,
@@ -132,10 +132,9 @@ def unpack(packed: PackedSweep, store: Store, scratch: Path, overrides: Sequence
     modules = [
         scratch.resolve() / "modules" / str(n) / m.name for n, m in enumerate(packed.modules)
     ]
+    laid_out = [replace(layer, folder=tree / _place(layer.folder)) for layer in packed.layers]
     unpacked = UnpackedSweep(
-        path=packed.file,
-        text=packed.text,
-        folder=tree / _place(packed.folder) if packed.with_data else packed.folder,
+        layers=laid_out if packed.with_data else packed.layers,
         paths={written: str(tree / place) for written, place in packed.absolute.items()},
         modules=list(map(str, modules)),
         origins=origins | dict(zip(map(str, modules), map(str, packed.modules), strict=True)),
@@ -154,8 +153,9 @@ def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[s
     inputs = {path: path.resolve() for path in sweep.input_files}
     files, folders, absolute = {}, {}, {}
     sections = ("config", "grid", "variants", "search", "evaluate")
-    for text in {text for name in sections for text in _texts(sweep.root.section(name))}:
-        written = sweep.folder / os.path.expanduser(text)
+    texts = (text for name in sections for text in sweep.root.section(name).texts())
+    for text, start in {(text.value, text.place.folder or sweep.folder) for text in texts}:
+        written = start / os.path.expanduser(text)
         place = _place(written)
         # Unlike Path's, these functions take any text that is no path for one that is not there.
         if os.path.isfile(written):  # noqa: PTH113
@@ -177,10 +177,6 @@ def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[s
             if path.resolve() in used:
                 files[f"{_CORPORA}/{path.relative_to(root).as_posix()}"] = located(path)
     return files, folders, absolute
-
-
-def _texts(node: Node) -> Iterator[str]:
-    return (scalar.value for scalar in node.scalars() if isinstance(scalar.value, str))
 
 
 def _module_files(module: Path) -> list[Path]:

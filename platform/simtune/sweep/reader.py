@@ -4,7 +4,6 @@ import functools
 import importlib.resources
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,18 +60,11 @@ def read_sweep_text(path: Path) -> str:
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
-def parse_sweep(path: Path, text: str) -> Node:
-    root = _Parser(path).parse(text, "")
+def parse_sweep(path: Path, text: str, folder: Path | None = None) -> Node:
+    root = _Parser(path, folder).parse(text, "")
     if not root.is_mapping:
         raise InputError(f"{path}:1: a sweep is a mapping; begin with `trainable:` and `config:`")
     return root
-
-
-def sweep_tree(path: Path, content: str | Mapping[str, Any]) -> Node:
-    """Of a file's text, or of a mapping that stands for it. The name is the file's by default."""
-    is_text = isinstance(content, str)
-    root = parse_sweep(path, str(content)) if is_text else Node.of(content, Place(str(path)))
-    return Node({"name": Node(path.stem, root.place.below("name"))} | root.value, root.place)
 
 
 def changes_results(override: str) -> bool:
@@ -85,6 +77,8 @@ def apply_override(root: Node, override: str) -> Node:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals or not all(key.split(".")):
         raise InputError(f"--set {override}: write it as KEY=VALUE, like config.train.updates=500")
+    if key == "extends":
+        raise InputError(f"--set {override}: this key cannot be set here; write it in the file")
     return _set(root, key, _Parser(None).parse(text, key))
 
 
@@ -139,13 +133,16 @@ def _remedy(text: str, error: MarkedYAMLError) -> str:
 class _Parser:
     """Reads the text of a file, or without one the value of a `--set`."""
 
-    def __init__(self, file: Path | None) -> None:
-        self._file = file
+    def __init__(self, file: Path | None, folder: Path | None = None) -> None:
+        self._file, self._folder = file, folder
         self._yaml = YAML(typ="safe", pure=True)
         self._values = 0
 
     def _origin(self, mark: Any) -> str:
         return f"{self._file}:{mark.line + 1 if mark else 1}" if self._file else OVERRIDE
+
+    def _place(self, mark: Any, key: str) -> Place:
+        return Place(self._origin(mark), key, self._folder)
 
     def parse(self, text: str, key: str) -> Node:
         try:
@@ -168,8 +165,8 @@ class _Parser:
                 f"{self._origin(None)}: not valid YAML: {problem}; check for stray characters"
             ) from None
         if root is None:
-            return Node(None, Place(self._origin(None), key))
-        return self._convert(root, Place(self._origin(root.start_mark), key))
+            return Node(None, self._place(None, key))
+        return self._convert(root, self._place(root.start_mark, key))
 
     def _convert(self, node: Any, place: Place, levels: int = 0) -> Node:
         self._values += 1
@@ -186,7 +183,7 @@ class _Parser:
         if isinstance(node, MappingNode):
             return Node(self._mapping(node, place, levels), place)
         if isinstance(node, SequenceNode):
-            places = (Place(self._origin(item.start_mark), place.key) for item in node.value)
+            places = (self._place(item.start_mark, place.key) for item in node.value)
             pairs = zip(node.value, places, strict=True)
             return Node([self._convert(item, at, levels + 1) for item, at in pairs], place)
         tag = str(node.tag).removeprefix(_TAG)
@@ -205,7 +202,7 @@ class _Parser:
         own: dict[str, Node] = {}
         inherited: dict[str, Node] = {}
         for key, value in node.value:
-            here = Place(self._origin(key.start_mark), place.key)
+            here = self._place(key.start_mark, place.key)
             if not isinstance(key.value, str):
                 raise InputError(f"{here.origin}: a key must be plain text; check the brackets")
             if key.tag == f"{_TAG}merge":

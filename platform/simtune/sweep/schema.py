@@ -1,6 +1,5 @@
 """The sections of a sweep file. A recipe checks `config` and `evaluate` itself."""
 
-import os
 import sys
 from typing import Annotated, Any, Literal, Self
 
@@ -106,6 +105,7 @@ class SweepFile(Settings):
     trainable: str
     config: dict[str, Any]
     name: str
+    extends: str | None = None
     grid: Section = None
     variants: Section = None
     search: Search | None = None
@@ -168,7 +168,7 @@ class SweepFile(Settings):
         modules = env["py_modules"]
         if not isinstance(modules, list) or not all(isinstance(m, str) for m in modules):
             raise SettingError("py_modules", "expected a list of paths; write it as [../mylab]")
-        paths = [(Context.of(info).folder / os.path.expanduser(m)).resolve() for m in modules]
+        paths = [Context.of(info).path(m).resolve() for m in modules]
         for path in paths:
             if not path.exists():
                 raise SettingError(

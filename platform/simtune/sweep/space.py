@@ -22,7 +22,9 @@ class Dimension(ABC):
 
     def setting(self, value: Any) -> Node:
         """A config that sets this key, and whose errors point to the space."""
-        return at_key(self.key, nest(Node.of(value, self.node.place)))
+        listed = self.node.get("values") or self.node.get("subset") or self.node
+        place = replace(self.node.place, folder=listed.place.folder)  # `--set` may have listed them
+        return at_key(self.key, nest(Node.of(value, place)))
 
     @abstractmethod
     def extremes(self) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from simtune.credentials import redact
@@ -19,6 +20,8 @@ class Place:
     origin: str
     """FILE:LINE, or the option on the command line."""
     key: str = ""
+    folder: Path | None = None
+    """That of the file. Without one, a path is relative to the sweep's own file."""
 
     def below(self, *parts: object) -> Place:
         return replace(self, key=".".join(filter(None, [self.key, *map(str, parts)])))
@@ -64,6 +67,9 @@ class Node:
                 yield from (scalar for item in leaf.value for scalar in item.scalars())
             else:
                 yield leaf
+
+    def texts(self) -> Iterator[Node]:
+        return (scalar for scalar in self.scalars() if isinstance(scalar.value, str))
 
     def replacing(self, texts: Mapping[str, str]) -> Node:
         """The same tree, with other texts in place of these."""

@@ -1,5 +1,6 @@
 """Check a tree against a settings class, and say where each fault was written."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -28,8 +29,9 @@ class UnknownKey(InputError):
 
 
 def validate(kind: type[S], node: Node, context: Context) -> S:
+    texts = [(text.value, text.place.folder or context.folder) for text in node.texts()]
     try:
-        return kind.model_validate(node.plain(), context=context)
+        return kind.model_validate(node.plain(), context=replace(context, texts=texts))
     except ValidationError as error:
         faults = error.errors()
     # A list whose only item is wrong is also reported as too short.
