@@ -1,8 +1,10 @@
 """The `text` stage: one split of a corpus as clean, parallel files."""
 
 import contextlib
+import heapq
 import itertools
 import json
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -86,15 +88,36 @@ class UnseenText(StageSpec):
         yield Progress(notes={"unseen": note} if dropped else {})
 
 
+class LimitedText(StageSpec):
+    """A random subset of the training text, in its order. A larger one holds every smaller one."""
+
+    kind, version, inputs = "text", 1, ("text",)
+    limit: int
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        text = ParallelText.open(workspace.inputs["text"])
+        draw = random.Random(0).random  # the one method whose numbers no Python may change
+        chosen = set(heapq.nsmallest(self.limit, range(text.length), key=lambda _: draw()))
+        pairs = enumerate(zip(text.lines(0), text.lines(1), strict=True))
+        kept = _write_text((pair for n, pair in pairs if n in chosen), text.marker, workspace.out)
+        yield Progress(notes={"limit": f"a random {kept} of {text.length} training pairs are used"})
+
+
 def text_stage(split: Split, data: Data) -> Stage:
-    whole = _whole_text(split, data, data.facts(split).settings)
-    if data.overlap != "drop" or split != data.training:
-        return whole
+    text = _whole_text(split, data, data.facts(split).settings)
+    if split != data.training:
+        return text
+    if data.overlap == "drop":
+        text = _unseen(text, data)
+    return LimitedText(limit=data.subset).stage(text=text) if data.subset else text
+
+
+def _unseen(whole: Stage, data: Data) -> Stage:
     # Only those that matter are inputs, so that another test set does not retrain for nothing.
     seen = [
         _whole_text(scored, data, data.facts(scored).settings)
         for scored in (data.validation, *data.tests.values())
-        if data.facts(scored).in_training or {scored.corpus, split.corpus} & {*DOWNLOADED}
+        if data.facts(scored).in_training or {scored.corpus, data.training.corpus} & {*DOWNLOADED}
     ]
     inputs = {f"scored{index}": text for index, text in enumerate(seen)}
     return UnseenText().stage(text=whole, **inputs) if seen else whole

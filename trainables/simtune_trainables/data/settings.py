@@ -20,6 +20,7 @@ from simtune_trainables.data.named import LANGUAGES, SIZES, tatoeba_file
 from simtune_trainables.data.noise import Noise
 from simtune_trainables.data.preparation import Wishes, text_settings
 from simtune_trainables.data.splits import Split, SplitName, as_list, check_corpus
+from simtune_trainables.stages import optional
 
 __all__ = ["Data", "GivenPieces", "ScoredData", "SentencePiece", "Split", "as_list"]
 
@@ -63,6 +64,8 @@ class Data(Settings):
     """Unset, tokenised text is made plain, but a model is not trained on it unasked."""
     overlap: Literal["drop", "keep"] | None = None
     """Unset, only a few of the sources that are scored may also be in another split."""
+    limit: int | None = optional(ge=1)
+    """How many of the training pairs to use."""
 
     trains: ClassVar[bool] = True
     _facts: Mapping[str, Facts] = PrivateAttr(default_factory=dict)
@@ -104,6 +107,8 @@ class Data(Settings):
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
         if len(self.training.target) > 1 or len(self.training.columns or ()) > 2:
             raise SettingError("train.target", "training takes one target file; give only one")
+        if self.limit and self.training in (self.validation, *self.tests.values()):
+            raise SettingError("limit", "the training text is scored too; give each split its own")
         for split in (self.training, self.validation, *self.tests.values()):
             if split.corpus and {self.source, self.target} != LANGUAGES[split.corpus]:
                 wrong = "target" if self.source in LANGUAGES[split.corpus] else "source"
@@ -168,8 +173,16 @@ class Data(Settings):
             f"{key}: {facts.length:,} {'pair' if key == 'train' else 'sentence'}"
             + "s" * (facts.length != 1)
             + f", {facts.references} references" * (facts.references != 1 and key != "train")
+            + (f", of which {self.limit:,} are used" if key == "train" and self.subset else "")
             for key, facts in self._facts.items()
         ]
+
+    @property
+    def subset(self) -> int | None:
+        """`limit`, unless the training text is known to have no more pairs than that."""
+        if self.limit and 0 < self.facts(self.training).length <= self.limit:
+            return None
+        return self.limit
 
     @property
     def training(self) -> Split:
