@@ -107,6 +107,7 @@ def test_more_time_cores_or_a_card_give_more_training_unless_the_corpus_is_small
         return settings["model"]["width"], settings["train"]["updates"]
 
     assert sized(minutes=1) < sized() < sized(cores=4) < sized(gpu=True) < sized(600, gpu=True)
+    assert Starter(1, 2, False, 10**6, 90).notes and not Starter(30, 2, False, 10**6, 90).notes
     assert sized(minutes=600, pairs=300, alphabet=3000) < sized()
 
 

@@ -55,4 +55,5 @@ def init(
         draft.write_text(starter.text(data.keys), encoding="utf-8")
     direction = f"{data.keys['source']} to {data.keys['target']}"
     print(f"Wrote {sweep}, for {direction}. It is sized for {starter.sized_for}.")
-    print(*data.notes, f"Next: {command_line('run', str(sweep), home=None)}", sep="\n")
+    run = command_line("run", str(sweep), home=None)
+    print(*data.notes, *starter.notes, f"Next: {run}", sep="\n")

@@ -15,6 +15,7 @@ _TRAINING_SHARE = 0.75
 """Of the time. The rest goes into starting, decoding and scoring."""
 _PIECES_A_SENTENCE, _MOST_PASSES = 25, 40
 _FEWEST_UPDATES, _MOST_UPDATES, _FEWEST_PAIRS = 10, 20_000, 10_000
+_TELLING_UPDATES = 500
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Size:
 _SIZES = (
     Size({"preset": "tiny"}, 1.2, 1500),
     Size({"preset": "tiny", "width": 64, "ffn": 256, "heads": 2, "dropout": 0}, 0.4, 700),
-    Size({"preset": "micro"}, 0.1, 0),
+    Size({"preset": "micro"}, 0.15, 0),
 )
 _GPU_SECONDS = 0.15
 """As `cpu_seconds`, for every size: at these, a card waits for Python. It is a guess."""
@@ -99,11 +100,23 @@ class Starter:
         useful = _MOST_PASSES * self.pairs / size.pairs_an_update
         return max(_FEWEST_UPDATES, int(float(f"{min(in_time, useful, _MOST_UPDATES):.2g}")))
 
+    @property
+    def _size(self) -> Size:
+        return next(size for size in _SIZES if self._updates(size) >= size.worthwhile)
+
+    @property
+    def notes(self) -> list[str]:
+        if (updates := self._updates(self._size)) >= _TELLING_UPDATES:
+            return []
+        return [
+            f"The models will learn little in {updates} updates. For a verdict that means "
+            "something, give more --minutes or more pairs."
+        ]
+
     def text(self, data: Mapping[str, Any]) -> str:
         """The sweep file, whose `data` section begins with these keys."""
-        size = next(size for size in _SIZES if self._updates(size) >= size.worthwhile)
-        updates, data = self._updates(size), dict(data)
-        if (seen := max(_FEWEST_PAIRS, updates * size.pairs_an_update)) < self.pairs:
+        size, updates, data = self._size, self._updates(self._size), dict(data)
+        if (seen := max(_FEWEST_PAIRS, updates * size.pairs_an_update)) < self.pairs / 2:
             data["limit"] = seen
         if self.alphabet > size.preset["pieces"] / 4:
             data["subwords"] = {"size": size.preset["pieces"] + self.alphabet}
