@@ -20,6 +20,7 @@ from simtune.settings import DataFile, SettingError, Settings
 
 __all__ = [
     "Code",
+    "Cost",
     "DataFile",
     "Diverged",
     "Download",
@@ -63,6 +64,22 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What the time of a stage depends on. It is for estimates, and no part of a key."""
+
+    steps: int = 1
+    shared: Mapping[str, Any] | None = None
+    """What decides its time and that of later stages. By default, all settings but `seed`."""
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """What decides only its own time for a step."""
+    rehearse: str | None = None
+    """As "module:function", from the `Stage` and a `Workspace` to seconds: once, and for a step.
+
+    It does a little of the work, and leaves in `out` what the next stages' rehearsals can read.
+    """
+
+
+@dataclass(frozen=True)
 class Stage:
     """One step of work. `kind`, `version`, `settings` and `inputs` make its key."""
 
@@ -85,6 +102,7 @@ class Stage:
     """Whether it can use a GPU. One that cannot holds none, and runs beside those that do."""
     memory: float = 0
     """GiB of its node's memory to set aside for it, unless the sweep says otherwise."""
+    cost: Cost = field(default_factory=Cost)
 
 
 @dataclass(frozen=True)

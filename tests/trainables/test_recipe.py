@@ -256,7 +256,7 @@ def test_a_loss_that_its_own_variant_switches_off_is_refused_and_a_baseline_is_n
 def test_planning_any_stage_imports_no_torch(tmp_path):
     analyses = "components, features, detector, unknown, perturbation, subsets, entropy"
     options = [f"--set=evaluate.analyses=[{analyses}]", "--set=variants.ruled.test_policy=alignatt"]
-    options.append("--set=search.constraints={al: {max: 5}}")
+    options += ["--set=search.constraints={al: {max: 5}}", "--no-timing"]
     for name in ("quickstart", "attribution-quickstart"):
         command = [sys.executable, "-X", "importtime", "-m", "simtune", "plan", name, *options]
         done = subprocess.run([*command, "--home", tmp_path], capture_output=True, text=True)

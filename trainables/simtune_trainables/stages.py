@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from simtune.recipe import Code, Download, Metric, Progress, Stage, Workspace, write_scores
+from simtune.recipe import Code, Cost, Download, Metric, Progress, Stage, Workspace, write_scores
 
 Input = Stage | Path | Download | Code | None
 POLICY_ONLY = "policy"
 """The kind of stage that gives an untouched base another policy."""
+_REHEARSE = "simtune_trainables.training.rehearsal:rehearse"
 Statistics = dict[str, NDArray[np.float64]]
 """For each metric, [sentences, what adds up]."""
 
@@ -64,7 +65,9 @@ class StageSpec(Fields):
         given |= {f"{name}.{n}": i for name, item in given.items() for n, i in _bases(item).items()}
         build = f"{own.__module__}:{own.__name__}.run"
         settings = self.model_dump(mode="json")
-        return Stage(own.kind, own.version, build, settings, given, gpu=self.uses_gpu())
+        shared = {name: v for name, v in settings.items() if name not in ("seed", "latency")}
+        cost = Cost(shared=shared, rehearse=_REHEARSE)
+        return Stage(own.kind, own.version, build, settings, given, gpu=self.uses_gpu(), cost=cost)
 
     def uses_gpu(self) -> bool:
         """For a kind where that depends on its settings."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from simtune.cli import fetch, gc, job, plan, run, show, status, submit, sync, ui
+from simtune.cli import fetch, gc, job, plan, run, show, status, stop, submit, sync, ui
 from simtune.credentials import redact
 from simtune.errors import InputError, StageError, StoreError
 
@@ -39,7 +39,7 @@ def create_app() -> typer.Typer:
     app.command()(run.run)
     # Options that it does not know are for sbatch.
     app.command(context_settings={"ignore_unknown_options": True})(submit.submit)
-    for command in (status.status, show.show, fetch.fetch, ui.ui, sync.sync, gc.gc):
+    for command in (status.status, stop.stop, show.show, fetch.fetch, ui.ui, sync.sync, gc.gc):
         app.command()(command)
     for entry in importlib.metadata.entry_points(group="simtune.commands"):
         app.command(entry.name)(entry.load())

@@ -19,6 +19,7 @@ from simtune.cli.options import (
 )
 from simtune.engine.process import HANG_UP
 from simtune.runner.streams import lasting_output
+from simtune.runner.wording import counted
 
 if TYPE_CHECKING:
     from simtune.store.records import SweepRecord
@@ -133,6 +134,10 @@ def _next_steps(record: "SweepRecord", home: str | None, shown: bool) -> list[st
         commands["the search"] = ["results", *sweep, "--trials"]
     if failed := [model for model in record.models if model.failed_attempt]:
         commands["the failure's log and traceback"] = ["show", failed[0].id]
-    built = ", ".join(f"{count} {kind}" for kind, count in record.built.items())
     lines = [f"  {command_line(*words, home=home)}  # {what}" for what, words in commands.items()]
-    return [f"This run built {built}." if built else "This run trained and built nothing.", *lines]
+    did = (
+        f"trained {counted(record.trained, 'new model')}"
+        if record.built
+        else "trained and built nothing"
+    )
+    return [f"This run {did}. To see more:", *lines]

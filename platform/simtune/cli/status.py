@@ -16,6 +16,7 @@ from simtune.cli.options import (
     print_json,
     reach,
 )
+from simtune.runner.wording import duration
 
 if TYPE_CHECKING:
     from simtune.store.store import Store
@@ -28,7 +29,7 @@ def status(
     address: AddressOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show how far each sweep has come, or one sweep cell by cell."""
+    """Show how far each sweep has come and its time left, or one sweep cell by cell."""
     from simtune.store.store import Store
 
     names = [name] if name else []
@@ -52,6 +53,9 @@ def status(
             f"{title}: {sweep['state']}, {done} of {len(sweep['cells'])} cells done"
             f"{f'; trials: {trials}' if trials else ''} (as of {updated})"
         )
+        if sweep["state"] == "running":
+            left = sweep["seconds_left"]
+            print(f"  time left: {'not known yet' if left is None else f'about {duration(left)}'}")
         for model in sweep["training"]:
             print(
                 f"  training {model['model']} for {model['cell']}: {model['step']}/{model['total']}"
@@ -75,11 +79,14 @@ def _describe(store: "Store", name: str, latest: bool, copy: bool) -> dict[str, 
         if alive and model.state == "running" and model.attempt
         if (curve := store.attempt(model.attempt).curve())
     ]
+    # The record is not renewed while every running stage is silent.
+    left, since = record.seconds_left if alive else None, max(0, time.time() - record.updated)
     return {
         "name": record.name,
         "state": "interrupted" if record.state == "running" and not alive else record.state,
         "overrides": record.overrides,
         "updated": record.updated,
+        "seconds_left": left and max(0, left - since),
         "cells": [cell.model_dump(include={"name", "state", "message"}) for cell in record.cells],
         "trials": collections.Counter(trial.state for trial in record.trials),
         "training": training,

@@ -21,7 +21,7 @@ class Driver:
     """The `JobSource` of a scheduler. Without `records`, no sweep is written.
 
     `on_change` is called whenever there is news. `guard` is called before anything is written, and
-    raises if this driver may no longer write.
+    raises if this driver may no longer write. `time_left` gives seconds, for the record.
     """
 
     def __init__(
@@ -30,10 +30,11 @@ class Driver:
         on_change: Callable[[], None] = lambda: None,
         records: bool = True,
         guard: Callable[[], None] = lambda: None,
+        time_left: Callable[[], float | None] = lambda: None,
     ) -> None:
         self.scheduler, self._on_change, self._records = scheduler, on_change, records
         self._on_cluster = False
-        self._guard = guard
+        self._guard, self._time_left = guard, time_left
         self._snapshots = Snapshots(scheduler)
         self._next_record = 0.0
         self._kept: set[File] = set()
@@ -71,7 +72,9 @@ class Driver:
         states.warnings += [(entry, text) for text in report.warnings]
         states.progress(entry, report.points)
         if report.ended:
+            points = states.curve(entry)
             states.finish(entry, report.failure)
+            self.scheduler.timings.learn(entry, points)
         self.scheduler.update()
         if not report.ended and not entry.wanted_by:
             states.stop(entry)
@@ -87,6 +90,7 @@ class Driver:
     def write_record(self, running: bool) -> SweepRecord:
         self._guard()
         record = self._snapshots.take(running)
+        record.seconds_left = self._time_left() if running else None
         if record.state in ("done", "failed"):
             self.scheduler.ledger.rerun.pop(self.scheduler.sweep.run, None)
         if self._records:

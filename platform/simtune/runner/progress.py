@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import statistics
 import time
 from collections.abc import Iterator
 
@@ -12,11 +11,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from simtune.scheduling.estimate import seconds_left
 from simtune.scheduling.forecast import Forecast
 from simtune.scheduling.model_run import ModelRun
 from simtune.scheduling.queue import Entry
 from simtune.scheduling.scheduler import Scheduler
-from simtune.scheduling.work import Work
 
 _SECONDS_BETWEEN_LINES = 30.0
 
@@ -30,11 +29,11 @@ class ProgressView:
         self._scheduler, self._console = scheduler, console
         self._forecast = Forecast(scheduler)
         self._began = time.time()
-        self._next = 0.0
+        self._next = self._next_estimate = 0.0
+        self._left: float | None = None
         self._built = self._failed = self._warnings = 0
         self._pruned = len(scheduler.searches.pruned)
         self._said: list[str] = []
-        self._seconds: dict[str, list[float]] = {}
         self._names: dict[Entry, str] = {}
         self._owners: dict[Entry, ModelRun] = {}
         self._named: set[ModelRun] = set()
@@ -96,10 +95,8 @@ class ProgressView:
         """A lasting line for each training that has ended, and for each failure."""
         states = self._scheduler.states
         for entry, attempt in states.built[self._built :]:
-            seconds = attempt.seconds()
-            self._seconds.setdefault(entry.task.stage.kind, []).append(seconds)
             if entry.task.stage.training:
-                took = f"trained {self._name(entry)} in {_clock(seconds)}"
+                took = f"trained {self._name(entry)} in {_clock(attempt.seconds())}"
                 self._say(f"{took}  {self._latest(entry)}".rstrip())
         for entry, attempt, again in states.failed[self._failed :]:
             assert attempt.failure
@@ -125,38 +122,20 @@ class ProgressView:
     def _summarise(self) -> str:
         work, built = self._forecast.remaining(), self._scheduler.states.built
         trained = sum(entry.task.stage.training for entry, _ in built)
-        left = self._time_left(work)
+        left = self.time_left()
         return (
             f"trainings {trained}/{trained + work.trainings}, "
             f"evaluations to go {work.evaluations}, "
             + ("time left not known yet" if left is None else f"about {_clock(left)} left")
         )
 
-    def _time_left(self, work: Work) -> float | None:
-        """A running stage goes on at its own pace, and others take as long as their kind has."""
-        lengths = {kind: list(seconds) for kind, seconds in self._seconds.items()}
-        left: dict[Entry, float] = {}
-        for entry in self._scheduler.states.running.values():
-            if (pace := entry.pace) and entry.curve:
-                last = entry.curve[-1]
-                left[entry] = pace * (last.total - last.step)
-                lengths.setdefault(entry.task.stage.kind, []).append(pace * last.total)
-        usual = {kind: statistics.fmean(seconds) for kind, seconds in lengths.items()}
-        for entry in work.entries:
-            stage = entry.task.stage
-            if stage.training and stage.kind not in usual:
-                return None
-            left.setdefault(entry, usual.get(stage.kind, 1.0))
-        seconds = max([sum(left.values()) / self._scheduler.slots, *left.values()])
-        search = self._scheduler.sweep.file.search
-        searching = any(cell.searching for cell in self._scheduler.cells)
-        if search and search.hours and not search.trials and searching:
-            seconds += max(0, search.hours * 3600 - self._scheduler.search_seconds)
-        budget = self._scheduler.budget
-        if search and searching and budget and not budget.too_small:
-            bounded = search.trials or search.hours or search.sampler == "grid"
-            return max(0, min(seconds, budget.left) if bounded else budget.left)
-        return seconds
+    def time_left(self) -> float | None:
+        """In seconds. However large the sweep, estimating takes a twentieth of the time at most."""
+        began = time.monotonic()
+        if began >= self._next_estimate:
+            self._left = seconds_left(self._forecast, self._scheduler.slots)
+            self._next_estimate = began + 20 * (time.monotonic() - began)
+        return self._left
 
     def _name(self, entry: Entry) -> str:
         """A model by its trial or its cell, and another stage by a model that needs it."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import threading
 from collections.abc import Collection
 
 from rich.console import Console
@@ -29,7 +30,17 @@ def run_sweep(
     console: Console,
     address: str | None = None,
 ) -> SweepRecord:
-    """Progress goes to `console`. A KeyboardInterrupt is passed on once all is recorded."""
+    """Progress goes to `console`. A KeyboardInterrupt is passed on once all is recorded.
+
+    `simtune stop` ends it in the same way.
+    """
+    asked_to_stop = threading.Event()
+
+    def on_change() -> None:
+        view.refresh()
+        if asked_to_stop.is_set() and not scheduler.finished:
+            console.out("Stopping, as `simtune stop` has asked.", highlight=False)
+            raise KeyboardInterrupt
 
     def warn(text: str) -> None:
         with contextlib.suppress(OSError):  # the terminal may have hung up
@@ -46,12 +57,12 @@ def run_sweep(
     if has_heartbeat(store.sweep(sweep.name)):
         console.out(f"Checking whether {sweep.name} is still being run...", highlight=False)
     try:
-        with sole_driver(store.sweep(sweep.name)) as still_ours:
+        with sole_driver(store.sweep(sweep.name), asked_to_stop.set) as still_ours:
             scheduler = Scheduler(sweep, layout, store, rerun)
             for warning in layout.warnings:
                 warn(warning)
             view = ProgressView(scheduler, console)
-            driver = Driver(scheduler, view.refresh, guard=still_ours)
+            driver = Driver(scheduler, on_change, guard=still_ours, time_left=view.time_left)
             driver.fetch_files()
             record = driver.write_record(running=not scheduler.finished)
             with tracked(store, sweep, scheduler.finished, warn):

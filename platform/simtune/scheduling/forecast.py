@@ -19,12 +19,14 @@ _MISSES_BEFORE_END = 200
 
 class Forecast:
     def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._drawn = functools.cache(lambda study: (self._draw(study), len(study.trials)))
+        self.stored_curve = functools.cache(scheduler.states.curve)
+        """Up to the checkpoint that a stage would go on from. The store is asked only once."""
 
     def summary(self) -> dict[str, Any]:
         """What `simtune plan` prints."""
-        scheduler, work, most = self._scheduler, self.remaining(), self.remaining(most=True)
+        scheduler, work, most = self.scheduler, self.remaining(), self.remaining(most=True)
         return {
             "name": scheduler.sweep.name,
             "trainings": work.trainings,
@@ -59,32 +61,41 @@ class Forecast:
         }
 
     def _constraints(self, study: Study) -> Iterator[str]:
-        goals = self._scheduler.sweep.goals
+        goals = self.scheduler.sweep.goals
         for name, bounds in goals.constraints.items():
             label = goals.metrics[name].label
             for side, limit in (("least", bounds.min), ("most", bounds.max)):
                 yield from () if limit is None else [f"{label} at {side} {limit:g}"]
             if bounds.within is not None:
-                baseline = self._scheduler.layout.references[study.plan].cell.name
+                baseline = self.scheduler.layout.references[study.plan].cell.name
                 sought = goals.metrics[next(iter(goals.objectives))]
                 why = f" (added for {sought.label}: {sought.pitfall})" * (name == goals.guard)
                 yield f"{label} at most {bounds.within:g} worse than that of {baseline}{why}"
 
     def remaining(self, most: bool = False) -> Work:
         """At the least, or with `most` if every open comparison takes all the seeds."""
-        scheduler, searches = self._scheduler, self._scheduler.searches
-        models = [model for study in searches.open for model in self.trials(study)]
+        return work_for(self.scheduler.states, self.models(most))
+
+    def models(self, most: bool = False) -> list[Model]:
+        """The open trials, the searches' baselines and the finals."""
+        scheduler = self.scheduler
+        trials = (model for study in scheduler.searches.open for model in self.trials(study))
+        finals = (model for cell in scheduler.cells for model in self.finals(cell, most))
+        return [*trials, *self.baselines(), *finals]
+
+    def baselines(self) -> list[Model]:
+        """Those that constraints count from."""
+        scheduler, searches, models = self.scheduler, self.scheduler.searches, []
         for plan, baseline in scheduler.layout.references.items():
             if (study := searches.studies[plan]) in searches.references:
                 models.append(searches.references[study].model)
             elif study in searches.open:
                 alone = CellPlan(baseline.cell)
                 models.append(alone.as_reference(scheduler.sweep, {}, scheduler.seeds.search))
-        finals = (model for cell in scheduler.cells for model in self.finals(cell, most))
-        return work_for(scheduler.states, [*models, *finals])
+        return models
 
     def _seeds(self, cell: CellRun, most: bool) -> tuple[int, ...]:
-        seeds, looks = self._scheduler.seeds, self._scheduler.looks
+        seeds, looks = self.scheduler.seeds, self.scheduler.looks
         more = most and cell.plan.cell.name in looks.growing
         return seeds.finals if more else seeds.finals[: len(cell.finals) or seeds.fewest]
 
@@ -96,8 +107,8 @@ class Forecast:
 
     def finals(self, cell: CellRun, most: bool = False) -> list[Model]:
         sweep, states, seeds = (
-            self._scheduler.sweep,
-            self._scheduler.states,
+            self.scheduler.sweep,
+            self.scheduler.states,
             self._seeds(cell, most),
         )
         if not cell.searching:
@@ -107,7 +118,7 @@ class Forecast:
         assert cell.study
         running = [t for t in cell.study.trials if t.outcome is None]
         # A new trial is taken to win. If all are only being scored again, an earlier winner is.
-        trainings = (self._scheduler.searches.trials[trial].training for trial in running)
+        trainings = (self.scheduler.searches.trials[trial].training for trial in running)
         complete = len(self.trials(cell.study)) == len(running)
         rescoring = complete and all(entry.state == "done" for entry in trainings)
         try:

@@ -13,6 +13,7 @@ from simtune.scheduling.queue import Entry
 from simtune.scheduling.reuse import Reuse
 from simtune.scheduling.searches import Searches
 from simtune.scheduling.states import StageStates
+from simtune.scheduling.timings import Timings
 from simtune.search.layout import Layout
 from simtune.search.study import Study
 from simtune.store.keys import Task
@@ -37,6 +38,7 @@ class Scheduler:
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
         self.states = StageStates(Reuse(store, self.ledger, sweep.run), sweep.file.resources)
+        self.timings = Timings(store, self.ledger, sweep.file.resources)
         self.searches = Searches(sweep, layout, self.states, self.folder, dry)
         self.seeds = self.searches.seeds
         studies = self.searches.studies

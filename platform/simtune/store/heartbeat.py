@@ -13,7 +13,7 @@ from simtune.store.files import Record
 from simtune.store.store import SweepFolder
 
 _INTERVAL, _SILENCE = 1.0, 10.0
-HEARTBEAT_FILE = "heartbeat.json"
+HEARTBEAT_FILE, _STOP_FILE = "heartbeat.json", "stop.json"
 
 
 class Displaced(InputError):
@@ -25,6 +25,11 @@ class _Beat(Record):
     pid: int
     time: float
     run: str = ""
+
+
+class _StopRequest(Record):
+    run: str
+    """That of the driver which is meant, so that a request never stops a later one."""
 
 
 def _read(folder: SweepFolder) -> _Beat | None:
@@ -47,12 +52,26 @@ def has_driver(folder: SweepFolder) -> bool:
     return _next_beat([folder], min(_SILENCE, 3 * _INTERVAL)) is not None
 
 
+def stop_driver(folder: SweepFolder, seconds: float) -> bool:
+    """Ask the driver to stop, and say whether it has gone within so many seconds."""
+    if (asked := _read(folder)) is None:
+        return True
+    folder.storage.write_record(folder.path / _STOP_FILE, _StopRequest(run=asked.run))
+    deadline = time.monotonic() + seconds
+    while (found := _next_beat([folder], _SILENCE)) and found[1].run == asked.run:
+        if time.monotonic() > deadline:
+            return False
+    return True
+
+
 @contextlib.contextmanager
-def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
+def sole_driver(
+    folder: SweepFolder, on_stop: Callable[[], None] = lambda: None
+) -> Iterator[Callable[[], None]]:
     """Gives a function that raises `Displaced` if another driver has taken over since.
 
     That happens to a driver that was suspended, or cut off from the store, and to one of two that
-    start in the same instant.
+    start in the same instant. Another thread calls `on_stop` once `stop_driver` has asked for it.
     """
     wait_for_silence(folder)
     run, stop = secrets.token_hex(8), threading.Event()
@@ -80,6 +99,9 @@ def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
             with contextlib.suppress(OSError, StoreError):
                 if look():
                     beat()
+                request = folder.storage.read_record(folder.path / _STOP_FILE, _StopRequest)
+                if request and request.run == run:
+                    on_stop()
 
     def check() -> None:
         if rivals or (time.time() - confirmed > _SILENCE / 2 and not look()):
@@ -99,6 +121,7 @@ def sole_driver(folder: SweepFolder) -> Iterator[Callable[[], None]]:
         with contextlib.suppress(OSError, StoreError):
             if look():
                 folder.storage.remove(folder.path / HEARTBEAT_FILE)
+                folder.storage.remove(folder.path / _STOP_FILE)
 
 
 def wait_for_silence(*folders: SweepFolder) -> None:

@@ -45,6 +45,14 @@ class TrialRecord(Record):
     """By a hash of what each rests on."""
 
 
+class Timing(Record):
+    """The seconds that a stage takes: `once`, and `step` for each step of its `Cost`."""
+
+    kind: str
+    once: float
+    step: float
+
+
 class Ledger(Record):
     """What a sweep carries from one run to the next, besides its trials."""
 
@@ -69,6 +77,8 @@ class Ledger(Record):
     """By `run`, each study that a budget has ended, or `seeds`, with that budget's hours."""
     looks: dict[str, dict[str, list[int]]] = Field(default_factory=dict)
     """By `run` and the key of a system's first training, the numbers of seeds it was tested at."""
+    timings: dict[str, Timing] = Field(default_factory=dict)
+    """Of the stages that it has built, by what those that take equally long have in common."""
 
 
 class Origin(Record):
@@ -215,6 +225,8 @@ class SweepRecord(Record):
     built: dict[str, int] = Field(default_factory=dict)
     """How many stages of each kind the latest run built."""
     trained: int = 0
+    seconds_left: float | None = None
+    """While it runs, the estimate as of `updated`."""
     tracking: str | None = None
     """The MLflow address that the latest run used, without credentials. None for the embedded."""
     primary: str | None = None

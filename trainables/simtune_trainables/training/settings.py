@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, model_validator
 
-from simtune.recipe import SettingError, Settings, Stage
+from simtune.recipe import Cost, SettingError, Settings, Stage
 from simtune_trainables.limits import MOST_UPDATES
 from simtune_trainables.stages import Input, StageSpec, optional
 
 _Beta = Annotated[float, Field(ge=0, lt=1)]
+_DECIDING_TIME = {"batch_tokens", "accumulate", "precision", "compile", "valid_sentences"}
+_DECIDING_TIME |= {"validate_every", "patience", "epochs"}
 
 
 class Train(Settings):
@@ -79,4 +81,20 @@ class TrainingSpec(StageSpec):
             on_gpu=in_bf16 if precision == "auto" else {},
             training=True,
             keep_checkpoints=self.train.kept_checkpoints,
+            cost=self._cost(stage),
         )
+
+    def _cost(self, stage: Stage) -> Cost:
+        """Weights and rates cost nothing, so the trials of a search mostly take equally long."""
+        settings = stage.settings
+        shared = {name: _without_weights(settings.get(name)) for name in ("model", "policy")}
+        kd = {name: v for name, v in settings.get("kd", {}).items() if name != "hrd"}
+        own = {name: settings.get(name) for name in ("attribution", "adapter")} | {"kd": kd}
+        own = _without_weights(own) | self.train.model_dump(include=_DECIDING_TIME)
+        return replace(stage.cost, steps=self.train.updates, shared=shared, own=own)
+
+
+def _without_weights(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_weights(v) for name, v in value.items() if not isinstance(v, float)}
