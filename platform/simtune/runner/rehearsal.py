@@ -55,7 +55,7 @@ def rehearse(tasks: Sequence[Task], scheduler: Scheduler) -> str | None:
     with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
         (file := Path(scratch, "script.json")).write_text(script.model_dump_json(), "utf-8")
         (results := file.with_name("outcomes.jsonl")).touch()
-        command = [sys.executable, "-P", "-m", __name__, file, results]
+        command = [sys.executable, "-P", "-m", __name__, str(file), str(results)]
         try:
             variables = os.environ | {"TMPDIR": scratch}
             done = subprocess.run(command, env=variables, capture_output=True, timeout=MOST_SECONDS)

@@ -28,13 +28,14 @@ from simtune_trainables.metrics.alignment import ALIGNER_PAIRS
 
 _PAIRS = 10_000
 """So many of a larger text's pairs are prepared."""
-_SENTENCES, _ANALYSED = 100, 25
-"""So many are translated and scored. An analysis with its own `sentences` gets fewer."""
+_SENTENCES, _ANALYSED = 100, 10
+"""So many are translated and scored. An analysis that works long on each gets fewer."""
 _UPDATES, _SHORT_SECONDS = 40, 2.0
 _UNTRAINED = 0.4
 """An untrained model writes up to its cap, so a trained one needs this share of its time."""
 _SCALE_FILE, _UNTRAINED_FILE, _WHOLE_FILE = "rehearsal.scale", "rehearsal.raw", "rehearsal.whole"
 """Notes in a stage's `out`, for the stages after it."""
+_met: set[str] = set()
 
 
 def rehearse(stage: Stage, workspace: Workspace) -> tuple[float, float]:
@@ -80,10 +81,11 @@ def _times(stage: Stage, workspace: Workspace, **changes: Any) -> Iterator[float
 
 
 def _warm(stage: Stage, workspace: Workspace, **changes: Any) -> list[float]:
-    """If it is short, loading its libraries may be most of it. Then a second turn counts."""
+    """A first short turn may be mostly the loading of libraries. Then a second one counts."""
     times = list(_times(stage, workspace, **changes))
-    if sum(times) > _SHORT_SECONDS:
+    if stage.build in _met or sum(times) > _SHORT_SECONDS:
         return times
+    _met.add(stage.build)
     shutil.rmtree(workspace.out)
     workspace.out.mkdir()
     return list(_times(stage, workspace, **changes))
@@ -134,13 +136,14 @@ def _on_sentences(stage: Stage, workspace: Workspace, scale: float) -> float:
     about = {"length": length, "references": text.references, "marker": text.marker}
     (few / "text.json").write_text(json.dumps(about))
     whole, changes = text.length * (scale if stage.kind == "translations" else 1), {}
+    one_pass = settings.get("analysis") == "entropy"  # over the references, so it writes nothing
     if limit := settings.get("sentences"):
-        whole, length = min(whole, limit), min(length, limit, _ANALYSED)
+        whole, length = min(whole, limit), min(length, limit, length if one_pass else _ANALYSED)
         changes["sentences"] = length
     seconds = sum(_warm(stage, replace(workspace, inputs={**inputs, "text": few}), **changes))
     if stage.kind == "translations":  # the references stand in for all of them
         shutil.copyfile(text.folder / "target1.txt", workspace.out / "targets.txt")
-    untrained = settings.get("analysis") != "entropy" and _notes(inputs, _UNTRAINED_FILE)
+    untrained = not one_pass and _notes(inputs, _UNTRAINED_FILE)
     return seconds * whole / length * (_UNTRAINED if untrained else 1)
 
 
