@@ -21,7 +21,7 @@ from simtune.store.records import Timing
 from simtune.store.store import Store
 from simtune.sweep.resources import Need
 
-MOST_SECONDS = 45
+MOST_SECONDS = 60
 
 
 class _Part(Record):
