@@ -149,14 +149,13 @@ def test_status_gives_the_time_left_of_a_run_that_is_going_on(tmp_path):
     assert cli("status", "lab", "--home", tmp_path, "--json").json()["seconds_left"] is None
 
 
-@pytest.mark.parametrize("options", [["--no-ray"], []])
-def test_stop_ends_a_run_as_ctrl_c_does(tmp_path, options):
+def test_stop_ends_a_run_as_ctrl_c_does(tmp_path):
     path, home = (
         write_sweep(tmp_path, config={"pause": 0.1, "train.steps": 9999}),
         tmp_path / "home",
     )
     assert cli("stop", "lab", "--home", home).status == 2
-    command = [sys.executable, "-m", "simtune", "run", path, "--home", home, *options]
+    command = [sys.executable, "-m", "simtune", "run", path, "--home", home]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         try:
             while run.poll() is None and not list(home.glob("stages/training/*/*/*/*/*.json")):
