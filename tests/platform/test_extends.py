@@ -153,3 +153,15 @@ def test_a_packed_sweep_takes_the_whole_chain_along(tmp_path, own, monkeypatch):
     record = driver.write_record(running=False)
     assert qualities(record) == SCORES
     assert record.finals[0].settings["data"] == str(tmp_path / "lab" / "level.txt")
+
+
+def test_a_model_s_folder_starts_at_its_own_file_too(tmp_path, own):
+    (tmp_path / "lab" / "encoder").mkdir()
+    (tmp_path / "lab" / "base.yaml").write_text(
+        "extends: quickstart\nevaluate:\n  similarity: {model: encoder}\n"
+        "  comet: {model: own.ckpt}\n"
+    )
+    own.write_text("extends: ../lab/base.yaml\n")
+    evaluate = Sweep(own, read_files=False).evaluate
+    assert evaluate.similarity.model == str(tmp_path / "lab" / "encoder")
+    assert evaluate.comet.model == str(tmp_path / "lab" / "own.ckpt")

@@ -8,6 +8,8 @@ import torch
 
 from simtune import InputError
 from simtune._shared import load_object
+from simtune.search.layout import Layout
+from simtune.sweep.load import Sweep
 from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.toy import toy_pairs
@@ -112,3 +114,11 @@ def test_without_a_share_the_wait_changes_nothing_and_a_useless_teacher_is_refus
     stage = graph(config | {"train": TRAIN | {"lr": 1e-9}, "kd.sequence": 1}).model.stage
     with pytest.raises(InputError, match="empty, endless or hold unknown pieces"):
         builder.build(stage.inputs["pairs"])
+
+
+def test_a_search_may_give_the_share_that_the_wait_needs(config):
+    search = {"sampler": "grid", "space": {"kd.sequence": {"values": [0, 1]}}}
+    own = config | {"kd.sequence_wait": 2}
+    sweep = Sweep({"trainable": "kd_simt", "config": own, "search": search})
+    trial = Layout(sweep).studies[0].trial(sweep, {"kd.sequence": 1})
+    assert trial.graph.model.stage.inputs["pairs"].inputs["translations"].settings["wait"] == 2

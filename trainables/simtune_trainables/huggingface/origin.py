@@ -3,7 +3,6 @@
 import contextlib
 import importlib.metadata
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -22,7 +21,7 @@ _UNUSED_FILES = (".h5", ".msgpack", ".onnx", ".ot", ".md", ".py", ".pt", ".pth")
 def folder_or_name(given: str, info: ValidationInfo) -> str:
     """A folder beside the sweep file as an absolute path. Anything else is a name."""
     context = Context.of(info)
-    path = context.folder / os.path.expanduser(given)
+    path = context.path(given)
     if path.is_dir():
         return str(path.resolve())
     if context.read_files and (given.startswith((".", "/", "~")) or given.count("/") > 1):

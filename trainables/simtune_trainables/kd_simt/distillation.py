@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from simtune._shared import suggest
+from simtune._shared import Context, suggest
 from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.splits import as_list
 from simtune_trainables.limits import MOST_WAIT
@@ -80,9 +80,10 @@ class Distillation(Settings):
         return given
 
     @model_validator(mode="after")
-    def _check_share(self) -> Self:
+    def _check_share(self, info: ValidationInfo) -> Self:
         """A share of 0 is how an ablation switches it off."""
-        if self.sequence_wait and "sequence" not in self.model_fields_set:
+        given = "sequence" in self.model_fields_set or "kd.sequence" in Context.of(info).searched
+        if self.sequence_wait and not given:
             raise SettingError(
                 "sequence_wait",
                 "this says how the teacher translates, and kd.sequence how many targets it "

@@ -4,7 +4,6 @@ Its package holds NumPy and transformers to old versions, so `python` can name a
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -46,7 +45,7 @@ class CometSettings(SentenceMetricSettings):
         if given is None or (info.field_name == "model" and not given.endswith(".ckpt")):
             return given
         # Not resolved: an environment's python is a link, and works only under its own name.
-        return str(Context.of(info).folder / os.path.expanduser(given))
+        return str(Context.of(info).path(given))
 
 
 class Comet(SentenceMetric):
