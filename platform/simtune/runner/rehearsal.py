@@ -94,11 +94,7 @@ def _script(tasks: Sequence[Task], scheduler: Scheduler) -> tuple[_Script, list[
 
 def _path(file: File, store: Store) -> Path:
     """Where it is if it needs no download."""
-    return (
-        file.origin
-        if isinstance(file.origin, Path)
-        else store.home / "files" / file.key / file.name
-    )
+    return file.origin if isinstance(file.origin, Path) else store.kept_path(file.key, file.name)
 
 
 def _perform(file: Path, results: Path) -> None:

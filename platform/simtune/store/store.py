@@ -150,7 +150,7 @@ class Store:
         """Where an input file can be read on this machine, after a download if it needs one."""
         if isinstance(file.origin, Path):
             return file.origin
-        path = self._kept(file.key, file.name)
+        path = self.kept_path(file.key, file.name)
         if not self.storage.fetch(path, file.key):
             fetch_download(file.origin, path)
             self.storage.publish(path)
@@ -158,7 +158,7 @@ class Store:
 
     def keep_file(self, file: File) -> None:
         """Have an input file in the store, where every node finds it. It is sent only once."""
-        source, path = self.local_file(file), self._kept(file.key, file.name)
+        source, path = self.local_file(file), self.kept_path(file.key, file.name)
         if self.storage.size(path) != source.stat().st_size:
             self.storage.put(source, path)
             if checksum(source) != file.key:
@@ -167,7 +167,7 @@ class Store:
 
     def kept_file(self, sha256: str, name: str) -> Path:
         """What `keep_file` kept, fetched to this machine."""
-        path = self._kept(sha256, name)
+        path = self.kept_path(sha256, name)
         if not self.storage.fetch(path, sha256):
             self.storage.remove(path)  # or it would never be sent again
             raise InputError(
@@ -176,7 +176,7 @@ class Store:
             )
         return path
 
-    def _kept(self, sha256: str, name: str) -> Path:
+    def kept_path(self, sha256: str, name: str) -> Path:
         return self.home / "files" / sha256 / name
 
     def sweep(self, name: str) -> "SweepFolder":
