@@ -115,5 +115,6 @@ def test_a_sweep_that_used_the_embedded_database_keeps_to_it(tmp_path, monkeypat
 )
 def test_an_experiment_cannot_send_files_and_the_login_to_another_server(server, tmp_path, root):
     run = next(planned_runs(run_here(sweep_of(), tmp_path), False))
-    problem = send_files(MlflowClient(server.uri), LoggedRun("1", "FINISHED", root, {}), run)
+    logged = LoggedRun("1", "FINISHED", root, {})
+    problem = send_files(Store(tmp_path), MlflowClient(server.uri), logged, run)
     assert "another server" in problem and server.seen == []

@@ -45,6 +45,7 @@ def report(
     from simtune.stored import attach
     from simtune_dashboards.naming import stem_of
     from simtune_dashboards.report import index
+    from simtune_dashboards.report.attachments import write_page_and_table
     from simtune_dashboards.report.content import Content
     from simtune_dashboards.report.page import is_report, render_page
     from simtune_dashboards.report.paper import write_paper
@@ -71,7 +72,7 @@ def report(
             with updating_folder(paper, paper_files) as draft:
                 shutil.copytree(folder, draft, dirs_exist_ok=True)
             print(f"Wrote {paper}; start with {paper / index.FILE}")
-        (folder / "report.html").write_text(page, encoding="utf-8")
+        write_page_and_table(content, page, folder)
         try:
             problem = None if no_mlflow else attach(records, Path(scratch), home)
         except (OSError, StoreError) as error:

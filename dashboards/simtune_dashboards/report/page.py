@@ -33,7 +33,9 @@ def _title(records: Sequence[SweepRecord]) -> str:
     return ", ".join(record.name for record in records)
 
 
-def render_page(content: Content) -> str:
+def render_page(content: Content, with_text: bool = True) -> str:
+    """Without `with_text`, it has no sentence of the user's data."""
+    quoted = content.curves if with_text else []
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -55,8 +57,8 @@ def render_page(content: Content) -> str:
         winners=[line for record in content.records for line in winners(record)],
         leads=verdicts.leads(content.comparisons),
         studies=studies,
-        detector=detector_examples(content.curves, content.sentences),
-        explorer=explorer_data(content.curves, content.sentences),
+        detector=detector_examples(quoted, content.sentences),
+        explorer=explorer_data(quoted, content.sentences),
         style=_asset("page.css"),
         scripts=[Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")],
     )

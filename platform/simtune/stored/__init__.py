@@ -21,8 +21,11 @@ from simtune.stored.stages import (
     stage_output,
 )
 from simtune.stored.sweeps import attach, read_sweep, result_rows, trial_rows
+from simtune.tracking.attachments import PAGE, TABLE
 
 __all__ = [
+    "PAGE",
+    "TABLE",
     "CellRecord",
     "DimensionRecord",
     "Home",

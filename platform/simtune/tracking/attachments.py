@@ -10,6 +10,8 @@ from simtune.store.files import FileRecord, Record, describe_files, digest
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 
+PAGE, TABLE = "report.html", "results.csv"
+"""What `run` attaches, and what a fuller report on one sweep has too."""
 _SHOWN = {"cells", "finals", "metrics", "objectives", "overrides", "primary", "trials"}
 
 
@@ -17,6 +19,8 @@ class _Report(Record):
     shows: dict[str, str]
     """For each sweep in it, the fingerprint of the record that it was made from."""
     files: dict[str, FileRecord]
+    private: bool = False
+    """Whether it may hold sentences that nobody has asked to send to another place."""
 
     @field_validator("files")
     @classmethod
@@ -37,10 +41,13 @@ Files = dict[str, tuple[Path, str]]
 """By name, where each is on this machine, and its checksum."""
 
 
-def keep_report(store: Store, records: Sequence[SweepRecord], source: Path) -> None:
+def keep_report(
+    store: Store, records: Sequence[SweepRecord], source: Path, private: bool = False
+) -> None:
     """With the first record's sweep, in place of one on the same records and of outdated ones."""
     name, storage = records[0].name, store.storage
-    new = _Report(shows={r.name: _fingerprint(r) for r in records}, files=describe_files(source))
+    shows = {record.name: _fingerprints(record)[0] for record in records}
+    new = _Report(shows=shows, files=describe_files(source), private=private)
     kept = [r for r in _reports(store, name) if r.shows != new.shows and _is_current(store, r)]
     wanted = {_folder(store, name, report) for report in kept}
     for folder in set(storage.children(store.sweep(name).path / "reports")) - wanted:
@@ -50,13 +57,14 @@ def keep_report(store: Store, records: Sequence[SweepRecord], source: Path) -> N
     storage.write_record(store.sweep(name).path / "reports.json", _Reports(reports=[*kept, new]))
 
 
-def current_reports(store: Store, record: SweepRecord) -> list[Files]:
+def current_reports(store: Store, record: SweepRecord, with_private: bool) -> list[Files]:
     """Those that were made from this very record, and are whole."""
     found = []
     for report in _reports(store, record.name):
         folder = _folder(store, record.name, report)
         if (
-            report.shows.get(record.name) == _fingerprint(record)
+            (with_private or not report.private)
+            and report.shows.get(record.name) in _fingerprints(record)
             and _is_current(store, report)
             and store.storage.fetch_files(folder, report.files)
         ):
@@ -64,14 +72,15 @@ def current_reports(store: Store, record: SweepRecord) -> list[Files]:
     return found
 
 
-def _fingerprint(record: SweepRecord) -> str:
-    return digest(record.model_dump_json(include=_SHOWN))
+def _fingerprints(record: SweepRecord) -> list[str]:
+    """Verdicts depend on the question too. The second is for reports of the first release."""
+    return [digest(record.model_dump_json(include=_SHOWN | more)) for more in ({"question"}, set())]
 
 
 def _is_current(store: Store, report: _Report) -> bool:
     try:
         return all(
-            shown in map(_fingerprint, store.sweep(name).records())
+            any(shown in _fingerprints(record) for record in store.sweep(name).records())
             for name, shown in report.shows.items()
         )
     except Damaged:  # another sweep's fault must not keep this one out of MLflow

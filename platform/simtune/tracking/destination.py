@@ -12,9 +12,10 @@ from simtune.credentials import public_address
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.tracking.database import embedded_uri
+from simtune.tracking.database import database, database_file, embedded_uri
 
 URI = "MLFLOW_TRACKING_URI"
+TEXT = "SIMTUNE_MLFLOW_TEXT"
 _LOGIN = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
@@ -52,6 +53,11 @@ class Destination:
 
     def takes(self, store: Store, record: SweepRecord) -> bool:
         return self.takes_all or _is_same(self.uri, record.tracking or embedded_uri(store))
+
+    def takes_text(self, store: Store) -> bool:
+        """Whether sentences go there unasked. Only the store's database has the store's readers."""
+        own = database_file(self.uri) == database(store).resolve()
+        return own or os.environ.get(TEXT) == "1"
 
 
 def origin(uri: str) -> tuple[str, str | None, int | None]:

@@ -49,6 +49,7 @@ def planned_experiments(
             yield Experiment(name, mark, runs=[], tags={}, complete=True)
         elif destination.takes(store, record := records[number]):
             alive = driver_alive and record is records[-1]
-            runs = list(planned_runs(record, alive, current_reports(store, record)))
+            text = destination.takes_text(store)
+            runs = list(planned_runs(record, alive, current_reports(store, record, text), text))
             complete = not alive and record.state in ("done", "failed")
             yield Experiment(name, mark, runs, view_tags(record), complete)

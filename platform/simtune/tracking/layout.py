@@ -43,6 +43,8 @@ class Run:
     metrics: dict[str, float | None] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
     reports: Sequence[Files] = ()
+    sentences: dict[str, list[str]] = field(default_factory=dict)
+    """By test set, the scorings that its table of translations is made from."""
 
     @cached_property
     def content(self) -> str:
@@ -55,11 +57,15 @@ class Run:
         files = {name: digest(json.dumps(document)) for name, document in self.documents.items()}
         return files | {name: sha for report in self.reports for name, (_, sha) in report.items()}
 
+    @cached_property
+    def files_checksum(self) -> str:
+        return digest([self.files, self.sentences] if self.sentences else self.files)
+
 
 def planned_runs(
-    record: SweepRecord, driver_alive: bool, reports: Sequence[Files] = ()
+    record: SweepRecord, driver_alive: bool, reports: Sequence[Files] = (), text: bool = False
 ) -> Iterator[Run]:
-    """Parents come before their children."""
+    """Parents come before their children. With `text`, results have their translations."""
     unfinished = "RUNNING" if driver_alive else "KILLED"
     models = (*record.trials, *record.finals)
     files = {key: name for model in models for key, name in model.files.items()}
@@ -78,14 +84,21 @@ def planned_runs(
     )
     curves = {cell.name: cell.curve for cell in record.cells}
     colours = dict(zip(dict.fromkeys(curves.values()), itertools.cycle(_COLOURS)))
+    common |= {f"{name}_scale": scale for name, scale in scales(record).items()}
     for model in models:
         if model.attempt is not None or model.error:
-            tags = common | {"cell": model.cell, "curve": curves[model.cell]}
+            curve = curves[model.cell]
+            tags = common | {"cell": model.cell, "curve": curve, "mlflow.runColor": colours[curve]}
             run = _model_run(model, _STATUS.get(model.state, unfinished), tags)
             yield run
             if model.state == "done":
-                colour = {"mlflow.runColor": colours[curves[model.cell]]}
-                yield from _result_runs(model, run, tags | colour)
+                yield from _result_runs(model, run, tags, text)
+
+
+def scales(record: SweepRecord) -> dict[str, str]:
+    """MLflow has each metric as it was measured, where tables multiply some."""
+    scaled = {name: metric.scale for name, metric in record.metrics.items() if metric.scale != 1}
+    return {name: f"×1 here, ×{scale:g} in reports" for name, scale in scaled.items()}
 
 
 def _model_run(model: ModelRecord, status: str, tags: Mapping[str, Any]) -> Run:
@@ -107,19 +120,21 @@ def _model_run(model: ModelRecord, status: str, tags: Mapping[str, Any]) -> Run:
     )
 
 
-def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> Iterator[Run]:
+def _result_runs(
+    model: ModelRecord, parent: Run, tags: Mapping[str, Any], text: bool
+) -> Iterator[Run]:
     by_latency: dict[float | None, dict[str, RowRecord]] = {}
     for row in model.rows:
         if row.split != "valid":
             by_latency.setdefault(row.latency, {})[row.split] = row
     for latency, rows in by_latency.items():
-        scorings = [ref for row in rows.values() for ref in row.attempts]
+        scorings = {split: row.attempts for split, row in rows.items() if row.attempts}
         headline = rows.pop("test", None) or rows.popitem()[1]
         notes = headline.notes | {
-            f"{split}/{topic}": text
+            f"{split}/{topic}": note
             for split, row in rows.items()
-            for topic, text in row.notes.items()
-            if text != headline.notes.get(topic)
+            for topic, note in row.notes.items()
+            if note != headline.notes.get(topic)
         }
         apart = [(f"{s}/{name}", v) for s, row in rows.items() for name, v in row.metrics.items()]
         metrics = keyed([*headline.metrics.items(), *apart])
@@ -132,9 +147,10 @@ def _result_runs(model: ModelRecord, parent: Run, tags: Mapping[str, Any]) -> It
             status="FINISHED",
             tags=_tags(model, {**tags, "kind": "result"}, notes),
             trainings=parent.trainings,
-            scorings=scorings,
+            scorings=[ref for refs in scorings.values() for ref in refs],
             params=_params(model, {} if latency is None else {"latency": latency}),
             metrics=metrics,
+            sentences=scorings if text else {},
         )
 
 
@@ -154,12 +170,12 @@ def _tags(model: ModelRecord, own: Mapping[str, Any], of_rows: dict[str, str]) -
 
 def _texts(items: Iterable[tuple[str, Any]]) -> dict[str, str]:
     values = keyed(items).items()
-    return {key: shortened(_text(v), _MOST_IN_VALUE) for key, v in values if v is not None}
+    return {key: shortened(param_text(v), _MOST_IN_VALUE) for key, v in values if v is not None}
 
 
-def _text(value: Any) -> str:
+def param_text(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(_text, value))
+        return ",".join(map(param_text, value))
     return value if isinstance(value, str) else json.dumps(value)
 
 

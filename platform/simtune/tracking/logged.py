@@ -1,5 +1,6 @@
 """A run as MLflow has it, and how it differs from the planned one. This imports no MLflow."""
 
+import json
 import os
 import urllib.parse
 import urllib.request
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from simtune.store.files import digest
+from simtune.tracking.attachments import PAGE, TABLE
 from simtune.tracking.layout import Run
 
 # The UI hides tags with this prefix.
@@ -20,6 +22,9 @@ REPORTS = "mlflow.simtune.attached"
 TAGS = "mlflow.simtune.tags"
 """Which of its tags are simtune's, and not the user's."""
 PARENT = "mlflow.parentRunId"
+TABLES = "mlflow.loggedArtifacts"
+"""The artifacts that the UI shows as tables."""
+TRANSLATIONS = "translations.json"
 
 
 @dataclass
@@ -41,13 +46,22 @@ class LoggedRun:
             and self.tags.get(PARENT) == (parent.run_id if parent else None)
         )
 
+    @property
+    def tables(self) -> list[dict[str, str]]:
+        return list(json.loads(self.tags.get(TABLES, "[]")))
+
+    @property
+    def has_translations(self) -> bool:
+        return any(table.get("path") == TRANSLATIONS for table in self.tables)
+
     def has_files(self, run: Run, look: bool) -> bool:
         """`look` is for an MLflow whose folders are this machine's."""
-        if not run.files:
+        if not (run.files or run.sentences):
             return True
         folder = local_folder(self.artifacts) if look else None
-        there = folder is None or all(os.path.isfile(folder / n) for n in run.files)  # noqa: PTH113
-        return there and self.tags.get(FILES) == digest(run.files)
+        names = [*run.files, *([TRANSLATIONS] if run.sentences and self.has_translations else [])]
+        there = folder is None or all(os.path.isfile(folder / n) for n in names)  # noqa: PTH113
+        return there and self.tags.get(FILES) == run.files_checksum
 
     def has_too_much(self, run: Run) -> bool:
         """Whether it shows a report or a value that no longer holds. MLflow cannot drop those."""
@@ -57,8 +71,12 @@ class LoggedRun:
 
 
 def report_marks(run: Run) -> list[str]:
-    """By their files' names alone, since a report with the same ones overwrites another whole."""
-    return [digest(sorted(report))[:12] for report in run.reports]
+    """By their files' names alone, since a report with the same ones overwrites another whole.
+
+    So does a report that has the page and the table among more files.
+    """
+    parts = (part for report in run.reports for part in (report, report.keys() & {PAGE, TABLE}))
+    return list(dict.fromkeys(digest(sorted(part))[:12] for part in parts if part))
 
 
 def local_folder(uri: str) -> Path | None:

@@ -11,11 +11,12 @@ from mlflow.entities import Metric, Param, RunTag
 
 from simtune.store.attempts import Point
 from simtune.store.store import Store
-from simtune.tracking.artifacts import send_files
+from simtune.tracking.artifacts import send_files, set_tag
 from simtune.tracking.experiments import MARK, Experiment
 from simtune.tracking.history import History
 from simtune.tracking.keys import keyed
 from simtune.tracking.layout import Run
+from simtune.tracking.links import DESCRIPTION, missing_links
 from simtune.tracking.logged import CONTENT, CURVE, IDENTITY, PARENT, STORE, TAGS, LoggedRun
 
 _MOST_FAILED_UPLOADS = 3
@@ -54,12 +55,19 @@ class Mirror:
                 self._client.set_experiment_tag(self._experiment, key, value)
                 self._tags[key] = value
         # Last, since files go to another place, which may be out of reach for all of them.
-        logged = ((self._logged[r.identity], r) for r in planned.runs if r.identity in self._logged)
-        failures = filter(None, (send_files(self._client, *each) for each in logged))
+        there = (run for run in planned.runs if run.identity in self._logged)
+        failures = filter(None, map(self._send_files, there))
         failed = list(itertools.islice(failures, _MOST_FAILED_UPLOADS))
         if refusal:
             self._experiment, self._logged = "", {}  # the next update must see what has arrived
         return refusal or next(iter(failed), None)
+
+    def _send_files(self, run: Run) -> str | None:
+        logged, sweep = self._logged[run.identity], self._logged.get("sweep")
+        problem = send_files(self._store, self._client, logged, run)
+        if sweep and (description := missing_links(self._experiment, run, logged, sweep)):
+            set_tag(self._client, logged, DESCRIPTION, description)
+        return problem
 
     def _open(self, planned: Experiment) -> bool:
         """No experiment is made for no runs."""

@@ -11,6 +11,7 @@ from simtune.store.store import Store
 from simtune.tracking.database import database_file, relocations
 from simtune.tracking.destination import Destination
 from simtune.tracking.experiments import MARK, Experiment, planned_experiments
+from simtune.tracking.links import missing_links
 from simtune.tracking.logged import IDENTITY, STORE, LoggedRun
 
 
@@ -63,6 +64,7 @@ def _has(connection: sqlite3.Connection, store: Store, planned: Experiment) -> b
             (known := logged.get(run.identity))
             and known.has_values(run, logged.get(run.parent or ""))
             and known.has_files(run, look=True)
+            and not missing_links(str(found[0][0]), run, known, logged["sweep"])
             for run in planned.runs
         )
     )

@@ -1,5 +1,6 @@
 """Start the process that writes to MLflow, so that no fault or delay of MLflow's reaches a run."""
 
+import contextlib
 import fnmatch
 import json
 import os
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from simtune.store.store import Store
-from simtune.tracking.destination import URI, Destination
+from simtune.tracking.destination import TEXT, URI, Destination
 
 PRIVATE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -25,10 +26,12 @@ _DEFAULTS = PRIVATE | {
 }
 _HARMLESS = (
     *_DEFAULTS,
+    TEXT,
     *("PATH", "PYTHON*", "LD_LIBRARY_PATH", "DYLD_*", "LANG", "LC_*", "TZ", "TMPDIR", "USER"),
     *("*_proxy", "*_PROXY", "SSL_CERT_*", "*_CA_BUNDLE", "MLFLOW_HTTP_*", "MLFLOW_WORKSPACE"),
     *("MLFLOW_TRACKING_INSECURE_TLS", "MLFLOW_TRACKING_SERVER_CERT_PATH"),
 )
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _MOST_WRITERS = 20
 
 
@@ -48,7 +51,7 @@ def _environment(store: Store, destination: Destination) -> dict[str, str]:
         variables |= dict.fromkeys(("HOME", "PGPASSFILE"), os.devnull)
         variables["PYTHONUSERBASE"] = site.getuserbase()
     # Not an argument, since it may hold a password and arguments are public.
-    return variables | {URI: destination.uri}
+    return variables | {URI: destination.uri} | _ONE_THREAD
 
 
 def _matching(variables: Mapping[str, str], *patterns: str) -> dict[str, str]:
@@ -102,6 +105,12 @@ class Tracker:
                 if not (killed and replacements):
                     return
                 self._process = self._start()
+
+    def hurry(self) -> None:
+        """Ask for an update now, without waiting for it."""
+        with self._lock, contextlib.suppress(OSError, ValueError):  # the writer may have died
+            if self._process.stdin:
+                os.write(self._process.stdin.fileno(), b"\n")
 
     def close(self) -> dict[str, str]:
         """Wait for MLflow to have the final records. Returns what went wrong, for each sweep."""

@@ -4,7 +4,7 @@ MLflow's app runs in this process, behind the guard, so that no other port leads
 """
 
 import contextlib
-import json
+import html
 import os
 import secrets
 import shlex
@@ -12,8 +12,8 @@ import shutil
 import signal
 import socket
 import tempfile
-import urllib.parse
 import warnings
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,18 +22,14 @@ import uvicorn
 from simtune.errors import InputError, StoreError
 from simtune.store.store import Store
 from simtune.tracking.database import database, database_uri, embedded_uri, relocate
-from simtune.tracking.experiments import titles
 from simtune.tracking.guard import Guard
 from simtune.tracking.process import mlflow_environment
-from simtune.tracking.views import VIEW_TAG, VIEWS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Experiment
     from starlette.types import ASGIApp
 
 _HOST = "127.0.0.1"
-_MOST_COMPARED = 200  # a link holds 40 characters for each run
 
 
 def serve(store: Store, port: int) -> None:
@@ -59,7 +55,11 @@ def serve(store: Store, port: int) -> None:
         print("Starting MLflow...", flush=True)
         token, file = secrets.token_hex(24), _writable(database(store), Path(scratch))
         app, client = _open(store, file)
-        print(_welcome(f"http://{_HOST}:{port}/?token={token}", store, client), flush=True)
+        from simtune.tracking.welcome import first_page, sweep_links, welcome
+
+        links = sweep_links(store, client)
+        _add_script(first_page(links))
+        print(welcome(f"http://{_HOST}:{port}/?token={token}", links), flush=True)
         config = uvicorn.Config(
             Guard(app, token),
             lifespan="off",
@@ -113,34 +113,11 @@ def _open(store: Store, file: Path) -> "tuple[ASGIApp, MlflowClient]":
     return app, client
 
 
-def _welcome(address: str, store: Store, client: "MlflowClient") -> str:
-    from simtune.tracking.mirror import find_experiment
+def _add_script(start: str) -> None:
+    """`start` is where an address without a `#` leads."""
+    from mlflow.server import app
 
-    lines = [f"MLflow is at {address} (Ctrl-C stops it)"]
-    for name, mark in (title for sweep in store.sweep_names() for title in titles(sweep)):
-        experiment = find_experiment(client, name, mark, adopt=True)
-        if experiment and client.search_runs([experiment.experiment_id], max_results=1):
-            lines.append(f"\n{name}")
-            for label, link in _links(client, experiment).items():
-                lines.append(f"  {label:15}{address}#/{link}&workflowType=machine_learning")
-    return "\n".join(lines)
-
-
-def _links(client: "MlflowClient", experiment: "Experiment") -> dict[str, str]:
-    number = experiment.experiment_id
-    links = {
-        label: f"experiments/{number}/runs?viewStateShareKey={kind}"
-        for kind, label in VIEWS.items()
-        if VIEW_TAG + kind in experiment.tags
-    }
-    results = client.search_runs(
-        [number],
-        "tags.kind = 'result'",
-        max_results=_MOST_COMPARED + 1,
-        order_by=["tags.`mlflow.runName`"],
-    )
-    if 1 < len(results) <= _MOST_COMPARED:
-        query = {"runs": [run.info.run_id for run in results], "experiments": [number]}
-        texts = {key: json.dumps(value, separators=(",", ":")) for key, value in query.items()}
-        links["Side by side"] = f"compare-runs?{urllib.parse.urlencode(texts)}"
-    return links
+    script = resources.files(__package__).joinpath("page.js").read_text("utf-8")
+    page = Path(app.static_folder or "", "index.html").read_text("utf-8")
+    added = f'<script data-start="{html.escape(f"#/{start}")}">{script}</script></head>'
+    app.view_functions["serve"] = lambda: page.replace("</head>", added, 1)

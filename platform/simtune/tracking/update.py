@@ -1,17 +1,19 @@
 """What commands call to bring MLflow up to date."""
 
 import contextlib
+import importlib.metadata
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from simtune.credentials import public_address
+from simtune.credentials import public_address, redact
 from simtune.errors import Damaged
 from simtune.store.heartbeat import has_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.tracking.attachments import keep_report
+from simtune.tracking.attachments import PAGE, current_reports, keep_report
 from simtune.tracking.destination import Destination
 from simtune.tracking.outdated import outdated_sweeps
 from simtune.tracking.process import Tracker
@@ -26,17 +28,46 @@ class Outcome:
 
 @contextlib.contextmanager
 def tracked(store: Store, sweep: Sweep, idle: bool, warn: Callable[[str], None]) -> Iterator[None]:
-    """Follow a run, whose first record is written. One that is `idle` will build nothing."""
+    """Follow a run, whose first record is written. One that is `idle` will build nothing.
+
+    A run that comes to its end gets a report, which is made while the writer catches up.
+    """
     destination = Destination.of_sweep(store, sweep)
-    if idle and not outdated_sweeps(store, [sweep.name], destination):
+    if idle:
         yield
+        _add_report(store, sweep.name, destination, warn)
+        for problem in _send(store, [sweep.name], destination).values():
+            warn(problem)
         return
-    tracker = Tracker(store, [sweep.name], destination, follow=not idle)
+    tracker = Tracker(store, [sweep.name], destination, follow=True)
     try:
         yield
+        tracker.hurry()
+        _add_report(store, sweep.name, destination, warn)
     finally:
         for problem in tracker.close().values():
             warn(problem)
+
+
+def _add_report(
+    store: Store, name: str, destination: Destination, warn: Callable[[str], None]
+) -> None:
+    """In the driver, which has imported most of what that takes, or will for its summary."""
+    try:
+        record, text = store.read_sweep(name, latest=True), destination.takes_text(store)
+        if record.state not in ("done", "failed") or not any(m.rows for m in record.models):
+            return
+        if any(PAGE in report for report in current_reports(store, record, text)):
+            return
+        write = importlib.metadata.entry_points(group="simtune.views")["attachments"].load()
+        with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
+            write(record, store.address, Path(scratch), with_text=text)
+            keep_report(store, [record], Path(scratch), private=text)
+    except Exception as error:
+        warn(
+            f"MLflow gets no report ({redact(repr(error))}). The store has every result, and "
+            "`simtune report` tries again."
+        )
 
 
 def sync(store: Store, names: Sequence[str], uri: str | None) -> list[Outcome]:
