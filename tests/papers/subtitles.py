@@ -62,6 +62,27 @@ class Subtitles:
         )
 
 
+class WithLayers(Config):
+    layers: tuple[str, ...] = ()
+
+
+class Layered(Subtitles):
+    """With layers to choose, and a metric that tables scale: CSD is 1/16."""
+
+    settings, metrics = WithLayers, METRICS | {"csd": REAL["csd"]}
+
+    def graph(self, settings, seed, evaluate, final):
+        graph = super().graph(settings, seed, evaluate, final)
+        csd = Stage("attention", 1, f"{__name__}:attend", {"layers": list(settings.layers)})
+        rows = (Row(row.split, row.latency, (*row.scores, csd)) for row in graph.rows)
+        return Graph(graph.model, tuple(rows))
+
+
+def attend(settings, workspace):
+    statistics = {"csd": np.tile([1 / 16, 1], (SENTENCES, 1))}
+    yield Progress(metrics=write_scores(workspace.out, statistics, REAL))
+
+
 def train(settings, workspace):
     if settings["gain"] > 5:
         raise Diverged("损失 is not finite")

@@ -11,6 +11,7 @@ from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 
 PAGE, TABLE = "report.html", "results.csv"
+SHORT = {PAGE, TABLE}
 """What `run` attaches, and what a fuller report on one sweep has too."""
 _SHOWN = {"cells", "finals", "metrics", "objectives", "overrides", "primary", "trials"}
 
@@ -59,17 +60,30 @@ def keep_report(
 
 def current_reports(store: Store, record: SweepRecord, with_private: bool) -> list[Files]:
     """Those that were made from this very record, and are whole."""
-    found = []
-    for report in _reports(store, record.name):
-        folder = _folder(store, record.name, report)
-        if (
-            (with_private or not report.private)
-            and report.shows.get(record.name) in _fingerprints(record)
-            and _is_current(store, report)
-            and store.storage.fetch_files(folder, report.files)
-        ):
-            found.append({name: (folder / name, f.sha256) for name, f in report.files.items()})
-    return found
+    return [
+        {name: (folder / name, file.sha256) for name, file in report.files.items()}
+        for report in _whole_reports(store, record)
+        if with_private or not report.private
+        for folder in [_folder(store, record.name, report)]
+    ]
+
+
+def has_page(store: Store, record: SweepRecord, private: bool) -> bool:
+    """Whether `run` has nothing to add. A page without sentences will not do where they may go."""
+    return any(
+        report.files.keys() > SHORT or (report.files.keys() == SHORT and report.private == private)
+        for report in _whole_reports(store, record)
+    )
+
+
+def _whole_reports(store: Store, record: SweepRecord) -> list[_Report]:
+    return [
+        report
+        for report in _reports(store, record.name)
+        if report.shows.get(record.name) in _fingerprints(record)
+        and _is_current(store, report)
+        and store.storage.fetch_files(_folder(store, record.name, report), report.files)
+    ]
 
 
 def _fingerprints(record: SweepRecord) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from simtune.store.files import digest
-from simtune.tracking.attachments import PAGE, TABLE
+from simtune.tracking.attachments import SHORT
 from simtune.tracking.layout import Run
 
 # The UI hides tags with this prefix.
@@ -75,7 +75,7 @@ def report_marks(run: Run) -> list[str]:
 
     So does a report that has the page and the table among more files.
     """
-    parts = (part for report in run.reports for part in (report, report.keys() & {PAGE, TABLE}))
+    parts = (part for report in run.reports for part in (report, report.keys() & SHORT))
     return list(dict.fromkeys(digest(sorted(part))[:12] for part in parts if part))
 
 

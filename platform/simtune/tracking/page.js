@@ -2,6 +2,10 @@
 (() => {
   if (!location.hash) location.replace(document.currentScript.dataset.start);
 
+  // On a first visit, MLflow shows its menus for traces, and a chat panel that hides columns.
+  localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+  localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+
   // MLflow applies a saved view only while the address has no filter or order, and then adds the
   // view's own. So after Back or a reload, they are taken out until the view is applied again.
   const FACETS = [

@@ -7,7 +7,7 @@ from simtune.scores import read_details
 from simtune.store.store import Store
 
 _COLUMNS = ("source", "output", "reference")
-MOST_LINES = 3000
+_MOST_LINES = 3000
 """Of each test set. A browser loads the table whole."""
 
 
@@ -19,7 +19,7 @@ def translations_table(
     for test_set, refs in scorings.items():
         parts = (read_details(store.attempt(ref).result(), None, _COLUMNS) for ref in refs)
         details = {name: column for part in parts for name, column in part.items()}
-        for line in range(min(len(details.get("output", ())), MOST_LINES)):
+        for line in range(min(len(details.get("output", ())), _MOST_LINES)):
             texts = (details[name][line] if name in details else "" for name in _COLUMNS)
-            rows.append([test_set, line + 1, *texts])
-    return {"columns": ["test set", "line", *_COLUMNS], "data": rows} if rows else None
+            rows.append([*texts, test_set, line + 1])
+    return {"columns": [*_COLUMNS, "test set", "line"], "data": rows} if rows else None

@@ -13,7 +13,7 @@ from simtune.store.heartbeat import has_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
 from simtune.sweep.load import Sweep
-from simtune.tracking.attachments import PAGE, current_reports, keep_report
+from simtune.tracking.attachments import has_page, keep_report
 from simtune.tracking.destination import Destination
 from simtune.tracking.outdated import outdated_sweeps
 from simtune.tracking.process import Tracker
@@ -57,7 +57,7 @@ def _add_report(
         record, text = store.read_sweep(name, latest=True), destination.takes_text(store)
         if record.state not in ("done", "failed") or not any(m.rows for m in record.models):
             return
-        if any(PAGE in report for report in current_reports(store, record, text)):
+        if has_page(store, record, private=text):
             return
         write = importlib.metadata.entry_points(group="simtune.views")["attachments"].load()
         with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:

@@ -35,60 +35,62 @@ def view_tags(record: SweepRecord) -> dict[str, str]:
 def _views(record: SweepRecord, columns: int) -> dict[str, str]:
     names = [name for name, m in record.metrics.items() if not (m.footnote or m.table)][:columns]
     latency = next((name for name, m in record.metrics.items() if m.latency), None)
-    figures = [_scatter(record, latency, name) for name in names[:4] if latency and name != latency]
-    scaled = {f"{name}_scale": [text] for name, text in scales(record).items() if name in names}
-    remarks = _columns(
-        "tags", scaled | ({"overrides": record.overrides} if record.overrides else {})
-    )
+    figures = [_scatter(latency, name) for name in names[:4] if latency and name != latency]
+    scaled = scales(record)
+    title = "; ".join(["Figures", *(f"{n} is {scaled[n]}" for n in names if n in scaled)])
     variant = {"variant": [cell.variant for cell in record.cells]}
 
-    def metrics(prefix: str, names: Sequence[str]) -> Columns:
-        return _columns("metrics", {prefix + name: [] for name in names}) | remarks
+    def view(kind: str, first: Columns, metrics: list[str], charts: list[dict[str, Any]]) -> str:
+        prefix = "" if kind == "result" else "valid_"
+        tags = {f"{name}_scale": [scaled[name]] for name in metrics if name in scaled}
+        tags |= {"overrides": record.overrides} if record.overrides else {}
+        measured = _columns("metrics", {prefix + name: [] for name in metrics})
+        return _view(kind, first | measured | _columns("tags", tags), title, charts)
 
     views = {
-        "result": _view(
-            "result", _columns("params", variant | {"latency": []}) | metrics("", names), figures
-        ),
-        "model": _view(
-            "model", _columns("params", variant | {"seed": []}) | metrics("valid_", names), []
-        ),
+        "result": view("result", _columns("params", variant | {"latency": []}), names, figures),
+        "model": view("model", _columns("params", variant | {"seed": []}), names, []),
     }
     if record.trials:
         objectives = list(record.objectives)[:columns]
         keys = list(dict.fromkeys(key for trial in record.trials for key in trial.params))[:columns]
-        values = {key: [param_text(t.params.get(key)) for t in record.trials] for key in keys}
-        shown = _columns("tags", {"winner": [], "state": []}) | _columns("params", values)
+        # Of a float, the first digits will do.
+        values = {
+            key: [
+                param_text(v)
+                for t in record.trials
+                if not isinstance(v := t.params.get(key), float)
+            ]
+            for key in keys
+        }
+        first = _columns("tags", {"winner": [], "state": []}) | _columns("params", values)
         parallel = {
             "type": "PARALLEL",
             "selectedParams": [legal_key(key) for key in keys],
             "selectedMetrics": [legal_key(f"valid_{name}") for name in objectives],
         }
-        views["trial"] = _view("trial", shown | metrics("valid_", objectives + names), [parallel])
+        views["trial"] = view("trial", first, objectives + names, [parallel])
     return views
 
 
 def _columns(sort: str, texts: Mapping[str, Sequence[str]]) -> Columns:
-    """Each is wide enough for its name and its texts, of which East Asian letters count twice."""
-    return {
-        f"{sort}.`{legal_key(name)}`": min(
-            max(_NARROWEST, 50 + 7 * max(map(cell_len, [name, *own]))), _WIDEST
-        )
-        for name, own in texts.items()
-    }
+    return {f"{sort}.`{legal_key(name)}`": _width([name, *own]) for name, own in texts.items()}
 
 
-def _scatter(record: SweepRecord, x: str, y: str) -> dict[str, Any]:
-    title = f"{y} against {x}"
-    if scale := scales(record).get(y):
-        title += f" ({y} is {scale})"
+def _width(texts: Sequence[str]) -> int:
+    """An East Asian letter is twice as wide as others."""
+    return min(max(_NARROWEST, 50 + 7 * max(map(cell_len, texts))), _WIDEST)
+
+
+def _scatter(x: str, y: str) -> dict[str, Any]:
     axes = {
-        axis: {"key": legal_key(name), "type": "METRIC"}
-        for axis, name in (("xaxis", x), ("yaxis", y))
+        "xaxis": {"key": legal_key(x), "type": "METRIC"},
+        "yaxis": {"key": legal_key(y), "type": "METRIC"},
     }
-    return {"type": "SCATTER", "runsCountToCompare": 1000, "displayName": title, **axes}
+    return {"type": "SCATTER", "runsCountToCompare": 1000, **axes}
 
 
-def _view(kind: str, columns: Columns, charts: Sequence[dict[str, Any]]) -> str:
+def _view(kind: str, columns: Columns, title: str, charts: Sequence[dict[str, Any]]) -> str:
     state: dict[str, Any] = {
         "searchFilter": f"tags.kind = '{kind}'",
         # In any order but that of creation, the UI lists runs flat instead of under their parents.
@@ -100,7 +102,8 @@ def _view(kind: str, columns: Columns, charts: Sequence[dict[str, Any]]) -> str:
         "runsHiddenMode": "SHOW_ALL",
     }
     if charts:
-        section = {"uuid": "simtune", "name": "Figures", "display": True, "isReordered": False}
+        section = {"uuid": "simtune", "name": title, "display": True, "isReordered": False}
+        section |= {"columns": len(charts)} if len(charts) < 3 else {}
         placed = {"metricSectionId": "simtune", "deleted": False, "isGenerated": False}
         state["compareRunSections"] = [section]
         state["compareRunCharts"] = [c | placed | {"uuid": f"c{n}"} for n, c in enumerate(charts)]
