@@ -1,4 +1,4 @@
-"""One store with one real MLflow, since making its tables takes seconds."""
+"""A store with a small sweep, and its real MLflow."""
 
 import os
 
@@ -14,7 +14,7 @@ from simtune.tracking.process import Tracker
 VARIANTS = {"plain": {"boost.enabled": False}, "50% [λ]": {}}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def store(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("home"))
     (store.home / "level").write_text("0")
@@ -27,6 +27,6 @@ def store(tmp_path_factory):
     return store
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client(store):
     return MlflowClient(embedded_uri(store))

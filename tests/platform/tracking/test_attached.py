@@ -60,9 +60,10 @@ def translations(client):
 def test_a_finished_sweep_gets_its_files_once_and_again_when_they_are_lost(own, monkeypatch):
     assert finish(own) == []
     client = MlflowClient(embedded_uri(own))
-    table = client.load_table(result_of(client).info.experiment_id, "translations.json")
-    assert len(table) == 24 and set(table["test set"]) == {"新闻", "talks"}
-    assert ["新闻猫吃鱼2", "the cat eats fish", "", "新闻", 3] in table.to_numpy().tolist()
+    table = translations(client)
+    assert table["columns"] == ["source", "output", "reference", "test set", "line"]
+    assert len(table["data"]) == 24 and {row[3] for row in table["data"]} == {"新闻", "talks"}
+    assert ["新闻猫吃鱼2", "the cat eats fish", "", "新闻", 3] in table["data"]
     attached = files(client, "texts")
     # BLEU is the mean of 0 to 11, plus 5.
     assert ",10.50," in attached["results.csv"] and SENTENCES in attached["report.html"]
@@ -97,12 +98,15 @@ def test_links_follow_the_sweeps_run_and_keep_what_a_user_wrote(own, tmp_path_fa
     assert set(files(client, "texts")) == {"report.html", "results.csv"}
 
 
-def test_sentences_leave_the_store_only_when_asked(own, store, client, monkeypatch):
+def test_sentences_leave_the_store_only_when_asked(own, store, tmp_path_factory, monkeypatch):
+    other = Store(tmp_path_factory.mktemp("other"))
+    copy_database(store, other.home)
+    client = MlflowClient(embedded_uri(other))
     finish(own)
-    assert cli("sync", "--home", own.home, "--uri", embedded_uri(store)).status == 0
+    assert cli("sync", "--home", own.home, "--uri", embedded_uri(other)).status == 0
     assert files(client, "texts") == {} and translations(client) is None
 
-    elsewhere = {"tracking": {"uri": embedded_uri(store)}}
+    elsewhere = {"tracking": {"uri": embedded_uri(other)}}
     assert finish(own, **elsewhere) == [] and translations(client) is None
     assert SENTENCES not in files(client, "texts")["report.html"]
     assert "Translations" not in result_of(client).data.tags["mlflow.note.content"]
