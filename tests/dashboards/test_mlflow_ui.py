@@ -111,12 +111,15 @@ def test_one_click_leads_from_a_result_to_its_translations_or_to_the_report(page
     expect(opened.value.get_by_text("新闻猫吃鱼11")).to_be_visible()
     opened.value.close()
 
+    # A new tab for each would load MLflow's pages anew.
     report, table = (
         page.get_by_role("link", name=name, exact=True).get_attribute("href")
         for name in ("Report", "All results")
     )
     go(page, table)
     expect(page.get_by_role("columnheader", name="CSD×1000").first).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("link", name="Translations")).to_be_visible()
     go(page, report)
     preview = page.frame_locator("iframe.mlflow-html-iframe")
     expect(preview.locator("h1")).to_contain_text("蒸馏")

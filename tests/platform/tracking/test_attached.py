@@ -32,6 +32,7 @@ def own(store, tmp_path, monkeypatch):
 
     monkeypatch.setattr(update, "_send", send)
     copy_database(store, tmp_path)
+    Store(tmp_path).create()
     return Store(tmp_path)
 
 
