@@ -39,7 +39,7 @@ def read_statistics(out: Path) -> dict[str, NDArray[np.float64]]:
 
     if not (out / SENTENCES_FILE).is_file():
         return {}
-    table = pq.read_table(out / SENTENCES_FILE)
+    table = pq.ParquetFile(out / SENTENCES_FILE).read()  # `read_table` would import pandas
     return {
         name: np.asarray(column.combine_chunks().flatten(), np.float64).reshape(len(table), -1)
         for name, column in zip(table.column_names, table.columns, strict=True)
