@@ -3,24 +3,49 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: install quickstart test test-cluster lint benchmarks
+# Python compiles a module when it is first imported, which is much quicker than compiling all at the
+# install. It has to keep the result, or each of Ray's processes would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+ISOLATED := tests/rig/isolated $(abspath $(BIN))/python -m pytest
+CLUSTER_FIRST := $(addprefix tests/cluster/,test_slurm.py test_autoscaling.py test_cards.py)
+
+.PHONY: install quickstart test test-quick test-cluster lint benchmarks
+
+# simtune with its extras and the test tools, all compiled ahead, for commands outside make.
+# Libraries ship a few files for other versions of Python, which do not compile.
 install: $(VENV)/installed
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(BIN)/activate:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+
+# simtune alone.
+$(VENV)/runnable: pyproject.toml constraints.txt | $(BIN)/activate
+	$(BIN)/python scripts/install.py .
 	touch $@
 
-quickstart: install
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/activate
+	$(BIN)/python scripts/install.py '.[dev]'
+	touch $(VENV)/runnable $@
+
+quickstart: $(VENV)/runnable
 	$(BIN)/simtune run quickstart
 
-test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+test: $(VENV)/installed
+	$(PYTEST)
 
-# Needs root on Linux, iproute2, OpenSSH, rsync, and SeaweedFS 4.18 as `weed`.
-test-cluster: install
-	tests/rig/isolated $(abspath $(BIN))/python -m pytest tests/cluster
+# tests/conftest.py has the rule that chooses these tests.
+test-quick: $(VENV)/installed
+	$(PYTEST) --quick
+
+# Needs root on Linux, iproute2, OpenSSH, rsync, Slurm, munge, and SeaweedFS 4.18 as `weed`.
+# Two groups run at once, and both run to their end.
+test-cluster: $(VENV)/installed
+	$(ISOLATED) $(CLUSTER_FIRST) & first=$$!; \
+	$(ISOLATED) tests/cluster $(addprefix --ignore=,$(CLUSTER_FIRST)); second=$$?; \
+	wait $$first && exit $$second
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(PEERS)
@@ -36,7 +61,7 @@ benchmarks: install $(PEERS)/installed
 	set -e; for name in updates evaluation study startup trials report preparation growth; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
-lint: install
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
