@@ -21,3 +21,17 @@ def command():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def simuleval(monkeypatch, capsys):
+    """Run SimulEval's command in this process, and return the figures that it prints."""
+    from simuleval.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["simuleval", *map(str, arguments)])
+        main()
+        header, values = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
+        return dict(zip(header[::-1], map(float, values[::-1]), strict=False))
+
+    return run

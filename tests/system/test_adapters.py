@@ -93,7 +93,7 @@ def test_every_metric_has_a_value_and_the_report_has_the_sentences(study, tmp_pa
 
 
 def test_the_id_the_export_the_stream_and_simuleval_give_the_tables_output(
-    study, tmp_path, monkeypatch, command
+    study, tmp_path, monkeypatch, simuleval
 ):
     root, sweep, record = study
     model, home, folder = record.finals[0].id, root / "home", tmp_path / "model"
@@ -112,7 +112,7 @@ def test_the_id_the_export_the_stream_and_simuleval_give_the_tables_output(
     files = [f"--{side}={path}" for side, path in sweep["config"]["data"]["test"].items()]
     agent = "--agent-class=simtune_trainables.simuleval_agent.Agent", f"--model={folder}"
     options = "--policy-latency=2", "--latency-metrics=AL", f"--output={tmp_path / 'log'}"
-    command("simuleval.cli", *agent, *files, *options, "--no-progress-bar")
+    simuleval(*agent, *files, *options, "--no-progress-bar")
     names, values = map(str.split, (tmp_path / "log" / "scores.tsv").read_text().splitlines())
     row = record.finals[0].rows[-1].metrics
     assert list(map(float, values)) == approx([row[name.lower()] for name in names], abs=1e-3)

@@ -41,10 +41,12 @@ def export(study, policy, folder, *options):
     return cli("export", study[1][policy]["model"], folder, "--home", study[0] / "home", *options)
 
 
-def simuleval(folder):
-    agent = ["--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", "model"]
-    data = ["--source", folder / "source", "--target", folder / "target", "--output", "theirs"]
-    return "simuleval.cli", *agent, *data
+def agent_on(data, folder):
+    """SimulEval's options to run `folder/model` and write to `folder/theirs`."""
+    return (
+        *("--agent-class", "simtune_trainables.simuleval_agent.Agent", "--model", folder / "model"),
+        *("--source", data / "source", "--target", data / "target", "--output", folder / "theirs"),
+    )
 
 
 def instances(folder):
@@ -52,12 +54,12 @@ def instances(folder):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, command):
+def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, simuleval):
     folder, row = study[0], study[1][policy]
     assert None not in (row["hr"], row["csd"], row["s_faith"])
     assert export(study, policy, tmp_path / "model").status == 0
     assert export(study, policy, tmp_path / "ours", "--evaluations").status == 0
-    command(*simuleval(folder), "--latency-metrics", "AL", "LAAL", "AP", "DAL", cwd=tmp_path)
+    simuleval(*agent_on(folder, tmp_path), "--latency-metrics", "AL", "LAAL", "AP", "DAL")
 
     [ours] = (tmp_path / "ours").glob("test*")
     for expected, found in zip(instances(ours), instances(tmp_path / "theirs"), strict=True):
@@ -70,19 +72,17 @@ def test_simuleval_gives_our_text_and_latencies(study, policy, tmp_path, command
     assert [rescored[name.lower()] for name in header] == approx(figures)
 
 
-def test_simuleval_passes_a_latency_on_with_its_default_metrics(study, tmp_path, command):
+def test_simuleval_passes_a_latency_on_with_its_default_metrics(study, tmp_path, simuleval):
     export(study, "multipath", tmp_path / "model")
-    command(*simuleval(study[0]), "--policy-latency", "1000", cwd=tmp_path)
+    simuleval(*agent_on(study[0], tmp_path), "--policy-latency", "1000")
     found = instances(tmp_path / "theirs")
     assert [set(each["delays"]) for each in found] == [{len(s.split())} for s, _ in PAIRS]
 
 
-def test_simuleval_rescores_our_log(study, tmp_path, command):
+def test_simuleval_rescores_our_log(study, tmp_path, simuleval):
     export(study, "itst", tmp_path, "--evaluations")
-    shown = command("simuleval.cli", "--score-only", "--output", tmp_path / "test-0.5")
-    header, values = (line.split() for line in shown.splitlines()[-2:])
-    figures = dict(zip(header[::-1], values[::-1], strict=False))
-    assert float(figures["AL"]) == approx(study[1]["itst"]["al"], abs=5.1e-4)
+    figures = simuleval("--score-only", "--output", tmp_path / "test-0.5")
+    assert figures["AL"] == approx(study[1]["itst"]["al"], abs=5.1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:the model ended this sentence early")

@@ -1,7 +1,6 @@
 """Text without spaces has one latency: in our table, in the exported log, and through the agent."""
 
 import json
-import sys
 
 import pytest
 from pytest import approx
@@ -17,21 +16,7 @@ PAIRS = [
     ("she does not drink coffee", "她不喜欢喝咖啡。"),
 ]
 NAMES = ("AL", "LAAL", "AP", "DAL")
-
-
-@pytest.fixture
-def simuleval(monkeypatch, capsys):
-    """Its command in this process, and the figures that it prints."""
-    from simuleval.cli import main
-
-    def run(*arguments):
-        arguments = [*map(str, arguments), "--latency-metrics", *NAMES]
-        monkeypatch.setattr(sys, "argv", ["simuleval", *arguments])
-        main()
-        header, values = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
-        return dict(zip(header[::-1], map(float, values[::-1]), strict=False))
-
-    return run
+LATENCIES = "--latency-metrics", *NAMES
 
 
 @pytest.mark.parametrize("languages", [("en", "zh"), ("zh", "en")])
@@ -55,11 +40,11 @@ def test_the_table_the_log_and_the_agent_agree(languages, simuleval, tmp_path):
     said = cli("export", row["model"], tmp_path / "logs", "--evaluations", "--home", home).out
     [line] = [line for line in said.splitlines() if "logs/test-2" in line]
     command = line.partition("simuleval ")[2]
-    rescored = simuleval(*command.split())
+    rescored = simuleval(*command.split(), *LATENCIES)
     live = simuleval(
         *("--agent-class", "simtune_trainables.simuleval_agent.Agent", "--no-progress-bar"),
         *("--model", tmp_path / "model", "--output", tmp_path / "live"),
-        *("--source", tmp_path / "source", "--target", tmp_path / "target"),
+        *("--source", tmp_path / "source", "--target", tmp_path / "target", *LATENCIES),
     )
     for figures in (rescored, live):
         assert [figures[name] for name in NAMES] == table
