@@ -36,9 +36,9 @@ quickstart: $(VENV)/runnable
 test: $(VENV)/installed
 	$(PYTEST)
 
-# tests/quick.py has the rule that chooses these tests.
+# tests/quick.py has the rule that chooses these tests. Those on real corpora skip.
 test-quick: $(VENV)/installed
-	$(PYTEST) -p quick
+	SIMTUNE_DATA= $(PYTEST) -p quick
 
 # Needs root on Linux, iproute2, OpenSSH, rsync, Slurm, munge, and SeaweedFS 4.18 as `weed`.
 # Two groups run at once, and both run to their end.

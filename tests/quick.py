@@ -1,7 +1,7 @@
 """The pytest plug-in of `make test-quick`, which chooses its tests by rule.
 
-It leaves out tests/system, each file that needs something slow to start, and all but the first
-case of a parametrised test.
+It leaves out tests/system and each file that needs something slow to start. Of every other file
+it runs the first few tests, each in its first case, so a longer file does not take longer.
 """
 
 import ast
@@ -9,6 +9,7 @@ from pathlib import Path
 
 TESTS = Path(__file__).parent
 SLOW_TO_START = {"mlflow", "playwright", "ray", "subprocess", "transformers"}
+TESTS_PER_FILE = 6
 
 
 def libraries(file):
@@ -30,7 +31,7 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_collection_modifyitems(items):
-    first = {}
+    files = {}
     for item in items:
-        first.setdefault((item.parent, item.originalname), item)
-    items[:] = first.values()
+        files.setdefault(item.path, {}).setdefault(item.originalname, item)
+    items[:] = [item for tests in files.values() for item in [*tests.values()][:TESTS_PER_FILE]]
