@@ -58,7 +58,7 @@ $(PEERS)/installed: benchmarks/peers/requirements.txt constraints.txt
 benchmarks: install $(PEERS)/installed
 	$(BIN)/python benchmarks/training.py --peers $(PEERS)/bin/python
 	$(BIN)/simtune run multi30k-baseline
-	set -e; for name in updates evaluation study startup trials report preparation growth; do \
+	set -e; for name in updates evaluation study startup estimates trials report preparation growth; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
 lint: $(VENV)/installed

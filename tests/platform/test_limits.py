@@ -114,7 +114,7 @@ def test_no_credential_reaches_the_store(tmp_path, monkeypatch):
         driver.report(job.key, Execution(job, capture=True).step())
     record = driver.write_record(running=False)
     assert record.tracking == "postgresql://host/db"
-    assert record.cells[0].message.endswith("https://host/simple refused ***")
+    assert "https://host/simple refused *** (talker.py, line " in record.cells[0].message
     stored = "".join(p.read_text() for p in (tmp_path / "home").rglob("*") if p.is_file())
     assert "logging in with ***" in stored and SECRET not in stored
 

@@ -46,7 +46,7 @@ class Machines:
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("SIMTUNE_")
         } | {
-            "PATH": f"{BIN}:{os.environ['PATH']}",
+            "PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin",
             "HOME": str(self.own / "home"),
             "TMPDIR": str(self.own),
             "RAY_TMPDIR": str(self.own),
