@@ -53,4 +53,4 @@ def test_a_stage_that_ray_kills_for_memory_is_told_what_to_lower(machines):
     )
     done = machines.run("simtune", "run", path, RAY_memory_usage_threshold="0.001")
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
-    assert "its node ran out of memory; lower its batch" in done.stderr, done.stderr
+    assert "a node ran out of memory; lower its batch" in done.stderr, done.stderr

@@ -187,7 +187,7 @@ def test_lost_workers_count_only_while_no_checkpoint_is_reached(tmp_path, report
         ("ActorDiedError", (), False, "its node has died"),
         ("ActorDiedError", (), True, "it was killed or crashed"),
         ("ActorUnavailableError", ("anything", None), True, "it stopped answering"),
-        ("OutOfMemoryError", ("anything",), True, "set resources.memory"),
+        ("OutOfMemoryError", ("anything",), True, "ran out of memory; lower"),
         ("RuntimeEnvSetupError", ("first\nno such package",), True, "lost: no such package"),
     ],
 )

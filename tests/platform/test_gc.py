@@ -244,3 +244,11 @@ def test_files_of_the_folders_owner_are_never_garbage(tmp_path):
     run_here(sweep_of(), tmp_path)
     gc(tmp_path, *EVERYTHING)
     assert all(path.exists() for path in own)
+
+
+def test_the_cache_of_a_killed_run_is_a_leftover(tmp_path):
+    run_here(sweep_of(), tmp_path)
+    (cache := Store(tmp_path).sweep("lab").cache).mkdir()
+    (cache / "pass").write_bytes(b"12345")
+    assert cli("gc", "--yes", "--json", "--home", tmp_path).json()["bytes"] == 5
+    assert not cache.exists()

@@ -124,3 +124,29 @@ def test_without_data_the_driver_reads_it_at_the_same_paths(tmp_path, laptop):
     content = packed(laptop, tmp_path / "job.py", "--no-data")
     there = run_there(content, tmp_path / "home", tmp_path / "scratch")
     assert not content.files and qualities(there) == qualities(run_here(laptop, tmp_path / "local"))
+
+
+def test_a_script_for_slurm_holds_the_sweep_and_any_text_in_it(tmp_path, laptop):
+    laptop.write_text(f"{laptop.read_text()}\n#SBATCH --nodes=9\n# $(touch x) 'END'\n")
+    options = ("--slurm", "--script", script := tmp_path / "job.sbatch", "-N2", "--time", "5")
+    for _ in range(2):
+        assert f"sbatch -N2 --time 5 {script}" in cli("submit", laptop, *options).out
+    shell, python = script.read_text().removesuffix("\nEND\n").split(" <<'END'\n")
+    assert "#SBATCH --requeue" in shell and "\nEND\n" not in python and "\n#" not in python
+    exec(python, names := {"__name__": "not run"})
+    assert [layer["text"] for layer in names["SWEEP"]["layers"]] == [laptop.read_text()]
+    assert names["SWEEP"]["home"] == str(tmp_path / "laptop" / ".simtune")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--nodes=2"], "has no option --nodes=2"),
+        (["--slurm", "--address", "http://127.0.0.1:8265"], "leave out --address"),
+        (["--slurm", "other.yaml"], "one sweep at a time"),
+        (["--slurm", "--set", "resources.gpu=1", "-p", "gpu"], "add --gpus-per-node"),
+    ],
+)
+def test_a_wrong_job_for_slurm_is_refused_before_it_waits(tmp_path, options, message):
+    outcome = cli("submit", write_sweep(tmp_path), "--home", tmp_path, *options)
+    assert outcome.status == 2 and message in outcome.err

@@ -49,7 +49,7 @@ def explain_loss(error: BaseException | None, node_alive: bool) -> Failure:
 
     said = redact(str(error))
     if isinstance(error, exceptions.OutOfMemoryError):
-        cause = f"a node ran out of memory; set resources.memory, or {_REMEDY}"
+        cause = f"a node ran out of memory; {_REMEDY} or resources.memory"
     elif not node_alive or isinstance(error, exceptions.ActorUnschedulableError):
         cause = "its node has died or left the cluster"
     elif isinstance(error, exceptions.ActorUnavailableError):

@@ -24,7 +24,7 @@ _ANSWER = "simtune's answer: "
 _WAIT_SECONDS = 6 * 3600  # for a client that has died, or has a very slow line
 
 
-class _Answer(Record):
+class Answer(Record):
     refusal: str | None = None
     node: str = ""
     file: str = ""
@@ -46,9 +46,9 @@ def serve(home: str | None, request: str) -> None:
             file.touch(0o600)
             store = Store(home)
             last = write_archive(store, Request.model_validate_json(request), file)
-            answer = _Answer(node=node, file=file.name, last=last, store=store.id)
+            answer = Answer(node=node, file=file.name, last=last, store=store.id)
         except (InputError, StoreError, OSError) as error:
-            answer = _Answer(refusal=str(error).partition("\n")[0])
+            answer = Answer(refusal=str(error).partition("\n")[0])
         print(f"\n{_ANSWER}{answer.model_dump_json()}", flush=True)
         time.sleep(_WAIT_SECONDS)
     except KeyboardInterrupt:
@@ -57,28 +57,35 @@ def serve(home: str | None, request: str) -> None:
         file.unlink(missing_ok=True)
 
 
-def copy_stages(cluster: ClusterHome, request: Request, to: Store) -> tuple[dict[Path, bytes], str]:
+def _ask(cluster: ClusterHome, request: Request, archive: Path) -> Answer:
+    jobs, asked = JobClient(cluster.dashboard), request.model_dump_json()
+    script = f"from {__name__} import serve\n\nserve({cluster.home!r}, {asked!r})\n"
+    with jobs.errand(script, _ANSWER) as said:
+        answer = Answer.model_validate_json(said)
+        if answer.refusal:
+            raise InputError(f"on the cluster at {cluster.dashboard}, {answer.refusal}")
+        jobs.download(answer.node, answer.file, archive)
+    return answer
+
+
+def _copy_stages(
+    cluster: ClusterHome, request: Request, to: Store
+) -> tuple[dict[Path, bytes], str]:
     """Returns the sweeps' own records, which are not yet written, and the id of their store."""
-    jobs = JobClient(cluster.dashboard)
-    while True:
-        have = to.storage.sizes(to.home / "stages")
-        asked = request.model_copy(update={"have": have}).model_dump_json()
-        script = f"from {__name__} import serve\n\nserve({cluster.home!r}, {asked!r})\n"
-        with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
-            with jobs.errand(script, _ANSWER) as said:
-                answer = _Answer.model_validate_json(said)
-                if answer.refusal:
-                    raise InputError(f"on the cluster at {cluster.dashboard}, {answer.refusal}")
-                jobs.download(answer.node, answer.file, archive := Path(scratch, "archive"))
+    with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
+        archive = Path(scratch, "archive")
+        while True:
+            have = to.storage.sizes(to.home / "stages")
+            answer = _ask(cluster, request.model_copy(update={"have": have}), archive)
             own = read_archive(archive, to)
-        if answer.last:
-            return own, answer.store
+            if answer.last:
+                return own, answer.store
 
 
 def refresh_mirror(cluster: ClusterHome, request: Request) -> None:
     """Bring this machine's copy up to date, as far as the request goes."""
     mirror = Store(str(cluster))
-    own, _ = copy_stages(cluster, request, mirror)
+    own, _ = _copy_stages(cluster, request, mirror)
     folders = [mirror.sweep(name).path for name in request.names] or [mirror.home / "sweeps"]
     _replace(mirror, folders, own)
 
@@ -107,7 +114,7 @@ def fetch_sweep(cluster: ClusterHome, name: str, to: Store, checkpoints: bool) -
     check(before.store if before else "")
     to.create()
     request = Request(names=[name], depth="checkpoints" if checkpoints else "models")
-    own, store = copy_stages(cluster, request, to)
+    own, store = _copy_stages(cluster, request, to)
     check(store)
     _replace(to, [folder.path], own)
     to.storage.write_record(note, state(store))
