@@ -134,7 +134,7 @@ def test_a_script_for_slurm_holds_the_sweep_and_any_text_in_it(tmp_path, laptop)
     shell, python = script.read_text().removesuffix("\nEND\n").split(" <<'END'\n")
     assert "#SBATCH --requeue" in shell and "\nEND\n" not in python and "\n#" not in python
     exec(python, names := {"__name__": "not run"})
-    assert [layer["text"] for layer in names["SWEEP"]["layers"]] == [laptop.read_text()]
+    assert [layer["content"] for layer in names["SWEEP"]["layers"]] == [laptop.read_text()]
     assert names["SWEEP"]["home"] == str(tmp_path / "laptop" / ".simtune")
 
 

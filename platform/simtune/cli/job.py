@@ -32,6 +32,7 @@ def packed_app(
         from simtune.sweep.packing import PackedSweep, unpack
 
         packed = PackedSweep.model_validate(content)
+        there = None if home else seen_as
         home, rerun = home or packed.home, [*packed_rerun, *(rerun or ())]
         print(f"Running {packed.file} as it was at {packed.packed}", file=sys.stderr)
         with contextlib.ExitStack() as stack:
@@ -45,7 +46,7 @@ def packed_app(
                 # The store remembers a --rerun that was cut short.
                 rerun=[] if slurm and slurm_job.was_requeued() else rerun,
                 as_json=as_json,
-                seen_as=seen_as,
+                seen_as=there,
             )
 
     return app

@@ -86,7 +86,7 @@ def submit(
 
     def text() -> str:
         packed = pack(loaded, overrides or (), store, not no_data).model_dump(mode="json")
-        seen_as = home if address and not store else None
+        seen_as = store.address if store else home
         python = _script(packed, {"rerun": rerun, "seen_as": seen_as, "slurm": slurm})
         return sbatch.batch_script(loaded.name, python) if slurm else python
 
