@@ -27,6 +27,7 @@ def run(
     ray: bool = True,
     address: str | None = None,
     rerun: Sequence[str] = (),
+    fail_fast: bool = False,
 ) -> pd.DataFrame:
     """Run or resume a sweep as `simtune run` does, and return its results.
 
@@ -35,18 +36,21 @@ def run(
     """
     from rich.console import Console
 
+    from simtune.runner.failures import FirstFailure
     from simtune.runner.run import run_sweep
     from simtune.runner.streams import lasting_output
     from simtune.store.store import Store
     from simtune.sweep.load import Sweep
 
+    first = FirstFailure(fail_fast, keep=True)
     with lasting_output():
         loaded = Sweep(sweep, overrides, home=home)
-        record = run_sweep(loaded, Store(home), ray, rerun, Console(stderr=True), address)
-    if record.state != "done":
-        raise IncompleteSweep(
-            "\n".join(f"{c.name}: {c.message}" for c in record.cells if c.message)
-        )
+        record = run_sweep(loaded, Store(home), ray, rerun, Console(stderr=True), address, first)
+    if first.stopped_by or record.state != "done":
+        cells = "\n".join(f"{c.name}: {c.message}" for c in record.cells if c.message)
+        # With the stage's own traceback, a debugger opens at the line that failed.
+        frames = first.error.__traceback__ if first.error else None
+        raise IncompleteSweep(first.stopped_by or cells).with_traceback(frames)
     return results(record.name, home=home, latest=True)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from simtune import own_code
-from simtune.errors import InputError, suggest
+from simtune.errors import InputError, place_in, suggest
 
 
 def load_object(name: str) -> Any:
@@ -19,8 +19,10 @@ def load_object(name: str) -> Any:
     try:
         module = own_code.import_module(module_name)
     except Exception as error:
+        place = place_in(own_code.modules_of(module_name), error)
+        said = f"{type(error).__name__}: {error}" + (f", at {place}" if place else "")
         raise InputError(
-            f"cannot import {module_name} ({type(error).__name__}: {error}); it must run without "
+            f"cannot import {module_name} ({said}); it must run without "
             "errors and be installed, beside the sweep file, or listed in runtime_env.py_modules"
         ) from error
     try:

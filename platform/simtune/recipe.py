@@ -103,6 +103,12 @@ class Stage:
     memory: float = 0
     """GiB of its node's memory to set aside for it, unless the sweep says otherwise."""
     cost: Cost = field(default_factory=Cost)
+    check: str | None = None
+    """As "module:function", from the `Stage` and a `Workspace` to an iterator of `Progress`.
+
+    `simtune check` calls it in place of `build`. It does a little of the work, and leaves in `out`
+    what the next stages can read. It is no part of a key.
+    """
 
 
 @dataclass(frozen=True)

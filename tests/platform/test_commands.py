@@ -164,7 +164,7 @@ def test_progress_tells_of_each_training_crash_and_pruning_as_it_happens(tmp_pat
     assert "trained base for [red] trial 0" in said
     assert re.search(r"trained \[red\] trial 0 in .*4/4 .*valid/quality 13\.00", said)
     assert "pruned [red] trial 1" in said
-    assert said.count("frail seed 1 failed, and is tried again: RuntimeError: the flask") == 2
+    assert said.count("frail seed 1 failed, and is tried again: RuntimeError: the flask") == 1
     assert len(re.findall(r"frail seed 1 failed with boost.weight=0, .*: RuntimeError", said)) == 1
 
 

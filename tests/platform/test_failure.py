@@ -24,15 +24,15 @@ def steps_worked(capsys):
 
 
 @pytest.mark.parametrize("kind", ["crash", "exit"])
-def test_a_crash_is_retried_twice_and_resumes(tmp_path, capsys, kind):
-    record = run_here(sweep_of(config={"fault": {"kind": kind, "times": 2}}), tmp_path)
+def test_a_crash_is_retried_and_resumes(tmp_path, capsys, kind):
+    record = run_here(sweep_of(config={"fault": {"kind": kind, "times": 1}}), tmp_path)
     assert (record.state, qualities(record)) == ("done", {"default": 105})
-    assert (len(attempts(tmp_path)), steps_worked(capsys)) == (3, [1, 2, 3, 4])
+    assert (len(attempts(tmp_path)), steps_worked(capsys)) == (2, [1, 2, 3, 4])
     assert [point.step for point in attempts(tmp_path)[0].curve()] == [1, 2, 3, 4]
 
 
-def test_a_third_crash_fails_the_cell_until_the_next_run(tmp_path):
-    sweep = sweep_of(variants={"sound": {}, "frail": {"fault": {"kind": "crash", "times": 3}}})
+def test_the_same_crash_again_fails_the_cell_until_the_next_run(tmp_path):
+    sweep = sweep_of(variants={"sound": {}, "frail": {"fault": {"kind": "crash", "times": 2}}})
     record = run_here(sweep, tmp_path)
     assert (record.state, qualities(record)) == ("failed", {"sound": 105})
     assert "RuntimeError: the flask broke" in record.cells[1].message
@@ -52,11 +52,11 @@ def test_a_failure_passes_to_all_that_depends_on_it(tmp_path):
     fault = {"kind": "crash", "stage": "pretraining"}
     record = run_here(sweep_of(config={"fault": fault}, grid={"train.rate": [1, 2]}), tmp_path)
     assert [cell.message.split()[0] for cell in record.cells] == ["pretraining"] * 2
-    assert (len(attempts(tmp_path, "pretraining")), attempts(tmp_path)) == (3, [])
+    assert (len(attempts(tmp_path, "pretraining")), attempts(tmp_path)) == (2, [])
 
 
 def test_a_failed_evaluation_gives_no_row_and_costs_no_training(tmp_path):
-    sweep = sweep_of(config={"fault": {"kind": "crash", "stage": "measuring", "times": 3}})
+    sweep = sweep_of(config={"fault": {"kind": "crash", "stage": "measuring", "times": 2}})
     record = run_here(sweep, tmp_path)
     assert (record.state, qualities(record)) == ("failed", {})
     assert run_here(sweep, tmp_path).built == {"measuring": 2, "scoring": 2}
@@ -80,7 +80,7 @@ def test_a_final_that_diverges_fails_its_cell_and_is_not_retried(tmp_path):
 
 
 def test_a_crashed_trial_leaves_the_search_unfinished_and_can_win_on_the_next_run(tmp_path):
-    fault = {"kind": "crash", "from_weight": 3, "times": 3}
+    fault = {"kind": "crash", "from_weight": 3, "times": 2}
     sweep = sweep_of(config={"fault": fault}, search=WEIGHTS)
     record = run_here(sweep, tmp_path)
     assert (record.state, record.finals) == ("failed", [])

@@ -114,7 +114,7 @@ def test_a_worker_whose_stage_crashed_builds_no_other(folder):
     assert status == 1 and "Traceback" not in err, err
     store = Store(folder / "home")
     assert qualities(store.read_sweep("lab")) == {"good": 105}
-    assert sum(attempt.failure is not None for attempt in store.attempts("*", "*")) == 3
+    assert sum(attempt.failure is not None for attempt in store.attempts("*", "*")) == 2
 
 
 def test_pruning_stops_a_running_trial(searched):

@@ -16,6 +16,7 @@ Input = Stage | Path | Download | Code | None
 POLICY_ONLY = "policy"
 """The kind of stage that gives an untouched base another policy."""
 _REHEARSE = "simtune_trainables.training.rehearsal:rehearse"
+_CHECK = "simtune_trainables.training.checking:check"
 Statistics = dict[str, NDArray[np.float64]]
 """For each metric, [sentences, what adds up]."""
 
@@ -67,7 +68,10 @@ class StageSpec(Fields):
         settings = self.model_dump(mode="json")
         shared = {name: v for name, v in settings.items() if name not in ("seed", "latency")}
         cost = Cost(shared=shared, rehearse=_REHEARSE)
-        return Stage(own.kind, own.version, build, settings, given, gpu=self.uses_gpu(), cost=cost)
+        gpu = self.uses_gpu()
+        return Stage(
+            own.kind, own.version, build, settings, given, gpu=gpu, cost=cost, check=_CHECK
+        )
 
     def uses_gpu(self) -> bool:
         """For a kind where that depends on its settings."""

@@ -10,11 +10,15 @@ from typing import Annotated, Any
 import typer
 
 from simtune.cli.options import HomeOption, JsonOption, SetOption
-from simtune.cli.run import RerunOption, run_and_report
+from simtune.cli.run import FailFastOption, RerunOption, run_and_report
 
 
 def packed_app(
-    content: Mapping[str, Any], packed_rerun: list[str], seen_as: str | None, slurm: bool
+    content: Mapping[str, Any],
+    packed_rerun: list[str],
+    seen_as: str | None,
+    slurm: bool,
+    packed_fail_fast: bool,
 ) -> typer.Typer:
     """`seen_as` is the home that leads to this run's store from where it was submitted."""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -25,6 +29,7 @@ def packed_app(
         home: HomeOption = None,
         overrides: SetOption = None,
         rerun: RerunOption = None,
+        fail_fast: FailFastOption = False,
         as_json: JsonOption = False,
     ) -> None:
         """Run or resume the sweep that this script holds."""
@@ -47,6 +52,7 @@ def packed_app(
                 rerun=[] if slurm and slurm_job.was_requeued() else rerun,
                 as_json=as_json,
                 seen_as=there,
+                fail_fast=fail_fast or packed_fail_fast,
             )
 
     return app

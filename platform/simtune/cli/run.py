@@ -17,7 +17,9 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
+from simtune.engine.debugger import started_by_debugger
 from simtune.engine.process import HANG_UP
+from simtune.errors import StageError
 from simtune.runner.streams import lasting_output
 from simtune.runner.wording import counted
 
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
 RerunOption = Annotated[
     list[str] | None,
     typer.Option("--rerun", metavar="KIND", help="Build the stages of this kind afresh."),
+]
+FailFastOption = Annotated[
+    bool, typer.Option("--fail-fast", help="Stop the run as soon as a stage fails.")
 ]
 
 
@@ -43,6 +48,7 @@ def run(
         bool, typer.Option("--no-ray", help="Build the stages in this process, for a debugger.")
     ] = False,
     rerun: RerunOption = None,
+    fail_fast: FailFastOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep, or resume or extend it. What is finished is never computed again."""
@@ -55,6 +61,7 @@ def run(
         rerun or [],
         as_json,
         use_ray=not no_ray,
+        fail_fast=fail_fast or (no_ray and started_by_debugger()),
     )
 
 
@@ -67,11 +74,13 @@ def run_and_report(
     as_json: bool,
     use_ray: bool = True,
     seen_as: str | None = None,
+    fail_fast: bool = False,
 ) -> None:
     """`seen_as` is the home that leads to the store from where the output is read."""
     from rich.console import Console
 
     from simtune.engine.cluster import in_ray_job
+    from simtune.runner.failures import FirstFailure
     from simtune.runner.run import run_sweep
     from simtune.store.store import Store
     from simtune.stored import result_rows
@@ -82,15 +91,22 @@ def run_and_report(
     for number in HANG_UP:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under nohup
             signal.signal(number, _hang_up)
+    first = FirstFailure(fail_fast)
+    again = "the same command without --rerun" if rerun else "the same command"
+    resuming = f"Nothing finished is lost: {again} resumes the sweep."
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            store = Store(home)
-            record = run_sweep(loaded := load(store), store, use_ray, rerun, console, address)
+            loaded = load(store := Store(home))
+            record = run_sweep(loaded, store, use_ray, rerun, console, address, first)
     except KeyboardInterrupt:
-        again = "the same command without --rerun" if rerun else "the same command"
         with contextlib.suppress(OSError):
-            print(f"Stopped. Nothing finished is lost: {again} resumes the sweep.", file=sys.stderr)
+            print(f"Stopped. {resuming}", file=sys.stderr)
         raise typer.Exit(130) from None
+    if first.stopped_by:
+        show = command_line("show", first.stage_id, home=seen_as or home)
+        print(f"Stopped at the first failure. {resuming}", file=sys.stderr)
+        print(f"  {show}  # the failure's log and traceback", file=sys.stderr)
+        raise StageError(first.stopped_by) from first.error
     shown = store.sweep(record.name).overridden() is None
     next_steps = _next_steps(record, seen_as or home, shown)
     # The log of a Ray job or of `ray submit` is mostly read on another machine.

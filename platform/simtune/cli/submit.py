@@ -20,7 +20,7 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
-from simtune.cli.run import RerunOption
+from simtune.cli.run import FailFastOption, RerunOption
 from simtune.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def submit(
     home: HomeOption = None,
     overrides: SetOption = None,
     rerun: RerunOption = None,
+    fail_fast: FailFastOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep as a job of Ray or of Slurm, with its files and your own modules."""
@@ -87,7 +88,8 @@ def submit(
     def text() -> str:
         packed = pack(loaded, overrides or (), store, not no_data).model_dump(mode="json")
         seen_as = store.address if store else home
-        python = _script(packed, {"rerun": rerun, "seen_as": seen_as, "slurm": slurm})
+        given = {"rerun": rerun, "seen_as": seen_as, "slurm": slurm, "fail_fast": fail_fast}
+        python = _script(packed, given)
         return sbatch.batch_script(loaded.name, python) if slurm else python
 
     if script:

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import socket
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
+from simtune.engine.debugger import is_quit
 from simtune.engine.failures import explain_error, not_shared
 from simtune.engine.inputs import Inputs
 from simtune.engine.job import Job, Report
@@ -17,15 +18,19 @@ from simtune.store.attempts import AttemptRecord, Point, furthest_first
 from simtune.store.provenance import environment
 from simtune.store.store import Store
 
+OnError = Callable[[BaseException], None]
 _SECONDS_A_STEP = 1.0
 _open_store = functools.cache(Store)
 
 
 class Execution:
-    """With `capture`, what the stage prints goes to its log and not to the terminal."""
+    """With `capture`, what the stage prints goes to its log and not to the terminal.
 
-    def __init__(self, job: Job, capture: bool) -> None:
-        self._job, self._capture = job, capture
+    `on_error` gets the exception that ends it, of which a report has only the text.
+    """
+
+    def __init__(self, job: Job, capture: bool, on_error: OnError | None = None) -> None:
+        self._job, self._capture, self._on_error = job, capture, on_error
         self._writer: AttemptWriter | None = None
         self._reported = 0
         self._steps = self._run()
@@ -37,9 +42,11 @@ class Execution:
             ended = next(self._steps, None) is None
         except (Exception, SystemExit) as error:
             # Ray ends a worker by SystemExit. Here it would end the run as if all were well.
-            if isinstance(error, SystemExit) and self._capture:
+            if isinstance(error, SystemExit) if self._capture else is_quit(error):
                 raise
-            failure = explain_error(error, self._job)
+            failure = explain_error(error, self._job.modules, self._job.home)
+            if self._on_error:
+                self._on_error(error)
         report = Report(ended=ended, failure=failure)
         if writer := self._writer:
             report.points, self._reported = writer.curve[self._reported :], len(writer.curve)

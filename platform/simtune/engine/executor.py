@@ -10,7 +10,7 @@ from typing import Protocol
 from simtune.credentials import RedactedLog
 from simtune.engine import cluster
 from simtune.engine.cluster import ALLOCATION
-from simtune.engine.execution import Execution
+from simtune.engine.execution import Execution, OnError
 from simtune.engine.job import Job, JobSource
 from simtune.engine.local_ray import local_ray
 from simtune.engine.slurm_job import allocated_ray
@@ -24,16 +24,19 @@ class Executor(Protocol):
         """Build jobs until the source has none left."""
 
 
+@dataclass(frozen=True)
 class InProcess:
+    on_error: OnError | None = None
+
     def run(self, source: JobSource) -> None:
-        for _ in self.steps(source):
+        for _ in self.steps(source, self.on_error):
             pass
 
     @staticmethod
-    def steps(source: JobSource) -> Generator[Job, None, None]:
+    def steps(source: JobSource, on_error: OnError | None = None) -> Generator[Job, None, None]:
         """Yields the running job after each of its reports."""
         while job := source.next_job(slots=1):
-            with contextlib.closing(Execution(job, capture=False)) as execution:
+            with contextlib.closing(Execution(job, False, on_error)) as execution:
                 going_on = True
                 while going_on:
                     report = execution.step()

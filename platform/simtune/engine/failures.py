@@ -1,13 +1,11 @@
 """Why a stage has failed, in words that lead to the remedy."""
 
-import linecache
+import bdb
 import traceback
 from collections.abc import Collection
-from pathlib import PurePath
 
 from simtune.credentials import redact
-from simtune.engine.job import Job
-from simtune.errors import Diverged, InputError, StoreError, is_disk_full
+from simtune.errors import Diverged, InputError, StoreError, is_disk_full, place_in
 from simtune.store.attempts import Failure
 
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
@@ -18,29 +16,27 @@ def not_shared(home: str) -> str:
     return f"does not share {home}; give --home a folder that all nodes mount, or s3://..."
 
 
-def explain_error(error: BaseException, job: Job) -> Failure:
+def is_out_of_memory(error: BaseException) -> bool:
+    said = f"{type(error).__name__}: {error}".lower()
+    return isinstance(error, MemoryError) or any(words in said for words in _OUT_OF_MEMORY)
+
+
+def explain_error(error: BaseException, modules: Collection[str], home: str) -> Failure:
+    """`modules` are the user's own."""
     cause, message = "crash", f"{type(error).__name__}: {error}"
     if is_disk_full(error):
-        cause, message = "disk", StoreError.disk_full(job.home).args[0]
+        cause, message = "disk", StoreError.disk_full(home).args[0]
     elif isinstance(error, Diverged | InputError):
         cause, message = "diverged" if isinstance(error, Diverged) else "input", str(error)
-    elif isinstance(error, MemoryError) or any(w in message.lower() for w in _OUT_OF_MEMORY):
+    elif isinstance(error, bdb.BdbQuit):
+        cause, message = "input", "a Ray worker has no terminal for a debugger; run with --no-ray"
+    elif is_out_of_memory(error):
         message = f"it ran out of memory ({message[:120].rstrip(': ')}); {_REMEDY}"
-    elif place := _place_in(job.modules, error):
+    elif place := place_in(modules, error):
         first, *more = message.split("\n")
         message = "\n".join([f"{first} ({place})", *more])
-    return Failure(cause=cause, message=redact(message), traceback=redact(traceback.format_exc()))
-
-
-def _place_in(modules: Collection[str], error: BaseException) -> str | None:
-    """The last line of these modules that was run. A worker has its copy of them in any folder."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if (module := frame.f_globals.get("__name__", "")) in modules:
-            file = PurePath(frame.f_code.co_filename)
-            depth = module.count(".") + 1 + (file.stem == "__init__")
-            text = linecache.getline(str(file), line).strip()
-            return f"{'/'.join(file.parts[-depth:])}, line {line}: {text}"
-    return None
+    lines = traceback.format_exception(error)
+    return Failure(cause=cause, message=redact(message), traceback=redact("".join(lines)))
 
 
 def explain_loss(error: BaseException | None, node_alive: bool) -> Failure:

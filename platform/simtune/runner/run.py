@@ -11,6 +11,7 @@ from simtune.engine import cluster
 from simtune.engine.executor import Executor, InProcess, RayTune
 from simtune.errors import InputError, StoreError, is_disk_full
 from simtune.runner.driver import Driver
+from simtune.runner.failures import FirstFailure
 from simtune.runner.progress import ProgressView
 from simtune.scheduling.scheduler import Scheduler
 from simtune.search.layout import Layout
@@ -22,22 +23,30 @@ from simtune.sweep.origin import check_origin
 from simtune.tracking.update import tracked
 
 
+class _FailedFast(Exception):
+    """Ends the executor."""
+
+
 def run_sweep(
     sweep: Sweep,
     store: Store,
     use_ray: bool,
     rerun: Collection[str],
     console: Console,
-    address: str | None = None,
+    address: str | None,
+    first: FirstFailure,
 ) -> SweepRecord:
     """Progress goes to `console`. A KeyboardInterrupt is passed on once all is recorded.
 
-    `simtune stop` ends it in the same way.
+    `simtune stop` ends it in the same way. If a failure ends it, `first` says so.
     """
     asked_to_stop = threading.Event()
 
     def on_change() -> None:
         view.refresh()
+        first.review(scheduler.states)
+        if first.stopped_by:
+            raise _FailedFast
         if asked_to_stop.is_set() and not scheduler.finished:
             console.out("Stopping, as `simtune stop` has asked.", highlight=False)
             raise KeyboardInterrupt
@@ -50,7 +59,9 @@ def run_sweep(
         raise InputError("--no-ray builds the stages in this process; leave out --address")
     if address := address or (cluster.default_address() if use_ray else None):
         cluster.check_address(address)
-    executor: Executor = RayTune(sweep, store, address, warn) if use_ray else InProcess()
+    executor: Executor = (
+        RayTune(sweep, store, address, warn) if use_ray else InProcess(first.caught)
+    )
     layout = Layout(sweep)
     check_origin(sweep, store)
     store.create()
@@ -58,7 +69,7 @@ def run_sweep(
         console.out(f"Checking whether {sweep.name} is still being run...", highlight=False)
     try:
         with sole_driver(store.sweep(sweep.name), asked_to_stop.set) as still_ours:
-            scheduler = Scheduler(sweep, layout, store, rerun)
+            scheduler = Scheduler(sweep, layout, store, rerun, fail_fast=first.fail_fast)
             for warning in layout.warnings:
                 warn(warning)
             view = ProgressView(scheduler, console)
@@ -68,7 +79,7 @@ def run_sweep(
             with tracked(store, sweep, scheduler.finished, warn):
                 if not scheduler.finished:
                     try:
-                        with view.shown():
+                        with view.shown(), contextlib.suppress(_FailedFast):
                             executor.run(driver)
                     finally:
                         shutil.rmtree(scheduler.folder.cache, ignore_errors=True)
@@ -77,6 +88,6 @@ def run_sweep(
         if is_disk_full(error):
             raise StoreError.disk_full(store.address) from None
         raise
-    if not scheduler.finished:
+    if not (scheduler.finished or first.stopped_by):
         raise RuntimeError("the executor ended before the sweep did; run it again to go on")
     return record

@@ -26,6 +26,8 @@ class Entry:
     failures: collections.Counter[str] = field(default_factory=collections.Counter)
     """By cause, since the checkpoint at step `reached`."""
     reached: int = -1
+    last_error: str | None = None
+    """The latest that it has raised since then."""
     urgent: bool = False
     """Whether a search has wanted it. Those go first, since its final models wait for them."""
     needs_files: bool = False

@@ -23,7 +23,7 @@ from simtune.sweep.resources import Need
 
 
 class Scheduler:
-    """With `dry`, it only reads the store."""
+    """With `dry`, it only reads the store. With `fail_fast`, no error is tried again."""
 
     def __init__(
         self,
@@ -32,12 +32,14 @@ class Scheduler:
         store: Store,
         rerun: Collection[str] = (),
         dry: bool = False,
+        fail_fast: bool = False,
     ) -> None:
         self.sweep, self.layout, self.store = sweep, layout, store
         self.folder = store.sweep(sweep.name)
         self.ledger = self.folder.ledger()
         self._set_aside(rerun)
-        self.states = StageStates(Reuse(store, self.ledger, sweep.run), sweep.file.resources)
+        reuse = Reuse(store, self.ledger, sweep.run)
+        self.states = StageStates(reuse, sweep.file.resources, fail_fast)
         self.timings = Timings(store, self.ledger, sweep.file.resources)
         self.searches = Searches(sweep, layout, self.states, self.folder, dry)
         self.seeds = self.searches.seeds

@@ -1,5 +1,6 @@
 """What has become of each stage: found in the store, running, finished, or to be tried again."""
 
+import re
 import time
 from collections.abc import Callable, Hashable, Iterable
 
@@ -15,8 +16,11 @@ _RETRIES = {"crash": 2, "lost": 5}
 
 
 class StageStates:
-    def __init__(self, reuse: Reuse, resources: Resources) -> None:
+    """With `fail_fast`, a stage is tried again only if it has lost its worker."""
+
+    def __init__(self, reuse: Reuse, resources: Resources, fail_fast: bool = False) -> None:
         self.reuse, self._store = reuse, reuse.store
+        self._retries = _RETRIES | ({"crash": 0} if fail_fast else {})
         self._entries: dict[str, Entry] = {}
         self.queue = StageQueue(reuse.needed, resources)
         self.running: dict[str, Entry] = {}
@@ -109,18 +113,28 @@ class StageStates:
             entry.reset()
             raise StoreError(failure.message)
         self._store.storage.write_record(attempt.folder / "failure.json", failure)
-        reached = next((int(s.folder.name) for s in attempt.checkpoints() if s.record), -1)
-        if reached > entry.reached:
-            entry.reached = reached
-            entry.failures.clear()
-        entry.failures[failure.cause] += 1
-        again = entry.failures[failure.cause] <= _RETRIES.get(failure.cause, 0)
+        again = self._count_failure(entry, attempt, failure)
         self.failed.append((entry, attempt, again))
         if again:
             entry.reset()
             self.queue.put_first(entry)
         else:
             self._settle(entry, attempt)
+
+    def _count_failure(self, entry: Entry, attempt: Attempt, failure: Failure) -> bool:
+        """Says whether the stage is tried again."""
+        reached = next((int(s.folder.name) for s in attempt.checkpoints() if s.record), -1)
+        if reached > entry.reached:
+            entry.reached, entry.last_error = reached, None
+            entry.failures.clear()
+        entry.failures[failure.cause] += 1
+        if failure.cause == "crash":
+            # Its own folder, and the addresses of objects, differ each time.
+            error = re.sub(rf"{attempt.folder.name}|\b0x[0-9a-fA-F]{{8,}}", "", failure.message)
+            if error == entry.last_error:
+                return False
+            entry.last_error = error
+        return entry.failures[failure.cause] <= self._retries.get(failure.cause, 0)
 
     def _look_up(self, entry: Entry) -> None:
         """Settle a waiting entry if its inputs, or the store, already decide its fate."""

@@ -14,12 +14,13 @@ from simtune_trainables.data.batches import Batch
 from simtune_trainables.device import seed_torch
 from simtune_trainables.kd_simt.distillation import Terms, layer_numbers
 from simtune_trainables.kd_simt.teacher import FrozenPass, in_own_frame, lined_up, offline_pass
+from simtune_trainables.losses.base import call_loss
 from simtune_trainables.losses.distillation import hidden_distance, output_divergence
 from simtune_trainables.losses.settings import AttributionTerm
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.networks.settings import Shape
 from simtune_trainables.policies.base import Lesson, Pass, Term, sum_in_chunks
-from simtune_trainables.training.objective import MicroBatch, Objective, clip_gradients
+from simtune_trainables.training.objective import MicroBatch, Objective, as_readings, clip_gradients
 
 
 def strength(update: int, updates: int, delay: float, ramp: float) -> float:
@@ -86,7 +87,7 @@ class DistillationObjective(Objective):
             teacher = lined_up(taught, *networks)
             teacher = teacher if settings.teacher_gradient else teacher.detached()
             for name, term in self._distillation(student.passes, teacher, batch, micro).items():
-                terms[name] = Term(term.value, factor * term.weight)
+                terms[name] = replace(term, weight=factor * term.weight)
         return terms
 
     def _distillation(
@@ -119,10 +120,13 @@ class DistillationObjective(Objective):
             divergences = (sum_in_chunks(divergence, student, teacher) for student in students)
             terms["opd"] = Term(per_piece(divergences), opd.weight)
         for name, loss in zip(self._own, self.losses, strict=True):
-            sums = [loss(student, teacher, batch) for student in students]
-            if not all(isinstance(value, Tensor) and value.ndim == 0 for value in sums):
-                raise InputError(f"kd.losses.{name} must return one number, as a tensor; sum it")
-            terms[f"losses/{name}"] = Term(per_piece(sums), self._own[name].weight)
+            calls = [call_loss(name, loss, student, teacher, batch) for student in students]
+            terms[f"losses/{name}"] = Term(per_piece(c[0] for c in calls), self._own[name].weight)
+            means = {
+                f"readings/{name}/{n}": torch.stack([r[n] for _, r in calls if n in r]).nanmean()
+                for n in dict.fromkeys(n for _, readings in calls for n in readings)
+            }
+            terms |= as_readings(means, batch, micro)
         return terms
 
     def _projected(self, layers: Sequence[Tensor], side: str) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """What the trainer minimises: a network's own losses and the attribution term. KD adds to them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,27 @@ class MicroBatch:
     target_pieces: int
     """Both are counted over the whole update, so that accumulating equals one large batch."""
     sentences: int = 0
+
+
+@dataclass(frozen=True)
+class Reading(Term):
+    """A mean over one batch. It becomes a curve, and is no part of the loss."""
+
+    weight: float = 0
+    pieces: Tensor = field(kw_only=True)
+    """The batch's share of its update's target pieces, by which the means are averaged."""
+
+    @staticmethod
+    def mean(readings: Sequence["Reading"]) -> float:
+        """Of those that are finite: a mean over a selection is NaN where that is empty."""
+        values = torch.stack([each.value for each in readings])
+        pieces = torch.stack([each.pieces for each in readings]) * values.isfinite()
+        return float((values.nan_to_num(0, 0, 0) * pieces).sum() / pieces.sum())
+
+
+def as_readings(means: Mapping[str, Tensor], batch: Batch, micro: MicroBatch) -> dict[str, Term]:
+    part = batch.target_mask.sum() / micro.target_pieces
+    return {name: Reading(mean.detach(), pieces=part) for name, mean in means.items()}
 
 
 class Objective(nn.Module):
@@ -53,10 +75,7 @@ class Objective(nn.Module):
             name: Term(loss.value / micro.target_pieces, loss.weight)
             for name, loss in outcome.losses.items()
         }
-        part = batch.target_mask.sum() / micro.target_pieces
-        # Readings join the curves as terms without weight.
-        terms |= {name: Term(mean.detach() * part, 0) for name, mean in outcome.readings.items()}
-        return outcome, terms
+        return outcome, terms | as_readings(outcome.readings, batch, micro)
 
     def optimised(self) -> list[nn.Parameter]:
         return list(self.student.parameters())

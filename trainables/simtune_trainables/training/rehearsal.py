@@ -4,7 +4,6 @@ This runs in a process of its own, and what it leaves in `out` is good only for 
 """
 
 import itertools
-import json
 import os
 import shutil
 import statistics
@@ -25,6 +24,7 @@ from simtune_trainables.data.files import raw_lines
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import write_lines
 from simtune_trainables.metrics.alignment import ALIGNER_PAIRS
+from simtune_trainables.training.excerpt import text_excerpt
 
 _PAIRS = 10_000
 """So many of a larger text's pairs are prepared."""
@@ -129,12 +129,9 @@ def _on_sentences(stage: Stage, workspace: Workspace, scale: float) -> float:
     if "text" not in inputs or "hypothesis" in inputs or _notes(inputs, _WHOLE_FILE):
         (workspace.out / _WHOLE_FILE).touch()  # given outputs have a line for every sentence
         return sum(_times(stage, workspace))
-    text, few = ParallelText.open(inputs["text"]), Path(tempfile.mkdtemp())
+    text = ParallelText.open(inputs["text"])
     length = min(text.length, _SENTENCES)
-    for file in text.folder.glob("*.txt"):
-        _copy_head(file, few / file.name, length)
-    about = {"length": length, "references": text.references, "marker": text.marker}
-    (few / "text.json").write_text(json.dumps(about))
+    few = text_excerpt(text.folder, length, Path(tempfile.mkdtemp()))
     whole, changes = text.length * (scale if stage.kind == "translations" else 1), {}
     one_pass = settings.get("analysis") == "entropy"  # over the references, so it writes nothing
     if limit := settings.get("sentences"):

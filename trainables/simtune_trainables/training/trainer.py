@@ -1,6 +1,7 @@
 """The training loop: update, report, validate, checkpoint."""
 
 import collections
+import functools
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 
 from simtune.recipe import Diverged, InputError, Progress
-from simtune_trainables.data.batches import BatchStream
+from simtune_trainables.data.batches import Batch, BatchStream
 from simtune_trainables.data.encoded import Corpus, write_pairs
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.networks.layers import uncompiled
-from simtune_trainables.policies.base import Lesson
+from simtune_trainables.policies.base import Lesson, Term
 from simtune_trainables.training.checkpoint import Checkpoint, Position, changing, load_changing
-from simtune_trainables.training.objective import MicroBatch, Objective
+from simtune_trainables.training.first_update import check_new_terms
+from simtune_trainables.training.objective import MicroBatch, Objective, Reading
 from simtune_trainables.training.optimiser import AdamW
 from simtune_trainables.training.schedule import learning_rate
 from simtune_trainables.training.settings import Train
@@ -45,6 +47,9 @@ class Trainer:
         self._at = Position(seed)
         self._best_weights: dict[str, Tensor] = {}
         self._unreported: dict[str, list[Tensor]] = collections.defaultdict(list)
+        self._readings: dict[str, list[Reading]] = collections.defaultdict(list)
+        self._met: set[str] | None = set()
+        """The terms of the updates so far. They are not known just after resuming."""
 
     def run(self, resume: Path | None = None) -> Iterator[Progress]:
         """Train to the end, and leave the final weights in the student."""
@@ -91,21 +96,43 @@ class Trainer:
             self._begun = True
         for parameter in self._parameters:
             parameter.grad = None
-        for index, batch in enumerate(batches):
-            micro = MicroBatch(at.seed, index, source_pieces, target_pieces, sentences)
-            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
-                terms = self.objective(batch.to(self._device), lesson, micro)
+        micros = (
+            MicroBatch(at.seed, index, source_pieces, target_pieces, sentences)
+            for index in range(len(batches))
+        )
+        passes = [
+            functools.partial(self._terms, batch, lesson, micro)
+            for batch, micro in zip(batches, micros, strict=True)
+        ]
+        for forward in passes:
+            terms = self._without_readings(forward())
             loss = torch.stack([term.weight * term.value for term in terms.values()]).sum()
             loss.backward()
             for name, value in {"loss": loss, **{k: t.value for k, t in terms.items()}}.items():
                 values[name] = value.detach() + values.get(name, 0)
-        values |= self.objective.finish_gradients(train.clip)
+        terms_now = {name: value for name, value in values.items() if name != "loss"}
+        norms = self.objective.finish_gradients(train.clip)
+        if self._met is not None and not self._met.issuperset(terms_now):
+            check_new_terms(terms_now, self._met, norms, passes, self._parameters, at.update)
+        self._met = (self._met or set()) | terms_now.keys()
         self._optimiser.step(learning_rate(train, at.update))
-        for name, value in values.items():
+        for name, value in (values | norms).items():
             self._unreported[name].append(value)
 
+    def _terms(self, batch: Batch, lesson: Lesson, micro: MicroBatch) -> dict[str, Term]:
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+            terms: dict[str, Term] = self.objective(batch.to(self._device), lesson, micro)
+        return terms
+
+    def _without_readings(self, terms: dict[str, Term]) -> dict[str, Term]:
+        """Those are put aside for the next report."""
+        for name, term in terms.items():
+            if isinstance(term, Reading):
+                self._readings[name].append(term)
+        return {name: term for name, term in terms.items() if not isinstance(term, Reading)}
+
     def _report(self) -> dict[str, float]:
-        """Each term's mean since the last report."""
+        """Each term's and each reading's mean since the last report."""
         means = {name: float(torch.stack(v).mean()) for name, v in self._unreported.items()}
         self._unreported.clear()
         if broken := [name for name, mean in means.items() if not math.isfinite(mean)]:
@@ -113,6 +140,9 @@ class Trainer:
                 f"{', '.join(broken)} stopped being finite by update {self._at.update}; "
                 "lower train.lr or the loss weights, or set train.clip"
             )
+        readings = {name: Reading.mean(each) for name, each in self._readings.items()}
+        self._readings.clear()
+        means |= {name: mean for name, mean in readings.items() if math.isfinite(mean)}
         means["lr"] = learning_rate(self.settings, self._at.update)
         return {f"train/{name}": mean for name, mean in means.items()}
 
@@ -143,7 +173,7 @@ class Trainer:
         saved = Checkpoint.open(folder, early_stopping=bool(self.settings.patience))
         load_changing(self.objective, saved.weights)
         self._optimiser.restore(saved.moments)
-        self._at, self._best_weights = saved.position, saved.best
+        self._at, self._best_weights, self._met = saved.position, saved.best, None
         self._batches.seek(self._at.epoch, self._at.batch)
 
 
