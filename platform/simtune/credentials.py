@@ -11,6 +11,16 @@ _LOGIN = re.compile(rf"{_USER}[^\s\"']*@|(?<=://)[^/?#\s\"']*@")
 _LOOSE_LOGIN = re.compile(rf"{_USER}.*@", re.DOTALL)
 _SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # a shorter value, such as "1", also occurs in harmless text
+_ASSIGNED = r"""["'\]]*\s*(?::\s*str\s*)?[=:]\s*["']"""
+_WRITTEN_SECRETS = (
+    r"""://[^/:@\s"']*:(?![{$%<*])([^/@\s"']+)@""",
+    r"\b((?:hf|gh[opsur])_[A-Za-z0-9]{30,}|(?:github_pat_|sk-)[\w-]{30,}|A[KS]IA[A-Z0-9]{16})\b",
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.+?)-----END",
+    # In translation, a token is mostly a word.
+    rf"""(?i)(?:(?:api|access|secret)_?key|token){_ASSIGNED}((?=[^"']*\d)[\w+/=-]{{16,}})["']""",
+    rf"""(?i)(?:password|passwd|secret){_ASSIGNED}(?![{{$%<*])([^"'\s]{{4,}})["']""",
+)
+"""How a credential looks in code, with its secret part as the group. A placeholder is none."""
 
 
 def has_login(text: str) -> bool:
@@ -28,6 +38,16 @@ def redact(text: str, secrets: list[str] | None = None) -> str:
     for secret in _secrets() if secrets is None else secrets:
         text = text.replace(secret, "***")
     return _LOGIN.sub("", text)
+
+
+def mask_code(text: str) -> str:
+    """Mask what was written into code and looks like a credential. All other text stays."""
+    for secret in _secrets():
+        text = text.replace(secret, "***")
+    for pattern in _WRITTEN_SECRETS:
+        for found in reversed(list(re.finditer(pattern, text))):
+            text = f"{text[: found.start(1)]}***{text[found.end(1) :]}"
+    return text
 
 
 def _secrets() -> list[str]:

@@ -3,6 +3,7 @@
 import collections
 import hashlib
 import itertools
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
@@ -74,3 +75,8 @@ def distinct(
             taken.add(key(label))
         found.append(label)
     return found
+
+
+def markdown_text(value: object) -> str:
+    """So that Markdown shows it as it is. An underscore within a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))

@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from simtune.syntax import fingerprint, may_read_itself
+
 PACKAGES = frozenset({"simtune", "simtune_trainables", "simtune_dashboards"})
 _IMPORTERS = ("import_module", "__import__")
 
@@ -48,6 +50,15 @@ class Module:
         with contextlib.suppress(SyntaxError, ValueError):  # importing it will say what is wrong
             return ast.parse(self.content) if self.path.suffix == ".py" else None
         return None
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Comments and layout do not change it, if this is valid Python."""
+        return fingerprint(self.syntax) if self.syntax else self.sha256
+
+    @functools.cached_property
+    def may_read_itself(self) -> bool:
+        return self.syntax is not None and may_read_itself(self.syntax)
 
     @property
     def is_empty(self) -> bool:
@@ -109,6 +120,13 @@ def modules_of(name: str) -> dict[str, Module]:
                         pending += _imports(module)
         _closures[name] = dict(sorted(found.items()))
     return _closures[name]
+
+
+def libraries_of(modules: Sequence[Module]) -> set[str]:
+    """The packages that they import, other than their own, Python's and simtune's."""
+    tops = {name.partition(".")[0] for module in modules for name in _imports(module)}
+    own = {module.name.partition(".")[0] for module in modules}
+    return tops - own - PACKAGES - sys.stdlib_module_names
 
 
 def import_module(name: str) -> ModuleType:

@@ -40,11 +40,24 @@ def code_modules(name: str) -> list[own_code.Module]:
 
 
 def code_key(name: str) -> str:
+    """Stands for its module and for those of the user's that this imports.
+
+    Comments and layout count only if one of them may read its own text.
+    """
+    if any(module.may_read_itself for module in code_modules(name)):
+        return text_key(name)
+    return _joined({m.name: m.fingerprint for m in code_modules(name) if not m.is_empty})
+
+
+def text_key(name: str) -> str:
     """The checksum of its file or, if that imports others of the user's, of them all."""
-    modules = [module for module in code_modules(name) if not module.is_empty]
-    if len(modules) == 1:
-        return modules[0].sha256
-    return hashlib.sha256("".join(f"{m.name} {m.sha256}\n" for m in modules).encode()).hexdigest()
+    return _joined({m.name: m.sha256 for m in code_modules(name) if not m.is_empty})
+
+
+def _joined(hashes: Mapping[str, str]) -> str:
+    if len(hashes) == 1:
+        return next(iter(hashes.values()))
+    return hashlib.sha256("".join(f"{n} {h}\n" for n, h in hashes.items()).encode()).hexdigest()
 
 
 def use_code(folders: Sequence[str], checksums: Mapping[str, str]) -> None:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab import cli, run_here, write_sweep
+from lab.project import edit, forget_projects, write_project
 from rig.machines import S3
 from simtune.engine import execution
 from simtune.errors import Damaged
@@ -127,3 +128,17 @@ def test_a_machine_with_an_empty_cache_fetches_an_adapters_base(storage, tmp_pat
         assert list((tmp_path / f"cache{number}").rglob("model.safetensors"))
         weights.add((folder / "model.safetensors").read_bytes())
     assert len(weights) == 1
+
+
+def test_a_machine_with_an_empty_cache_gets_the_code_of_a_result(storage, tmp_path, monkeypatch):
+    forget_projects(monkeypatch)
+    home, sweep = "s3://records/coded", write_project(tmp_path / "project")
+    run_here(sweep, home)
+    edit(tmp_path / "project" / "kit" / "numbers.py", "2", "4")
+    [model] = run_here(sweep, home).finals
+    freed = cli("gc", "--unused", "--yes", "--json", "--home", home).json()["items"]
+    assert sum("/code/" in item["path"] for item in freed) == 1
+    monkeypatch.setenv("SIMTUNE_CACHE", str(tmp_path / "cache"))
+    assert "TWO = 4" in cli("show", model.id, "--code", "--home", home).out
+    assert cli("bundle", "mine", tmp_path / "bundle", "--home", home).status == 0
+    assert (tmp_path / "bundle" / "kit" / "numbers.py").read_text() == "TWO = 4\n"

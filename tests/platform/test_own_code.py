@@ -1,5 +1,6 @@
 """The user's code that a stage runs is the code in its key."""
 
+import ast
 import hashlib
 import importlib
 import os
@@ -9,9 +10,11 @@ import sys
 import pytest
 
 from lab import qualities, run_here, start, write_sweep
+from lab.project import forget_projects
 from simtune import own_code
 from simtune.engine.executor import InProcess
-from simtune.plugins import code_key, code_modules, load_object
+from simtune.plugins import code_key, code_modules, load_object, text_key
+from simtune.syntax import fingerprint
 
 RECIPE = """
 from simtune.recipe import Evaluate, Graph, Metric, Progress, Row, Settings, Stage
@@ -60,8 +63,7 @@ WAYS = {
 
 @pytest.fixture(autouse=True)
 def _own_path(monkeypatch):
-    monkeypatch.setattr(sys, "path", [p for p in sys.path if p not in own_code._on_path])
-    monkeypatch.setattr(own_code, "_on_path", [])
+    forget_projects(monkeypatch)
 
 
 def project(folder, way="at the top", gain=1):
@@ -152,7 +154,8 @@ def test_a_plugin_of_one_file_counts_by_that_file_and_by_no_library(tmp_path):
     (tmp_path / "solo" / "thing.py").write_text(text)
     own_code.start_afresh([str(tmp_path)])
     load_object("solo.thing:Thing")
-    assert code_key("solo.thing:Thing") == hashlib.sha256(text.encode()).hexdigest()
+    assert text_key("solo.thing:Thing") == hashlib.sha256(text.encode()).hexdigest()
+    assert code_key("solo.thing:Thing") == fingerprint(ast.parse(text))
     assert code_modules("simtune.recipe:Stage") == []
 
 

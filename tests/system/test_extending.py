@@ -36,12 +36,13 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     decoded = store.attempt(scoring.about.inputs["decoding"]).out / "translations.jsonl"
     assert json.loads(decoded.read_text().splitlines()[0])["piece_delays"][:2] == [2, 2]
 
-    def trainings_after_editing(name):
+    def trainings_after_editing(name, line="EDITED = True\n"):
         with (folder / name).open("a") as file:
-            file.write("# edited\n")
+            file.write(line)
         return json.loads(command("simtune", "plan", *options))["trainings"]
 
-    assert trainings_after_editing("plugins.yaml") == 0
+    assert trainings_after_editing("plugins.yaml", "# edited\n") == 0
+    assert trainings_after_editing("in_chunks.py", "# edited\n") == 0
     assert trainings_after_editing("attention_match.py") == 2 + 1
     assert trainings_after_editing("in_chunks.py") == 2 + 2
 

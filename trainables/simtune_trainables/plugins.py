@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import PlainValidator, ValidationInfo
 
-from simtune._shared import UnknownSetting, choose, load_object
+from simtune._shared import UnknownSetting, choose, code_key, load_object, text_key
 from simtune.recipe import Code, InputError, SettingError, Settings
 
 S = TypeVar("S", bound=Settings)
@@ -37,6 +37,11 @@ def plugin_settings(name: str, base: type[S], attribute: str | None = "Settings"
 def code_of(name: str) -> Code | None:
     """A user's `module:Class` is an input of the stages that run it."""
     return Code(name) if ":" in name else None
+
+
+def is_same_code(name: str, key: str | None) -> bool:
+    """Whether today's code is that which a model has noted. Earlier models noted its text."""
+    return key in (code_key(name), text_key(name)) if code_of(name) else key is None
 
 
 def type_of(given: Any) -> str:

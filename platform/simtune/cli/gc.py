@@ -18,7 +18,7 @@ def gc(
         bool, typer.Option("--losers", help="Also the models of search trials that lost.")
     ] = False,
     unused: Annotated[
-        bool, typer.Option("--unused", help="Also stages and files that no sweep needs any more.")
+        bool, typer.Option("--unused", help="Also stages, files and code that no sweep needs.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Remove them without asking.")] = False,
     home: HomeOption = None,

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from simtune.cli import check, fetch, gc, job, plan, run, show, status, stop, submit, sync, ui
+from simtune.cli.sharing import bundle, reproduce
 from simtune.credentials import redact
 from simtune.engine.debugger import started_by_debugger
 from simtune.errors import InputError, StageError, StoreError
@@ -44,6 +45,8 @@ def create_app() -> typer.Typer:
     app.command(context_settings={"ignore_unknown_options": True})(submit.submit)
     for command in (status.status, stop.stop, show.show, fetch.fetch, ui.ui, sync.sync, gc.gc):
         app.command()(command)
+    app.command()(bundle)
+    app.command()(reproduce)
     for entry in importlib.metadata.entry_points(group="simtune.commands"):
         app.command(entry.name)(entry.load())
     return app

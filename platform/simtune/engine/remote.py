@@ -18,7 +18,7 @@ from simtune.errors import InputError, StoreError
 from simtune.store.files import Record
 from simtune.store.mirror import ClusterHome
 from simtune.store.store import Store
-from simtune.store.transfer import Request, read_archive, write_archive
+from simtune.store.transfer import Request, held, read_archive, write_archive
 
 _ANSWER = "simtune's answer: "
 _WAIT_SECONDS = 6 * 3600  # for a client that has died, or has a very slow line
@@ -75,7 +75,7 @@ def _copy_stages(
     with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
         archive = Path(scratch, "archive")
         while True:
-            have = to.storage.sizes(to.home / "stages")
+            have = held(to)
             answer = _ask(cluster, request.model_copy(update={"have": have}), archive)
             own = read_archive(archive, to)
             if answer.last:

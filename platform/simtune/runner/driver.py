@@ -12,6 +12,7 @@ from simtune.store.attempts import Failure
 from simtune.store.keys import File
 from simtune.store.provenance import code_version
 from simtune.store.records import SweepRecord
+from simtune.sweep.keeping import CodeKeeper
 from simtune.sweep.resources import Need
 
 _SECONDS_BETWEEN_RECORDS = 2.0
@@ -38,6 +39,7 @@ class Driver:
         self._snapshots = Snapshots(scheduler)
         self._next_record = 0.0
         self._kept: set[File] = set()
+        self._keeper = CodeKeeper(scheduler.sweep, scheduler.store)
 
     def fetch_files(self) -> None:
         """Download and send what is missing now, so that a failure comes before any training."""
@@ -94,6 +96,7 @@ class Driver:
         if record.state in ("done", "failed"):
             self.scheduler.ledger.rerun.pop(self.scheduler.sweep.run, None)
         if self._records:
+            self.scheduler.store.code.keep(self.scheduler.sweep.sources)
             self.scheduler.folder.write(self.scheduler.ledger)
             self.scheduler.folder.write(record)
         return record
@@ -125,6 +128,7 @@ class Driver:
             files={name: self._input(file) for name, file in files.items()},
             modules={module.name: module.sha256 for module in modules},
             code=code_version() if self._on_cluster else None,
+            project=self._keeper.project(task),
             ref=entry.attempt.ref,
             earlier=[attempt.ref for attempt in scheduler.states.earlier_attempts(entry)],
             training=task.stage.training,

@@ -22,6 +22,7 @@ def finals_record(
         sweep={k: v for k, v in sweep.root.plain().items() if k not in PRIVATE_SECTIONS},
         pinned=_pinned(sweep),
         code=code_version(),
+        sources={source.name: source.ref for source in sweep.sources},
         state="running",
         updated=time.time(),
         metrics={name: _metric(name, sweep) for name in sweep.metrics},

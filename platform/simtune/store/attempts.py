@@ -9,6 +9,7 @@ failure.json            in its place, if the stage raised an error
 """
 
 import contextlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,9 +19,11 @@ from pydantic import ValidationError
 
 from simtune.errors import Damaged, InputError
 from simtune.store.files import FileRecord, Record, digest
+from simtune.store.project import Project
 from simtune.store.storage import Storage
 
 ID_LENGTH = 10
+STAGE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}(-[0-9a-f]+)?")
 
 
 class Point(Record):
@@ -49,6 +52,8 @@ class StageRecord(_OfAttempt):
     sweep: str | None = None
     """The one that asked for it."""
     training: bool
+    project: Project | None = None
+    """None for a stage from before the store kept code."""
 
     @property
     def input_stages(self) -> dict[str, str]:

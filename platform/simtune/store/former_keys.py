@@ -1,26 +1,39 @@
-"""Lets a stage keep its key of format 1, where it is clear that the result there is its own.
+"""Lets a stage keep an earlier key, where it is clear that the result there is its own.
 
-Those keys left out the build function of a user's recipe, and what a GPU changes.
+The user's code once counted by its text, with its comments. The keys of format 1 also left out the
+build function of a user's recipe, and what a GPU changes.
 """
 
 import collections
 import contextlib
+import functools
 import inspect
+import itertools
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from simtune.errors import Damaged
 from simtune.own_code import import_module
 from simtune.recipe import Stage
 from simtune.store.attempts import Attempt
+from simtune.store.code import KeptCode, Source
 from simtune.store.files import digest
+from simtune.store.storage import Storage
+
+Texts = Mapping[object, str]
+"""For each `Source`, a text key that it may have counted by."""
 
 
 class FormerKeys:
-    def __init__(self, attempts: Callable[[str, str], list[Attempt]]) -> None:
-        self._attempts = attempts
+    """`first` is the format that the store was made in."""
+
+    def __init__(
+        self, storage: Storage, attempts: Callable[[str, str], list[Attempt]], first: int
+    ) -> None:
+        self._storage, self._listed, self._first = storage, attempts, first
         self._builds: dict[str, set[str]] = collections.defaultdict(set)
+        self._keys: dict[str, set[str]] = {}
         self._chosen: dict[str, str] = {}
 
     def meet(self, stages: Iterable[Stage]) -> None:
@@ -29,14 +42,50 @@ class FormerKeys:
             self._builds[stage.kind].add(stage.build)
             self.meet(item for item in stage.inputs.values() if isinstance(item, Stage))
 
-    def key(self, stage: Stage, parts: Mapping[str, Any], gpu: bool) -> str:
-        """`parts` are what the current key is made of."""
-        key = digest(parts)
-        if key not in self._chosen and (stage.on_gpu or "build" in parts):
-            self._chosen[key] = self._choose(stage, parts, key, gpu)
-        return self._chosen.get(key, key)
+    def key(
+        self,
+        stage: Stage,
+        parts: Callable[[Texts], Mapping[str, Any]],
+        sources: Sequence[Source],
+        gpu: bool,
+    ) -> str:
+        """`parts({})` is what the current key is made of."""
+        key = digest(parts({}))
+        if key not in self._chosen:
+            self._chosen[key] = self._of_format_1(stage, parts({}), key, gpu)
+            for texts in self._readings(sources):
+                former = self._of_format_1(stage, parts(texts), digest(parts(texts)), gpu)
+                if self._attempts(stage.kind, former):
+                    self._chosen[key] = former
+                    for source in (source for source in sources if source in texts):
+                        source.former.add(texts[source])
+                    break
+        return self._chosen[key]
 
-    def _choose(self, stage: Stage, parts: Mapping[str, Any], key: str, gpu: bool) -> str:
+    def _readings(self, sources: Sequence[Source]) -> Iterator[Texts]:
+        """By today's text, by the current key, and by texts from before a comment was edited."""
+        if sources := [source for source in sources if source.key != source.text_key]:
+            yield {source: source.text_key for source in sources}
+            yield {}
+            known = ([t for t, key in self._texts.items() if key == s.key] for s in sources)
+            choices = ([s.text_key, *texts] for s, texts in zip(sources, known, strict=True))
+            for texts in itertools.islice(itertools.product(*choices), 1, None):
+                yield dict(zip(sources, texts, strict=True))
+
+    @functools.cached_property
+    def _texts(self) -> dict[str, str]:
+        return KeptCode(self._storage).keys_of_texts(".former")
+
+    def _attempts(self, kind: str, key: str) -> list[Attempt]:
+        """Most keys that are asked for have none, and a bucket is slow to say so for each."""
+        if kind not in self._keys:
+            folders = self._storage.children(self._storage.home / "stages" / kind)
+            self._keys[kind] = {folder.name for folder in folders}
+        return self._listed(kind, key) if key in self._keys[kind] else []
+
+    def _of_format_1(self, stage: Stage, parts: Mapping[str, Any], key: str, gpu: bool) -> str:
+        if self._first > 1 or not (stage.on_gpu or "build" in parts):
+            return key
         settings = json.loads(json.dumps(dict(stage.settings)))
         former = digest({n: p for n, p in parts.items() if n != "build"} | {"settings": settings})
         # A CPU's key has not changed, so it must give way where a GPU's result lies under it.

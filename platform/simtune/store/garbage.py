@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from simtune.store.attempts import Attempt, last_checkpoints
+from simtune.store.code import key_of
 from simtune.store.heartbeat import wait_for_silence
 from simtune.store.needs import Needs, find_needs
 from simtune.store.removal import Removal, announced
@@ -17,7 +18,7 @@ REASONS = {
     "leftovers": "what was left by executions that were cut off and later completed",
     "checkpoints": "checkpoints of finished and pruned trainings, which `export --average` reads",
     "losers": "the models of search trials that lost, whose scores stay",
-    "unused": "stages and input files that no sweep needs",
+    "unused": "stages, input files and code that no sweep needs",
 }
 _HASH = re.compile("[0-9a-f]{32}|[0-9a-f]{64}")
 """A key or a checksum. A home may be a folder with files of its owner's too."""
@@ -56,6 +57,7 @@ def find_garbage(store: Store) -> tuple[list[Garbage], Needs]:
     listed = store.attempts("*", "*")
     attempts = {a.ref: a for a in listed if _HASH.fullmatch(a.folder.parent.name)}
     files = [f for f in store.storage.children(store.home / "files") if _HASH.fullmatch(f.name)]
+    code = store.code.files()
     needs = find_needs(store, attempts)
     siblings = collections.defaultdict(list)
     for attempt in attempts.values():
@@ -65,6 +67,8 @@ def find_garbage(store: Store) -> tuple[list[Garbage], Needs]:
         return sum(store.storage.sizes(path).values())
 
     found = [Garbage(f, size(f), "unused") for f in files if f.name not in needs.checksums]
+    unused = (file for file in code if key_of(file.name) not in needs.code)
+    found += [Garbage(file, store.storage.size(file) or 0, "unused") for file in unused]
     # A run removes its cache as it ends, unless it is killed.
     found += [Garbage(f.cache, size(f.cache), "leftovers") for f in store.sweep_folders()]
     for group in siblings.values():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import Any
 
 from simtune.errors import InputError
 from simtune.own_code import Module
-from simtune.plugins import code_key, code_modules
+from simtune.plugins import code_key, code_modules, text_key
 from simtune.recipe import Code, Download, Graph, Latency, Stage
+from simtune.store.code import Source
 from simtune.store.files import checksum, digest
 from simtune.store.former_keys import FormerKeys
 
@@ -26,14 +28,6 @@ class File:
     @property
     def name(self) -> str:
         return self.origin.name if isinstance(self.origin, Path) else Path(self.origin.url).name
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A user's code, known by the content of its modules."""
-
-    key: str
-    modules: list[Module]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +98,11 @@ class Keys:
         """All of the user's modules met so far."""
         return list({m.name: m for s in self._sources.values() for m in s.modules}.values())
 
+    @property
+    def sources(self) -> list[Source]:
+        """All of the user's code met so far."""
+        return [source for source in self._sources.values() if source.modules]
+
     def graph(self, graph: Graph) -> KeyedGraph:
         if self._former and self._recipe:
             self._former.meet([graph.model, *(s for row in graph.rows for s in row.scores)])
@@ -131,18 +130,29 @@ class Keys:
 
     def _new_task(self, stage: Stage, inputs: Mapping[str, Task | File | Source]) -> Task:
         sources = [item for item in inputs.values() if isinstance(item, Source)]
-        parts: dict[str, Any] = {"kind": stage.kind, "version": stage.version}
-        parts["inputs"] = {name: item.key for name, item in inputs.items()}
-        gpu = self._on_gpu(stage)
-        settings = {**stage.settings, **(stage.on_gpu if gpu else {})}
-        parts["settings"] = json.loads(json.dumps(settings))
         if self._recipe:
-            parts["recipe"] = self._recipe.key
-            sources += [self._recipe, build := self._source(stage.build)]
-            if build.modules:
-                parts["build"] = {"name": stage.build, "code": build.key}
-        key = self._former.key(stage, parts, gpu) if self._former else digest(parts)
-        return Task(key, stage, parts["settings"], inputs, tuple(sources))
+            sources += [self._recipe, self._source(stage.build)]
+        gpu = self._on_gpu(stage)
+        settings = json.loads(json.dumps({**stage.settings, **(stage.on_gpu if gpu else {})}))
+        parts = functools.partial(self._parts, stage, settings, inputs)
+        key = self._former.key(stage, parts, sources, gpu) if self._former else digest(parts({}))
+        return Task(key, stage, settings, inputs, tuple(sources))
+
+    def _parts(
+        self,
+        stage: Stage,
+        settings: Mapping[str, Any],
+        inputs: Mapping[str, Task | File | Source],
+        instead: Mapping[object, str],
+    ) -> dict[str, Any]:
+        """What a key is made of. `instead` has other keys for some of the user's code."""
+        parts: dict[str, Any] = {"kind": stage.kind, "version": stage.version, "settings": settings}
+        parts["inputs"] = {name: instead.get(item, item.key) for name, item in inputs.items()}
+        if self._recipe:
+            parts["recipe"] = instead.get(self._recipe, self._recipe.key)
+            if (build := self._source(stage.build)).modules:
+                parts["build"] = {"name": stage.build, "code": instead.get(build, build.key)}
+        return parts
 
     def _input(
         self, item: Stage | Path | Download | Code, seen: dict[int, Task]
@@ -155,7 +165,7 @@ class Keys:
 
     def _source(self, name: str) -> Source:
         if name not in self._sources:
-            self._sources[name] = Source(code_key(name), code_modules(name))
+            self._sources[name] = Source(name, code_key(name), text_key(name), code_modules(name))
         return self._sources[name]
 
     def _file(self, path: Path) -> File:

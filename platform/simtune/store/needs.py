@@ -1,4 +1,4 @@
-"""Which attempts and input files a store's sweeps still need."""
+"""Which attempts, input files and code a store's sweeps still need."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from simtune.errors import StoreError
 from simtune.store.attempts import Attempt
+from simtune.store.code import key_of
 from simtune.store.files import checksum
 from simtune.store.heartbeat import HEARTBEAT_FILE
 from simtune.store.records import SweepRecord
@@ -20,6 +21,8 @@ class Needs:
     tried: set[str] = field(default_factory=set)
     """Attempts of trials that have lost. Their scores are needed, but not their models."""
     checksums: set[str] = field(default_factory=set)
+    code: set[str] = field(default_factory=set)
+    """The keys of the user's code. Each stands for all its texts, which differ only in comments."""
     pruned: set[str] = field(default_factory=set)
     """The keys of trainings that were stopped for good."""
     edited: list[str] = field(default_factory=list)
@@ -36,6 +39,7 @@ def find_needs(store: Store, attempts: Mapping[str, Attempt]) -> Needs:
             needs.used |= used
             needs.tried |= _with_inputs(record.tried, attempts, used) - used
             needs.checksums |= {sha256 for model in models for sha256 in model.files}
+            needs.code.update(map(key_of, (record.sources or {}).values()))
             needs.pruned |= {model.key for model in models if model.state == "pruned"}
             going_on |= {model.key for model in models if model.state != "pruned"}
         if edited := bool(records) and _is_edited(records[-1]):
@@ -56,7 +60,9 @@ def find_needs(store: Store, attempts: Mapping[str, Attempt]) -> Needs:
     needs.tried -= needs.used
     needs.pruned -= going_on
     for ref in (needs.used | needs.tried) & attempts.keys():
-        needs.checksums.update(about.inputs.values() if (about := attempts[ref].about) else ())
+        if about := attempts[ref].about:
+            needs.checksums.update(about.inputs.values())
+            needs.code.update(map(key_of, about.project.code.values() if about.project else ()))
     return needs
 
 

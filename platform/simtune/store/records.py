@@ -142,6 +142,11 @@ class ModelRecord(Record):
     def scorings(self) -> list[str]:
         return [ref for row in self.rows for ref in row.attempts]
 
+    @property
+    def attempts(self) -> list[str]:
+        """Its own, one that has failed, and its scorings."""
+        return [ref for ref in (self.attempt, self.failed_attempt, *self.scorings) if ref]
+
 
 class SearchedRecord(ModelRecord):
     trial: int
@@ -233,6 +238,8 @@ class SweepRecord(Record):
     """The metric for verdicts, if the sweep names one."""
     overrides: list[str] = Field(default_factory=list)
     """Each `KEY=VALUE` of `--set` that makes these results other than those of the file."""
+    sources: dict[str, str] | None = None
+    """As in a `Project`, for all of its code. None if it has not run since the store kept code."""
     origin: Origin | None = None
     used: list[str] = Field(default_factory=list)
     """The attempts that its final models and open searches use, and that its file asks for."""

@@ -14,6 +14,7 @@ from simtune.credentials import public_address
 from simtune.errors import Damaged, InputError, StoreError, is_disk_full, suggest
 from simtune.names import file_name, normal_name
 from simtune.store.attempts import ID_LENGTH, Attempt
+from simtune.store.code import KeptCode
 from simtune.store.downloads import fetch_download
 from simtune.store.files import Record, checksum
 from simtune.store.formats import FORMAT
@@ -76,6 +77,7 @@ class Store:
         """Its folder or URI."""
         self.home = self.storage.home
         """Its folder, or for a URI this machine's cache of it."""
+        self.code = KeptCode(self.storage)
         self._format = self.storage.read_record(self.home / "format.json", _Format)
 
     @property
@@ -88,7 +90,7 @@ class Store:
         return self._format.id if self._format else ""
 
     def former_keys(self) -> FormerKeys | None:
-        return FormerKeys(self.attempts) if self._format and self._format.first == 1 else None
+        return FormerKeys(self.storage, self.attempts, self._format.first) if self._format else None
 
     def create(self) -> None:
         """Make it ready to be written to. Earlier releases refuse it from then on."""

@@ -3,6 +3,7 @@
 An attempt's name is unique and its files only grow, so a file of the right size is not sent again.
 """
 
+import contextlib
 import io
 import shutil
 import tarfile
@@ -13,8 +14,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from simtune.errors import InputError
+from simtune.errors import Damaged, InputError
 from simtune.store.attempts import Attempt
+from simtune.store.code import key_of
 from simtune.store.files import FileRecord, Record
 from simtune.store.heartbeat import HEARTBEAT_FILE, has_driver
 from simtune.store.records import SweepRecord
@@ -31,9 +33,15 @@ class Request(Record):
     """Sweeps. An empty list stands for each of the store's."""
     depth: Depth
     stage: str | None = None
-    """The id of a model or stage whose log is wanted."""
+    """The id of a model or stage whose log is wanted, with the code that built it."""
     have: dict[str, int] = Field(default_factory=dict)
-    """The sizes of the files below `stages` that the other side has."""
+    """What `held` gives on the other side."""
+
+
+def held(store: Store) -> dict[str, int]:
+    """The sizes of the files below `stages`, and of the code."""
+    code = {f"code/{path.name}": store.storage.size(path) or 0 for path in store.code.files()}
+    return store.storage.sizes(store.home / "stages") | code
 
 
 def write_archive(store: Store, request: Request, target: Path) -> bool:
@@ -45,14 +53,15 @@ def write_archive(store: Store, request: Request, target: Path) -> bool:
     storage, room = store.storage, _MOST_BYTES
     with tarfile.open(target, "w:gz", compresslevel=1, dereference=True) as archive:
         for path, file in _stage_files(store, records, request):
-            name = path.relative_to(store.home / "stages").as_posix()
+            name = path.relative_to(store.home).as_posix()
+            size_there = request.have.get(name.removeprefix("stages/"))
             if file is None:
-                if (text := storage.read(path)) is not None and len(text) != request.have.get(name):
-                    _add(archive, f"stages/{name}", text)
-            elif file.size != request.have.get(name) and storage.fetch(path, file.sha256):
+                if (text := storage.read(path)) is not None and len(text) != size_there:
+                    _add(archive, name, text)
+            elif file.size != size_there and storage.fetch(path, file.sha256):
                 if room <= 0:
                     return False
-                archive.add(path, f"stages/{name}")
+                archive.add(path, name)
                 room -= file.size
         for name, text in own.items():
             _add(archive, name, text)
@@ -60,13 +69,13 @@ def write_archive(store: Store, request: Request, target: Path) -> bool:
 
 
 def read_archive(source: Path, store: Store) -> dict[Path, bytes]:
-    """Put its stages into the store, and return the sweeps' own records by their places there."""
+    """Put its stages and code into the store, and return the sweeps' records by their places."""
     own = {}
     with tarfile.open(source) as archive, tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
         for member in archive:
             top, *parts = PurePosixPath(member.name).parts
             strange = any(part == ".." or Path(part).name != part for part in parts)
-            if top not in ("stages", "sweeps") or strange or not member.isfile():
+            if top not in ("stages", "sweeps", "code") or strange or not member.isfile():
                 raise InputError(f"the cluster sent {member.name}, which is no file of a store")
             content, path = archive.extractfile(member), store.home.joinpath(top, *parts)
             assert content
@@ -106,9 +115,11 @@ def _stage_files(
     refs = {model.attempt for model in models if model.state == "running"}
     whole: set[str] = set()
     if request.stage:
-        refs |= {attempt.ref for attempt in [store.find(request.stage)] if attempt}
+        asked = [attempt.ref for attempt in [store.find(request.stage)] if attempt]
         if found := store.find_model(request.stage):
-            refs |= {found[1].attempt, found[1].failed_attempt}
+            uses = [found[1], *found[0].uses_of(found[1].id)]
+            asked += [ref for model in uses for ref in model.attempts]
+        refs |= _with_inputs(store, asked)
     if request.depth != "progress":
         whole = {ref for model in models for ref in model.scorings}
         named = [ref for record in records for ref in (*record.used, *record.tried)]
@@ -118,11 +129,17 @@ def _stage_files(
         whole |= _with_inputs(store, (ref for record in records for ref in record.used))
     # Other attempts at a key count in a sweep's cost, and may hold its checkpoints or its files.
     needed = {ref.rpartition("/")[0] for ref in whole}
+    code = {ref for record in records for ref in (record.sources or {}).values()}
     for place in sorted({ref.rpartition("/")[0] for ref in refs if ref}):
         for attempt in store.attempts(*place.split("/")):
             if place in needed:
                 yield from _results(attempt, request.depth)
             yield from ((attempt.folder / name, None) for name in _RECORDS)
+            with contextlib.suppress(Damaged):  # its reader is told, if it comes to matter
+                if attempt.about and attempt.about.project:
+                    code.update(attempt.about.project.code.values())
+    if request.stage or request.depth != "progress":
+        yield from ((path, None) for path in store.code.files(set(map(key_of, code))))
 
 
 def _results(attempt: Attempt, depth: Depth) -> Iterator[tuple[Path, FileRecord | None]]:

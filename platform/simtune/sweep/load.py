@@ -15,8 +15,10 @@ from simtune.errors import InputError, suggest
 from simtune.plugins import load_object
 from simtune.recipe import Evaluate, Recipe, Stage
 from simtune.settings import Context
+from simtune.store.code import Source as CodeSource
 from simtune.store.files import checksum, digest
 from simtune.store.keys import KeyedGraph, Keys
+from simtune.store.project import Commit
 from simtune.store.records import Origin
 from simtune.store.store import Store
 from simtune.sweep.cells import expand, read_axes, read_variants
@@ -40,6 +42,7 @@ class UnpackedSweep:
 
     layers: list[Layer]
     """Each with the folder that stands in for its own."""
+    git: Commit | None
     paths: Mapping[str, str]
     """What stands in for each absolute path in it."""
     modules: list[str]
@@ -187,6 +190,11 @@ class Sweep:
         files = {path: file.key for path, file in self._keys.files.items()}
         files = files if self._context.read_files else {}
         return self._own_checksums | files | {m.path: m.sha256 for m in self._keys.modules}
+
+    @property
+    def sources(self) -> list[CodeSource]:
+        """The user's code in all models made so far."""
+        return self._keys.sources
 
     def own_modules(self) -> list[str]:
         """What other nodes lack: `py_modules`, and those beside its files that are in keys."""

@@ -20,15 +20,17 @@ from simtune.errors import InputError
 from simtune.settings import located
 from simtune.store.files import Record, checksum
 from simtune.store.keys import File
+from simtune.store.project import Commit
 from simtune.store.provenance import code_version
 from simtune.store.records import Origin
 from simtune.store.store import Store
 from simtune.sweep.extending import Layer
+from simtune.sweep.keeping import git_commit
 from simtune.sweep.load import Sweep, UnpackedSweep
 from simtune.sweep.origin import check_origin, origin_of
 
 MOST_BYTES = 50 * 2**20  # Ray takes uploads of 100 MiB, and base 64 adds a third
-_CORPORA = "corpora"
+CORPORA = "corpora"
 
 
 class PackedSweep(Record):
@@ -36,6 +38,7 @@ class PackedSweep(Record):
     packed: str
     code: str
     layers: list[Layer]
+    git: Commit | None
     overrides: list[str]
     home: str | None
     """None leaves it to the cluster. The files are then in `archive`."""
@@ -102,6 +105,7 @@ def pack(
         packed=time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         code=code_version(),
         layers=sweep.layers,
+        git=git_commit(sweep),
         overrides=list(overrides),
         home=store.address if store else None,
         with_data=with_data,
@@ -127,14 +131,14 @@ def unpack(packed: PackedSweep, store: Store, scratch: Path, overrides: Sequence
         (tree / place).parent.mkdir(parents=True, exist_ok=True)
         (tree / place).symlink_to(kept)
         origins[str(kept)] = origins[str(tree / place)] = str(file.origin)
-    if (tree / _CORPORA).is_dir():
-        os.environ["SIMTUNE_DATA"] = str(tree / _CORPORA)
+    use_corpora(tree)
     modules = [
         scratch.resolve() / "modules" / str(n) / m.name for n, m in enumerate(packed.modules)
     ]
     laid_out = [replace(layer, folder=tree / _place(layer.folder)) for layer in packed.layers]
     unpacked = UnpackedSweep(
         layers=laid_out if packed.with_data else packed.layers,
+        git=packed.git,
         paths={written: str(tree / place) for written, place in packed.absolute.items()},
         modules=list(map(str, modules)),
         origins=origins | dict(zip(map(str, modules), map(str, packed.modules), strict=True)),
@@ -171,12 +175,24 @@ def _named_files(sweep: Sweep) -> tuple[dict[str, Path], dict[str, Path], dict[s
             continue
         if text.startswith(("/", "~")):
             absolute[text] = place
-    if corpora := os.environ.get("SIMTUNE_DATA"):
-        root, used = Path(os.path.expanduser(corpora)), set(inputs.values())
-        for path in (*root.glob("*/*"), *root.glob("*/*/*")):
-            if path.resolve() in used:
-                files[f"{_CORPORA}/{path.relative_to(root).as_posix()}"] = located(path)
+    used = set(inputs.values())
+    files |= {place: path for place, path in corpus_copies().items() if path.resolve() in used}
     return files, folders, absolute
+
+
+def corpus_copies() -> dict[str, Path]:
+    """The files under `SIMTUNE_DATA`, by their places below `CORPORA`."""
+    if not (corpora := os.environ.get("SIMTUNE_DATA")):
+        return {}
+    root = Path(os.path.expanduser(corpora))
+    paths = (*root.glob("*/*"), *root.glob("*/*/*"))
+    return {f"{CORPORA}/{path.relative_to(root).as_posix()}": located(path) for path in paths}
+
+
+def use_corpora(tree: Path) -> None:
+    """Have named corpora read from the copies that came with a sweep, if any did."""
+    if (tree / CORPORA).is_dir():
+        os.environ["SIMTUNE_DATA"] = str(tree / CORPORA)
 
 
 def _module_files(module: Path) -> list[Path]:

@@ -83,7 +83,7 @@ class Distillation(Settings):
     def _check_share(self, info: ValidationInfo) -> Self:
         """A share of 0 is how an ablation switches it off."""
         given = "sequence" in self.model_fields_set or "kd.sequence" in Context.of(info).searched
-        if self.sequence_wait and not given:
+        if self.enabled and self.sequence_wait and not given:
             raise SettingError(
                 "sequence_wait",
                 "this says how the teacher translates, and kd.sequence how many targets it "

@@ -26,7 +26,7 @@ from simtune_trainables.models.folder import ON_BASE, Description
 from simtune_trainables.models.kinds import KINDS
 from simtune_trainables.models.translator import Translator
 from simtune_trainables.models.usage import Usage, usage_of
-from simtune_trainables.plugins import need_extra
+from simtune_trainables.plugins import is_same_code, need_extra
 from simtune_trainables.policies.settings import POLICIES, Latency, PolicySettings, checked_latency
 from simtune_trainables.rules.base import Rule
 from simtune_trainables.rules.catalogue import check_driven, read_rule
@@ -141,7 +141,7 @@ def open_described(
 ) -> Model:
     """With the least caps, its own policy, and any adapter merged into its weights."""
     translator, policy = _translator(described, dropout), described.policy
-    if described.record.get("policy_source") != _policy_source(policy.type):
+    if not is_same_code(policy.type, described.record.get("policy_source")):
         warnings.warn(
             f"the source of {policy.type} has changed since this model was trained, so its output "
             "may differ from its results",

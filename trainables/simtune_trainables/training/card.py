@@ -1,13 +1,13 @@
 """The model card of an export. It is for others to read, so only chosen fields go into it."""
 
 import importlib.metadata
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from simtune._shared import markdown_text
 from simtune.stored import Home, ModelRecord, SweepRecord, stage_input
 from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.formats import ADAPTER_CONFIG
@@ -77,7 +77,7 @@ def write_card(
     templates = jinja2.Environment(
         loader=loader, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["text"] = _as_text
+    templates.filters["text"] = markdown_text
     card = templates.get_template("card.md.jinja").render(facts)
     (folder / CARD_FILE).write_text(card, encoding="utf-8")
 
@@ -102,8 +102,3 @@ def _splits(final: ModelRecord) -> Iterator[tuple[str, str]]:
             yield name, f"the {part} part of the corpus {corpus}"
         elif names := [Path(file).name for file in files]:
             yield name, ", ".join(names)
-
-
-def _as_text(value: object) -> str:
-    """So that Markdown shows it as it is. An underscore within a word needs no escape."""
-    return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))
