@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from simtune._shared import distinct
+from simtune._shared import distinct, side_by_side
 from simtune.comparing.curves import Curve, Point, shared_values
 from simtune.comparing.sentences import Sentences
 from simtune.evidence.inference import Estimate
@@ -77,7 +77,8 @@ def override_notes(records: Iterable[SweepRecord]) -> list[str]:
 
 
 def columns_of(record: SweepRecord, table: str | None = None) -> dict[str, Metric]:
-    return {n: m for n, m in record.metrics.items() if not m.footnote and m.table == table}
+    metrics = side_by_side(record.metrics)
+    return {n: m for n, m in metrics.items() if not m.footnote and m.table == table}
 
 
 def analysis_tables(
@@ -227,7 +228,10 @@ def _distinct_systems(record: SweepRecord) -> dict[str, str]:
 
 
 def _notes(record: SweepRecord, rows: _Scored) -> dict[str, bool]:
-    """Each with whether it belongs in a summary. A range of zeros and a signature do not."""
+    """Each with whether it belongs in a summary.
+
+    A range of zeros does not. Nor does a signature, unless it tells two kinds of a metric apart.
+    """
     notes, reported = {}, record.metrics.values()
     for name, metric in record.metrics.items():
         values = [value for _, row in rows if (value := row.metrics[name]) is not None]
@@ -235,16 +239,27 @@ def _notes(record: SweepRecord, rows: _Scored) -> dict[str, bool]:
             ends = dict.fromkeys(number([end(values)], metric) for end in (min, max))
             notes[f"{metric.label}: {' to '.join(ends)}."] = any(values)
     notes |= dict.fromkeys(winners(record), True)
-    signatures = {topic for metric in reported for topic in (metric.signature, *metric.judges)}
+    kinds = {n for name, m in record.metrics.items() if m.kind_of for n in (name, m.kind_of)}
+    alone = (metric for name, metric in record.metrics.items() if name not in kinds)
+    fine_print = {topic for metric in alone for topic in (metric.signature, *metric.judges)}
     unused = {m.signature for m in record.unreported.values()} - {m.signature for m in reported}
     for topic, text in facts(record, rows):
         if topic not in {"warning", *unused, *(metric.table for metric in reported)}:
-            notes[noted(topic, text)] = topic not in signatures
+            notes[noted(topic, text)] = topic not in fine_print
     return notes | dict.fromkeys(incomplete(record), True)
 
 
 def noted(topic: str, text: str) -> str:
     return f"{topic.replace('_', ' ')}: {text}"
+
+
+def signatures(metrics: Mapping[str, Metric], rows: Sequence[RowRecord]) -> list[str]:
+    """The notes on how these rows were measured on these metrics."""
+    topics = [metric.signature for metric in metrics.values() if metric.signature]
+    found = (
+        noted(topic, row.notes[topic]) for topic in topics for row in rows if topic in row.notes
+    )
+    return list(dict.fromkeys(found))
 
 
 def winners(record: SweepRecord) -> list[str]:

@@ -104,7 +104,9 @@ def print_summary(
     from simtune.comparing.comparability import Comparability
     from simtune.comparing.comparison import compare
     from simtune.comparing.curves import all_curves
+    from simtune.comparing.groups import breakdowns
     from simtune_dashboards import verdicts
+    from simtune_dashboards.groups import GroupTables
     from simtune_dashboards.pareto import pareto_tables
 
     curves, comparability = all_curves([record], split), Comparability(home)
@@ -124,6 +126,8 @@ def print_summary(
     sentences = None if brief else comparability.sentences
     for table in tables.analysis_tables(record, split, by_seed, sentences):
         print_table(table)
+    for breakdown in (grouped := breakdowns(curves, comparability)):
+        print_table(GroupTables(breakdown, grouped).overview(intervals=not brief))
     if comparisons and not brief:
         fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)
         lines = [f"{front.title}: {'; '.join(row[0] for row in front.rows)}." for front in fronts]

@@ -60,6 +60,7 @@ def results(
     home: str | os.PathLike[str] | None = None,
     trials: bool = False,
     latest: bool = False,
+    groups: bool = False,
 ) -> pd.DataFrame:
     """The rows of `simtune results NAME --json`, or with `trials` those of its search.
 
@@ -72,4 +73,10 @@ def results(
     record = stored.read_sweep(name, home, latest)
     if missing := [cell.name for cell in record.cells if cell.state != "done"]:
         warnings.warn(f"{name} is incomplete: {'; '.join(missing)}", stacklevel=2)
+    if groups:
+        from simtune.comparing.groups import breakdowns_of, group_rows
+
+        if trials:
+            raise InputError("groups are about the final models; leave trials out")
+        return pd.DataFrame(group_rows(breakdowns_of(record, None, home)))
     return pd.DataFrame(stored.trial_rows(record) if trials else stored.result_rows(record))

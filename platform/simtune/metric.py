@@ -76,6 +76,19 @@ class Metric:
     meaning: str = ""
     """What it measures, for a reader who has never met it. It completes "LABEL is"."""
     bounds: Bounds = (None, None)
+    kind_of: str | None = None
+    """For one that a sweep defines: the recipe's metric whose `score` it shares."""
+
+
+def side_by_side(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    """The same metrics, with each further kind of one straight after it."""
+    places = {name: place for place, name in enumerate(metrics)}
+
+    def place(name: str) -> tuple[int, bool]:
+        kind_of = metrics[name].kind_of or ""
+        return places.get(kind_of, places[name]), kind_of in places
+
+    return {name: metrics[name] for name in sorted(metrics, key=place)}
 
 
 def with_role(metrics: Mapping[str, Metric], role: str) -> str | None:

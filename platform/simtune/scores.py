@@ -1,9 +1,10 @@
-"""What a scoring stage keeps beside its scores: statistics and details by sentence, and curves."""
+"""What a row's stages keep beside scores: statistics, details and groups by sentence; curves."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SENTENCES_FILE, DETAILS_FILE, CURVES_FILE = "sentences.parquet", "details.parquet", "curves.json"
+GROUPS_KIND, _GROUPS_FILE = "groups", "groups.json"
+"""A stage of this kind keeps one `Grouping` of its row's sentences."""
 
 
 def corpus_scores(
@@ -69,6 +72,40 @@ def read_details(
 def write_curves(out: Path, curves: Mapping[str, Mapping[str, Sequence[Sequence[float]]]]) -> None:
     """Keep lines for the report: by figure and then by line, a list of (x, y)."""
     (out / CURVES_FILE).write_text(json.dumps(curves))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One way to sort a test set's sentences into groups, such as by domain."""
+
+    name: str
+    title: str
+    """What the groups are by, as it stands inside a sentence."""
+    groups: tuple[str, ...]
+    """Those that have a sentence, in the order in which they are shown."""
+    labels: tuple[str | None, ...]
+    """Each sentence's group, if it is in one."""
+    ordered: bool = False
+    """Whether the groups are steps along a scale, so that a figure may join them."""
+
+    def members(self, group: str) -> tuple[int, ...]:
+        return tuple(index for index, label in enumerate(self.labels) if label == group)
+
+
+def write_grouping(out: Path, grouping: Grouping) -> None:
+    """The labels are a detail, in a column whose name no other detail has."""
+    about = dict(vars(grouping))
+    column = "group" if grouping.name == "group" else f"group_{grouping.name}"
+    write_details(out, {column: about.pop("labels")})
+    (out / _GROUPS_FILE).write_text(json.dumps(about))
+
+
+def read_grouping(out: Path) -> Grouping | None:
+    """What `write_grouping` kept, if anything."""
+    if not (out / _GROUPS_FILE).is_file():
+        return None
+    about, [labels] = json.loads((out / _GROUPS_FILE).read_text()), read_details(out).values()
+    return Grouping(**about | {"groups": tuple(about["groups"]), "labels": tuple(labels)})
 
 
 def _write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:

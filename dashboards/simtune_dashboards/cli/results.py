@@ -42,6 +42,9 @@ def results(
     verdicts: Annotated[
         bool, typer.Option("--verdicts", help="List every comparison, with its interval.")
     ] = False,
+    groups: Annotated[
+        bool, typer.Option("--groups", help="By sentence length and your groups, with intervals.")
+    ] = False,
     latest: LatestOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -52,17 +55,22 @@ def results(
     from simtune.recipe import InputError
     from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
+    from simtune_dashboards.groups import asked_for
     from simtune_dashboards.verdicts import comparison_rows, comparisons_table
 
     home = reach(address, home, "scores", [name])
     record, output = shown_sweep(name, home, latest), Format.json if as_json else output
     if trials and verdicts:
         raise InputError("--verdicts are about the final models; leave --trials out")
+    if trials and groups:
+        raise InputError("--groups are about the final models; leave --trials out")
     if trials:
         rows, shown = trial_rows(record), [tables.trials_table(record)]
     else:
         split = chosen_split(record, split)
-        if verdicts:
+        if groups:  # with --verdicts, the differences from the baselines
+            rows, shown = asked_for(record, home, split, seeds, differences=verdicts)
+        elif verdicts:
             found = compare(all_curves([record], split), Comparability(home), by_setting=True)
             rows = comparison_rows(found)
             shown = [comparisons_table(found, f"{record.name}: comparisons")]
@@ -75,7 +83,8 @@ def results(
             shown += tables.analysis_tables(record, split, seeds)
     shown = [table.noting(tables.override_notes([record])) for table in shown]
     if output == Format.table:
-        terminal.print_table(shown[0])
+        for table in shown:
+            terminal.print_table(table)
         if trials:
             return
     elif output == Format.json:

@@ -23,6 +23,7 @@ from simtune_dashboards.pareto import pareto_tables
 from simtune_dashboards.report.cost import cost_table
 from simtune_dashboards.report.figures import Figure, analysis_figures, metric_figures
 from simtune_dashboards.report.findings import Summary, summarise
+from simtune_dashboards.report.groups import group_figures, group_sections
 from simtune_dashboards.report.search import layers_table
 from simtune_dashboards.tables import Table
 
@@ -71,6 +72,7 @@ class Content:
         self.summary = summarise(records[0], curves, self.comparisons)
         self.main_figure = _main_figure(self.summary, self.figures)
         self.analysis_figures = list(analysis_figures(curves, checks, self.latency))
+        self.group_figures = list(group_figures(curves, checks, self.latency))
         self.at_latency = _at_latencies(curves, checks, self.latency, columns)
         primary = [each for each in self.comparisons if each.primary]
         others = [each for each in self.comparisons if not each.primary]
@@ -86,6 +88,7 @@ class Content:
             "numbers": _by_title(
                 table for r in records for table in tables.split_tables(r, columns)
             ),
+            **group_sections(curves, checks, columns),
             "analyses": _by_title(analyses),
             "layers": _by_title(filter(None, map(layers_table, records))),
             "trials": _by_title(tables.trials_table(record) for record in records if record.trials),

@@ -40,6 +40,14 @@ def draw(figure: Figure, fonts: Fonts) -> Canvas:
         names = [fonts.legible(line.name) for line in figure.lines]
         axes.set(xlabel=text(figure.x_label, _X_LABEL), ylabel=text(figure.y_label, _Y_LABEL))
         _add_legend(canvas, [_curve(axes, *each) for each in figure.sized_lines()], names)
+        if figure.ticks:
+            room = _X_LABEL // len(figure.ticks) - 1
+            crowded = any(len(word) > room for name in figure.ticks for word in name.split())
+            ticks = [text(name, _TICK if crowded else room) for name in figure.ticks]
+            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            axes.set_xticks(range(len(ticks)), ticks, **(slant if crowded else {}))
+            axes.set_xlim(-0.5, len(ticks) - 0.5)
+            canvas.set_figheight(canvas.get_figheight() + 0.5 * crowded)
     for each in canvas.findobj(Text):
         if not fonts.can_embed(each.get_text()):
             each.set_path_effects([patheffects.Normal()])  # which draws its outlines
@@ -50,7 +58,7 @@ def _look(line: Line, size: float = 1) -> dict[str, Any]:
     return {
         "color": line.style.colour,
         "linewidth": 1,
-        "linestyle": _DASHES[line.style.dash],
+        "linestyle": _DASHES[line.style.dash] if line.joined else "",
         "marker": _MARKERS[line.style.marker % len(_MARKERS)],
         "markersize": 4.5 * size,
         "markerfacecolor": "none",
@@ -66,10 +74,10 @@ def _curve(axes: Axes, line: Line, size: float) -> Artist:
         if line.margins:
             axes.axhspan(low[0], high[0], **band)
         return axes.axhline(line.y[0], **look)
-    if line.margins and len(line.x) > 1:
+    if line.margins and len(line.x) > 1 and line.joined:
         axes.fill_between(line.x, low, high, **band)
     elif line.margins:
-        axes.errorbar(line.x, line.y, yerr=line.bars, color=line.style.colour, linewidth=1)
+        axes.errorbar(line.x, line.y, line.bars, fmt="none", color=line.style.colour, linewidth=1)
     return axes.plot(line.x, line.y, **look)[0]
 
 

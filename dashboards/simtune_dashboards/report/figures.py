@@ -47,6 +47,8 @@ class Line:
     margins: list[float] | None
     style: Style
     bounds: _Bounds
+    joined: bool = True
+    """Whether a line joins its points. If not, each has a bar in place of the band."""
 
     @property
     def band(self) -> tuple[list[float], list[float]]:
@@ -71,6 +73,11 @@ class Figure:
     lines: list[Line]
     caption: str
     curves: Sequence[Curve]
+    ticks: Sequence[str] = ()
+    """Where x is no number, the names of the places 0, 1, 2 and so on."""
+
+    def place(self, x: float) -> float | str:
+        return self.ticks[round(x)] if self.ticks else x
 
     def sized_lines(self) -> Iterator[tuple[Line, float]]:
         """Each with a factor for its markers, which stand around those of a line that it hides."""
@@ -86,7 +93,7 @@ def wrapped(text: str, width: int) -> list[str]:
     return [row.plain.rstrip() for row in Text(text).wrap(Console(), width, overflow="fold")]
 
 
-def _styles(curves: Sequence[Curve]) -> dict[Curve, Style]:
+def styles_of(curves: Sequence[Curve]) -> dict[Curve, Style]:
     """On a grid, a colour for each place and a dash for each variant."""
     places = list(dict.fromkeys((id(curve.record), curve.place) for curve in curves))
     variants = list(dict.fromkeys(curve.variant for curve in curves))
@@ -100,7 +107,7 @@ def _styles(curves: Sequence[Curve]) -> dict[Curve, Style]:
 
 def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Iterator[Figure]:
     """Each metric against latency, or system by system where they all wait alike."""
-    metrics, axis, styles = metrics_of(curves), latency_axis(curves), _styles(curves)
+    metrics, axis, styles = metrics_of(curves), latency_axis(curves), styles_of(curves)
     sentences = comparability.sentences
     if not any(axis and curve.has(axis) and len(curve.points) > 1 for curve in curves):
         axis = None

@@ -32,9 +32,9 @@ def write_paper(content: Content, folder: Path) -> None:
             ("csv", formats.table_to_csv(table, overrides)),
         ):
             (folder / "tables" / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
-    drawn = [*content.figures, *content.analysis_figures]
+    drawn = [*content.figures, *content.analysis_figures, *content.group_figures]
     figures = _by_stem([(file_name(figure.name), figure) for figure in drawn])
-    labels = (text for figure in drawn for text in (figure.x_label or "", figure.y_label))
+    labels = (text for f in drawn for text in (f.x_label or "", f.y_label, *f.ticks))
     fonts = Fonts([*labels, *(line.name for figure in drawn for line in figure.lines)])
     style: dict[Any, Any] = {
         "font.family": fonts.families,
@@ -69,7 +69,7 @@ def _numbers(figure: Figure, overrides: str) -> str:
         [
             {
                 "line": line.name,
-                "x": line.x and line.x[place],
+                "x": line.x and figure.place(line.x[place]),
                 "y": y,
                 "margin": line.margins and line.margins[place],
             }

@@ -75,6 +75,9 @@ def plot(figure: Figure) -> dict[str, Any]:
         rows = sum(len(wrapped(line.name, _LETTERS)) for line in figure.lines)
         drawn.update_layout(xaxis_title=_rows(figure.x_label), yaxis_title=_rows(figure.y_label))
         drawn.update_layout(showlegend=True, height=300 + 20 * rows, xaxis2=_ACROSS)
+        if names := [_rows(name, _LETTERS // 2) for name in figure.ticks]:
+            ticks = {"tickvals": list(range(len(names))), "ticktext": names}
+            drawn.update_layout(xaxis=ticks | {"range": [-0.5, len(names) - 0.5]})
     return dict(drawn.to_plotly_json())
 
 
@@ -83,10 +86,11 @@ def _look(line: Line, size: float = 1) -> dict[str, Any]:
     return {
         "name": name,
         "legendgroup": name,
-        "mode": "lines+markers",
+        "mode": "lines+markers" if line.joined else "markers",
         "line": {"color": style.colour, "dash": _DASHES[style.dash]},
         "marker": {
             "symbol": f"{_MARKERS[style.marker % len(_MARKERS)]}-open",
+            "color": style.colour,
             "size": 9 * size,
             "line": {"width": 1.5},
         },
@@ -103,11 +107,11 @@ def _curve(line: Line, size: float) -> Iterator[go.Scatter]:
     if x is None:
         x, y, low, high = [0, 1], 2 * y, 2 * low, 2 * high
         look |= {"xaxis": "x2", "mode": "lines", "hoverinfo": "y+name"}
-    if line.margins and len(x) > 1:
+    if (banded := len(x) > 1 and line.joined) and line.margins:
         band = {"x": x + x[::-1], "y": high + low[::-1], "fill": "toself"}
         quiet = {"mode": "none", "showlegend": False, "hoverinfo": "skip", "opacity": 0.13}
         yield go.Scatter(look | band | quiet, fillcolor=line.style.colour)
-    yield go.Scatter(look, x=x, y=y, error_y=_bars(line) if len(x) == 1 else None)
+    yield go.Scatter(look, x=x, y=y, error_y=None if banded else _bars(line))
 
 
 def too_few_trials(study: optuna.Study) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from simtune.errors import suggest
 from simtune.evidence.pairing import Place
-from simtune.metric import usual_lag, with_role
+from simtune.metric import side_by_side, usual_lag, with_role
 from simtune.names import distinct, normal_name
 from simtune.recipe import InputError, Metric
 from simtune.stored import CellRecord, ModelRecord, RowRecord, SweepRecord, point_label
@@ -79,6 +79,15 @@ class Curve:
             for point in self.points
         ]
         return replace(self, points=points)
+
+    def on_split(self, split: str) -> "Curve":
+        """Of the test sets that it is the mean of, only this one."""
+
+        def own(point: Point) -> dict[int, list[RowRecord]]:
+            found = {s: [r for r in rows if r.split == split] for s, rows in point.rows.items()}
+            return {seed: rows for seed, rows in found.items() if rows}
+
+        return replace(self, points=[replace(point, rows=own(point)) for point in self.points])
 
     @property
     def fixed(self) -> bool:
@@ -219,7 +228,7 @@ def metrics_of(curves: Sequence[Curve]) -> dict[str, Metric]:
     return {
         name: metric
         for record in records_of(curves)
-        for name, metric in record.metrics.items()
+        for name, metric in side_by_side(record.metrics).items()
         if not (metric.footnote or metric.table)
     }
 

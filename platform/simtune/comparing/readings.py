@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from simtune.comparing.comparability import Comparability
 from simtune.comparing.curves import Curve, latency_axis
 from simtune.comparing.pairs import Pair
+from simtune.comparing.sentences import Members
 from simtune.evidence.differences import Difference, compare_curves, compare_points
 from simtune.evidence.verdicts import Reading
 from simtune.metric import with_role
@@ -95,6 +96,7 @@ class Readings:
         seeds: Collection[int] | None,
         by_setting: bool = False,
         at_latency: bool = True,
+        members: Members = None,
     ) -> list[Difference]:
         """That of the whole curves comes first."""
         whole_sides = map(self._checks.with_lag, (pair.curve, pair.baseline))
@@ -113,7 +115,7 @@ class Readings:
         timed = axis and curve.has(axis) and baseline.has(axis)
         if not (timed and at_latency) or declared[metric].latency:
             axis = None
-        ours, theirs = (checks.sentences.sample(side, metric, axis) for side in sides)
+        ours, theirs = (checks.sentences.sample(side, metric, axis, members) for side in sides)
         if axis and (obstacle := checks.obstacle(curve, baseline, axis)):
             whole = Difference(count, obstacle=obstacle)
         else:

@@ -16,15 +16,19 @@ from simtune.comparing.curves import Curve
 from simtune.evidence.differences import Sample
 from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
 from simtune.recipe import Metric, ratio, read_statistics
-from simtune.scores import CURVES_FILE, read_details
+from simtune.scores import CURVES_FILE, GROUPS_KIND, Grouping, read_details, read_grouping
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
+
+Members = tuple[int, ...] | None
+"""Some sentences of one test set, by their places in it. None stands for all."""
 
 
 class Sentences:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._scorings: dict[tuple[str, ...], list[Scoring]] = {}
-        self._draws: dict[tuple[str, ...], Array] = {}
+        self._draws: dict[Members, dict[tuple[str, ...], Array]] = collections.defaultdict(dict)
+        self._grouping = functools.cache(read_grouping)
         self._resamples, self._waits = functools.cache(resamples), functools.cache(_waits)
         self._statistics, self._texts = functools.cache(read_statistics), functools.cache(_text)
 
@@ -47,6 +51,12 @@ class Sentences:
         parts = (read_details(scoring.out, chosen) for scoring in self.scorings(row))
         return {name: column for part in parts for name, column in part.items()}
 
+    def groupings(self, row: RowRecord) -> list[Grouping]:
+        """A row without any is not opened."""
+        if not any(ref.startswith(f"{GROUPS_KIND}/") for ref in row.attempts):
+            return []
+        return [found for each in self.scorings(row) if (found := self._grouping(each.out))]
+
     def lines(self, scoring: Scoring) -> dict[str, dict[str, list[list[float]]]]:
         """The curves that an analysis drew, by figure and line."""
         file = scoring.out / CURVES_FILE
@@ -67,42 +77,67 @@ class Sentences:
 
     def score(self, record: SweepRecord, row: RowRecord, metric: str) -> Score | None:
         """The function behind a row's score, if it has sentence statistics that give that score."""
-        score: Score = getattr(_installed(record.pinned["trainable"]).get(metric), "score", ratio)
+        own = getattr(record.metrics.get(metric), "kind_of", None) or metric
+        score: Score = getattr(_installed(record.pinned["trainable"]).get(own), "score", ratio)
         statistics, stored = self.statistics(row).get(metric), row.metrics.get(metric)
         if statistics is None or stored is None or (score is ratio and statistics.shape[1] != 2):
             return None
         again = score(statistics.sum(axis=0).tolist())
         return score if again is not None and math.isclose(again, stored, abs_tol=1e-9) else None
 
-    def sample(self, curve: Curve, metric: str, axis: str | None = None) -> Sample:
-        """Each test set is resampled by itself."""
+    def score_on(
+        self, record: SweepRecord, row: RowRecord, metric: str, members: Members
+    ) -> float | None:
+        """A row's score on some sentences, as if the test set had no others."""
+        score = self.score(record, row, metric)
+        return score(self._of(row, metric, members).sum(axis=0).tolist()) if score else None
+
+    def _of(self, row: RowRecord, metric: str, members: Members) -> Array:
+        statistics = self.statistics(row)[metric]
+        return statistics if members is None else statistics[list(members)]
+
+    def sample(
+        self, curve: Curve, metric: str, axis: str | None = None, members: Members = None
+    ) -> Sample:
+        """Each test set is resampled by itself. Latencies are always those of a whole one."""
         rows = [point.rows[seed] for seed in curve.seeds for point in curve.points]
-        self._resample(curve.record, [row for own in rows for row in own], metric)
-        means = [np.mean([self._draws[metric, *r.attempts] for r in own], axis=0) for own in rows]
+        known = self._resample(curve.record, [row for own in rows for row in own], metric, members)
+        means = [np.mean([known[metric, *r.attempts] for r in own], axis=0) for own in rows]
         draws = np.reshape(means, (len(curve.seeds), len(curve.points), -1)).transpose(0, 2, 1)
         resampled = (row for row in rows[0] if self.score(curve.record, row, metric))
-        sentences = sum(len(self.statistics(row)[metric]) for row in resampled)
+        sentences = sum(len(self._of(row, metric, members)) for row in resampled)
         latencies = self.sample(curve, axis).draws if axis else None
         settings = [point.setting for point in curve.points]
         return Sample(curve.seeds, curve.fixed, settings, draws, sentences, latencies)
 
-    def _resample(self, record: SweepRecord, rows: Sequence[RowRecord], metric: str) -> None:
+    def _resample(
+        self, record: SweepRecord, rows: Sequence[RowRecord], metric: str, members: Members
+    ) -> Mapping[tuple[str, ...], Array]:
         """In one product for each test set, whose counts are floats for that long only."""
-        by_set = collections.defaultdict(list)
+        draws, by_set = self._draws[members], collections.defaultdict(list)
         for key, row in {(metric, *row.attempts): row for row in rows}.items():
-            if key in self._draws:
+            if key in draws:
                 continue
             if score := self.score(record, row, metric):
-                statistics = self.statistics(row)[metric]
+                statistics = self._of(row, metric, members)
                 by_set[len(statistics), self.text(row)].append((key, statistics, score))
             else:
-                self._draws[key] = np.full(1 + RESAMPLES, row.metrics.get(metric), dtype=np.float64)
+                stored = row.metrics.get(metric) if members is None else None
+                draws[key] = np.full(1 + RESAMPLES, stored, dtype=np.float64)
         for test_set, pending in by_set.items():
             keys, parts, scores = zip(*pending, strict=True)
             sums = self._resamples(*test_set).astype(np.float64) @ np.hstack(parts)
             ends = np.cumsum([part.shape[1] for part in parts])
             for key, own, function in zip(keys, np.hsplit(sums, ends[:-1]), scores, strict=True):
-                self._draws[key] = score_sums(own, function)
+                draws[key] = _scores(own, function)
+        return draws
+
+
+def _scores(sums: Array, score: Score) -> Array:
+    """A score may have a method `many`, which does all resamples at once."""
+    if not hasattr(score, "many"):
+        return score_sums(sums, score)
+    return np.concatenate([score_sums(sums[:1], score), score.many(sums[1:])])
 
 
 @functools.cache

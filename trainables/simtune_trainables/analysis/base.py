@@ -1,6 +1,6 @@
 """What an analysis declares, and what several of them read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -52,6 +52,11 @@ class Analysis(StageSpec):
     def reported(cls, evaluate: Measures) -> Mapping[str, Metric]:
         """The metrics that the sweep gets without naming them."""
         return cls.metrics if cls.name() in evaluate.analyses else {}
+
+    @classmethod
+    def is_wanted(cls, metrics: Set[str], analyses: Collection[str]) -> bool:
+        """By a row with these. One that has no metrics can be asked for only by its name."""
+        return not metrics.isdisjoint(cls.metrics) if cls.metrics else cls.name() in analyses
 
     @classmethod
     def of(cls, subject: Subject) -> Stage | None:

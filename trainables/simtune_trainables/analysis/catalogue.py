@@ -14,6 +14,7 @@ _CLASSES = (
     "unknown:Unknown",
     "perturbation:Perturbation",
     "subsets:Subsets",
+    "length:Length",
 )
 ANALYSES: list[type[Analysis]] = [load_object(f"{__package__}.{name}") for name in _CLASSES]
 ALL_METRICS = METRICS | {name: metric for each in ANALYSES for name, metric in each.metrics.items()}

@@ -13,10 +13,13 @@ from simtune_trainables.decoding.stage import Search
 from simtune_trainables.metrics.settings import Ibm2, Measures
 from simtune_trainables.metrics.stages import (
     AlignmentScores,
+    AnticipationScores,
+    BleuScores,
     Ibm2Aligner,
     MbertAligner,
     OutputScores,
 )
+from simtune_trainables.metrics.tokenizers import Bleu
 from simtune_trainables.stages import Input
 
 
@@ -56,19 +59,30 @@ class Subject:
     def scores(self) -> Stage:
         return OutputScores(**self.bleu(1)).stage(decoding=self.decoding, text=self.text)
 
+    def bleu_kind(self, name: str, options: Bleu) -> Stage:
+        spec = BleuScores(name=name, language=self.data.target, **dict(options))
+        return spec.stage(decoding=self.decoding, text=self.text)
+
     @functools.cached_property
     def alignment(self) -> Stage:
-        given, data = self.evaluate.aligner, self.data
-        inputs = {"decoding": self.decoding, "text": self.text}
         if "alignments" in self.decoding.inputs:
-            return AlignmentScores().stage(**inputs)
+            return AlignmentScores().stage(decoding=self.decoding, text=self.text)
+        return self._aligned(AlignmentScores)
+
+    @property
+    def anticipation(self) -> Stage:
+        """A system's own links are those of its outputs, so the references need the aligner."""
+        return self._aligned(AnticipationScores)
+
+    def _aligned(self, kind: type[AlignmentScores]) -> Stage:
+        given, data = self.evaluate.aligner, self.data
         if isinstance(given, Ibm2):
             pairs = text_stage(data.resolve(given.train or data.train, "train"), data)
             aligner = Ibm2Aligner().stage(text=pairs)
         else:
             aligner = MbertAligner().stage_of(given.model)
-        scores = AlignmentScores(aligner=given.type, name=aligner.settings.get("name"))
-        return scores.stage(aligner=aligner, **inputs)
+        scores = kind(aligner=given.type, name=aligner.settings.get("name"))
+        return scores.stage(aligner=aligner, decoding=self.decoding, text=self.text)
 
     @property
     def judge(self) -> Stage | None:

@@ -10,15 +10,19 @@ import typer
 from simtune.cli.options import JsonOption, print_json
 
 if TYPE_CHECKING:
-    from simtune_trainables.metrics.alignment import Judgement
+    from simtune_trainables.metrics.alignment import AnyAligner
     from simtune_trainables.metrics.external import Reader
-    from simtune_trainables.metrics.hallucination import Links
     from simtune_trainables.metrics.system import SystemOutput
+    from simtune_trainables.metrics.tokenizers import BleuIn
     from simtune_trainables.stages import Statistics
 
 _TOKENIZERS = (
     "For BLEU: 13a, intl, zh, char, none, moses, spm, flores101, flores200, spBLEU-1K, ja-mecab "
     "(needs the extra ja) or ko-mecab (the extra ko). By default it follows the script."
+)
+_BLEU_KIND = (
+    "A further BLEU, reported as bleu_NAME. Its options are a tokeniser, lowercase, or both, as "
+    "in papers=moses,lowercase. Repeatable."
 )
 _SIMILARITY = (
     "Add similarity and hallucination_risk by this sentence encoder: a folder, or a name on the "
@@ -53,6 +57,9 @@ def score(
     similarity: Annotated[str | None, typer.Option(metavar="MODEL", help=_SIMILARITY)] = None,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Lower-case for BLEU.")] = False,
     tokenize: Annotated[str | None, typer.Option(metavar="NAME", help=_TOKENIZERS)] = None,
+    bleu_kinds: Annotated[
+        list[str] | None, typer.Option("--bleu-kind", metavar="NAME=OPTIONS", help=_BLEU_KIND)
+    ] = None,
     language: Annotated[
         str, typer.Option(metavar="CODE", help="The output's language, for Moses's rules.")
     ] = "en",
@@ -65,8 +72,11 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score any system's output with all the metrics that the given files allow."""
-    from simtune._shared import corpus_scores
+    from simtune._shared import corpus_scores, side_by_side
     from simtune.recipe import InputError
+    from simtune_trainables.metrics.alignment import Judgement, judge
+    from simtune_trainables.metrics.anticipation import anticipation_statistics
+    from simtune_trainables.metrics.bleu_kinds import bleu_kind, kind_statistics
     from simtune_trainables.metrics.catalogue import METRICS
     from simtune_trainables.metrics.external import Reader
     from simtune_trainables.metrics.sentences import result_statistics, sentence_scores
@@ -74,7 +84,7 @@ def score(
 
     if tokenize is not None:
         check_tokenizer(tokenize, True, InputError)
-    links_file = _links_file(aligner, align_on)
+    kinds, links_file = _bleu_kinds(bleu_kinds or [], language), _links_file(aligner, align_on)
     encoder = None if similarity is None else _encoder_origin(similarity)
     reader = Reader(target_language=language, keep_tokens=keep_tokenized, trust_sides=trust_sides)
     if instances and not (source or hypothesis or references or delays):
@@ -85,27 +95,36 @@ def score(
         raise InputError("give either --source and --hypothesis, or --instances alone")
     bleu = BleuIn(lowercase=lowercase, tokenize=tokenize, language=language)
     options = bleu.bleu_options(system.references[0] if system.references else ())
-    statistics, notes = result_statistics(system, *options)
-    said = [notes]
-    if found := _judgement(system, reader, links, aligner, align_on):
-        statistics, said = statistics | found.statistics, [*said, found.notes]
+    parts = [result_statistics(system, *options)]
+    parts += [kind_statistics(system, *kind) for kind in kinds.items()]
+    if opened := _aligner(system, reader, aligner, align_on):
+        found = judge(system, *opened)
+        parts.append((found.statistics, found.notes))
+        more, noted = anticipation_statistics(system, *opened)
+        # The warning about HR has named the aligner's fault already.
+        parts.append((more, {topic: text for topic, text in noted.items() if topic != "warning"}))
+    elif links is not None:
+        found = Judgement.of(system, links)
+        parts.append((found.statistics, found.notes))
+    statistics = {name: rows for own, _ in parts for name, rows in own.items()}
+    said = [notes for _, notes in parts]
     if encoder:
-        more, noted = _encoder_statistics(system, encoder)
-        statistics, said = statistics | more, [*said, *noted]
-    notes = _joined(said)
-    defined = corpus_scores(statistics, METRICS)
-    scores = {name: defined.get(name) for name in METRICS if name in statistics}
+        more, each = _encoder_statistics(system, encoder)
+        statistics, said = statistics | more, [*said, *each]
+    notes, metrics = _joined(said), side_by_side(METRICS | {n: bleu_kind(n) for n in kinds})
+    defined = corpus_scores(statistics, metrics)
+    scores = {name: defined.get(name) for name in metrics if name in statistics}
     if "warning" in notes:
         print(f"warning: {notes['warning']}", file=sys.stderr)
-    signatures = {n: notes[f"{n}_signature"] for n in ("bleu", "chrf") if n in scores}
+    signatures = {n: notes[f"{n}_signature"] for n in ("bleu", *kinds, "chrf") if n in scores}
     if as_json:
-        sentences = sentence_scores(statistics)
+        sentences = sentence_scores(statistics, metrics)
         print_json(scores | notes | {"signatures": signatures, "sentences": sentences})
         return
     beside = signatures | {"al": notes.get("latency_unit", ""), "hr": notes.get("aligner", "")}
     beside["similarity"], width = notes.get("encoder", ""), max(13, *map(len, scores)) + 1
     for name, value in scores.items():
-        shown = "undefined" if value is None else f"{value:.{METRICS[name].digits}f}"
+        shown = "undefined" if value is None else f"{value:.{metrics[name].digits}f}"
         print(f"{name:{width}}{shown:>9}  {beside.get(name, '')}".rstrip())
 
 
@@ -114,6 +133,29 @@ def _joined(said: list[dict[str, str]]) -> dict[str, str]:
     notes = {topic: text for own in said for topic, text in own.items()}
     warning = "\nwarning: ".join(own["warning"] for own in said if "warning" in own)
     return notes | ({"warning": warning} if warning else {})
+
+
+def _bleu_kinds(given: list[str], language: str) -> "dict[str, BleuIn]":
+    """By the names of their metrics."""
+    from simtune.recipe import InputError
+    from simtune_trainables.metrics.bleu_kinds import check_kind, metric_name
+    from simtune_trainables.metrics.tokenizers import BleuIn, check_tokenizer
+
+    kinds: dict[str, BleuIn] = {}
+    for text in given:
+        kind, _, written = text.partition("=")
+        options = [option.strip() for option in written.split(",")]
+        tokenizers = [option for option in options if option != "lowercase"]
+        try:
+            if not all(options) or len(tokenizers) > 1:
+                raise ValueError("write a name and its options, as in papers=moses,lowercase")
+            check_kind(kind, kinds)
+            tokenize = check_tokenizer(tokenizers[0], True) if tokenizers else None
+        except ValueError as error:
+            raise InputError(f"--bleu-kind {text}: {error}") from None
+        own = BleuIn(lowercase="lowercase" in options, tokenize=tokenize, language=language)
+        kinds[metric_name(kind)] = own
+    return kinds
 
 
 def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path | None:
@@ -135,17 +177,17 @@ def _links_file(aligner: str | None, align_on: tuple[Path, Path] | None) -> Path
     return path
 
 
-def _judgement(
+def _aligner(
     system: "SystemOutput",
     reader: "Reader",
-    links: "list[Links] | None",
     aligner: str | None,
     align_on: tuple[Path, Path] | None,
-) -> "Judgement | None":
+) -> "tuple[AnyAligner, str | None] | None":
+    """With the name of its model, if it has one."""
     from simtune.recipe import InputError
     from simtune_trainables.data.direction import check_like_training
     from simtune_trainables.data.text import read_sides
-    from simtune_trainables.metrics.alignment import Judgement, judge, train_aligner
+    from simtune_trainables.metrics.alignment import train_aligner
 
     if align_on:
         sides = read_sides([(align_on[0], "source"), (align_on[1], "reference")])
@@ -157,7 +199,7 @@ def _judgement(
                 f"--align-on: {align_on[1]} is in the language of the source; give the source's "
                 "side first"
             ) from None
-        return judge(system, train_aligner(sources, targets, len(sources)))
+        return train_aligner(sources, targets, len(sources)), None
     if aligner == "mbert":
         import torch
 
@@ -166,8 +208,8 @@ def _judgement(
         from simtune_trainables.metrics.settings import MBERT
 
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        return judge(system, EmbeddingAligner(download(MBERT, None), device), MBERT)
-    return None if links is None else Judgement.of(system, links)
+        return EmbeddingAligner(download(MBERT, None), device), MBERT
+    return None
 
 
 def _encoder_origin(given: str) -> Path | str:

@@ -1,6 +1,7 @@
 """The `data` section of a config."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
 
 from simtune._shared import Context, check_names, choose
 from simtune.recipe import InputError, SettingError, Settings
+from simtune_trainables.data.groups import read_groups
 from simtune_trainables.data.inspection import Facts, Given, blaming, inspect
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, SIZES, tatoeba_file
@@ -81,12 +83,11 @@ class Data(Settings):
     def _name_a_single_test_set(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, Mapping):
             return given
-        if not any(isinstance(value, Mapping) for value in given.values()):
+        if _is_one_split(given):
             return {"test": Split.model_validate(given, context=info.context)}
         sets = {str(name): split for name, split in given.items()}
         for name, split in sets.items():
-            inner = split.items() if isinstance(split, Mapping) else ()
-            if "." in name or any(isinstance(value, Mapping) for _, value in inner):
+            if "." in name or (isinstance(split, Mapping) and not _is_one_split(split)):
                 raise SettingError(
                     name, "a dot parts a key from those below it; name the test set without one"
                 )
@@ -102,6 +103,9 @@ class Data(Settings):
             for name in ("train", "valid", "test"):
                 if getattr(self, name) is None:
                     raise SettingError(name, "missing; give {source, target} files, or data.corpus")
+        for name, given in (("train", self.train), ("valid", self.valid)):
+            if given and given.groups:
+                raise SettingError(f"{name}.groups", "only a test set has groups; remove this")
         for name, split in (("train", self.training), ("valid", self.validation)):
             if not split.has_references:
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
@@ -135,6 +139,10 @@ class Data(Settings):
             if split.labels:
                 with blaming(key):
                     read_own_labels(split.labels, split.translation, self._facts[key].length)
+        for test, split in self.tests.items():
+            for name, path in self.groups(test).items():
+                with blaming(f"{self._key_of(test)}.groups.{name}"):
+                    read_groups(path, name, self.facts(split).length)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -147,10 +155,17 @@ class Data(Settings):
     @property
     def splits(self) -> dict[str, Split]:
         """All of them, by their keys in this section."""
-        tests = self.tests
-        if list(tests) != ["test"]:
-            tests = {f"test.{name}": split for name, split in tests.items()}
+        tests = {self._key_of(name): split for name, split in self.tests.items()}
         return {"train": self.training, "valid": self.validation} | tests
+
+    @staticmethod
+    def _key_of(test: str) -> str:
+        """Only a sweep's one test set can be named `test`."""
+        return test if test == "test" else f"test.{test}"
+
+    def groups(self, split: str) -> Mapping[str, Path]:
+        """The files of groups that a split has, by the name of its rows."""
+        return self.test[split].groups if self.test and split in self.test else {}
 
     def facts(self, split: Split) -> Facts:
         """What reading the split showed: nothing, if no file was to be opened."""
@@ -209,10 +224,22 @@ class Data(Settings):
         return split.labels is not None or (split.corpus, self.source) == ("mlqe-pe", "ro")
 
     def resolve(self, given: Split | None, role: SplitName) -> Split:
-        """Fill in what a split leaves to `corpus` and to its role."""
+        """Fill in what a split leaves to `corpus` and to its role.
+
+        Its groups are left out: whether two splits are equal decides what a model is trained on.
+        """
         if given is None:
             return Split(corpus=self.corpus, split=role)
-        return given.model_copy(update={"split": given.split or role}) if given.corpus else given
+        split = given.split or role if given.corpus else None
+        return given.model_copy(update={"split": split, "groups": {}})
+
+
+def _is_one_split(given: Mapping[str, Any]) -> bool:
+    """And not several by name. `groups` is a split's only mapping, but may also name a split."""
+    nested = {key for key, value in given.items() if isinstance(value, Mapping)}
+    if list(given) == ["groups"] and nested:
+        return given["groups"].keys().isdisjoint(("source", "file", "corpus"))
+    return nested <= {"groups"}
 
 
 class ScoredData(Data):

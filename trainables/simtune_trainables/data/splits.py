@@ -9,10 +9,12 @@ from simtune._shared import Context, suggest
 from simtune.recipe import DataFile, InputError, SettingError, Settings
 from simtune_trainables.data.combined import Reading, format_of
 from simtune_trainables.data.files import content_suffix
+from simtune_trainables.data.groups import GroupFiles
 from simtune_trainables.data.labels import read_own_labels
 from simtune_trainables.data.named import LANGUAGES, mlqe_files, multi30k_file, tatoeba_file
 from simtune_trainables.data.origin import Format, Origin, survey
 from simtune_trainables.data.tabular import Header, Quoted
+from simtune_trainables.stages import optional
 
 SplitName = Literal["train", "valid", "test"]
 _OPTIONS = {
@@ -47,6 +49,8 @@ class Split(Settings):
     """For each source, whether some system hallucinated on it."""
     translation: DataFile | None = None
     """That system's output."""
+    groups: GroupFiles = optional({})
+    """For a test set: files that give each sentence's group, such as its domain."""
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
@@ -62,6 +66,8 @@ class Split(Settings):
         elif self.file:
             if self.source or self.target:
                 raise SettingError("file", "give either file, or source and target")
+        elif self.model_fields_set == {"groups"}:
+            raise ValueError("give the test set beside its groups, as its files or as its corpus")
         elif self.source is None or "target" not in self.model_fields_set:
             raise ValueError("give both files, as {source: FILE, target: FILE}, or {file: FILE}")
         elif any(_holds_both_sides(path, self.source) for path in self.target):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from simtune.recipe import Graph, Row, Stage
 from simtune_trainables.analysis.catalogue import ANALYSES
 from simtune_trainables.analysis.subject import Subject
+from simtune_trainables.data.groups import group_stages
 from simtune_trainables.data.lengths import length_stages
 from simtune_trainables.data.overlap import overlap_stages
 from simtune_trainables.data.parallel import text_stage
@@ -22,17 +23,22 @@ from simtune_trainables.stages import Input
 def score_stages(name: str, subject: Subject, evaluate: Evaluation) -> tuple[Stage, ...]:
     """The metrics that `evaluate.analyses` and its neighbours add are for test sets alone."""
     wanted = {*evaluate.metrics, *(evaluate.added_metrics() if name != "valid" else ())}
+    data, analyses = subject.data, evaluate.analyses if name != "valid" else ()
     stages = [subject.scores]
+    stages += [subject.bleu_kind(*kind) for kind in evaluate.bleus().items() if kind[0] in wanted]
     stages += [] if wanted.isdisjoint(AlignmentScores.metrics) else [subject.alignment]
+    stages += [subject.anticipation] if "anticipation" in wanted else []
     stages += evaluate.similarity.stages(subject, wanted)
-    stages += filter(None, (a.of(subject) for a in ANALYSES if not wanted.isdisjoint(a.metrics)))
+    stages += filter(None, (a.of(subject) for a in ANALYSES if a.is_wanted(wanted, analyses)))
     for own, metric in evaluate.plugins().items():
         if own in wanted:
             inputs = {"decoding": subject.decoding, "text": subject.text}
             stages.append(
                 PluginScores(name=own, metric=metric).stage(metric=metric.source(), **inputs)
             )
-    return (*stages, *overlap_stages(name, subject.split, subject.data))
+    if files := data.groups(name):
+        stages += group_stages(files, data.facts(subject.split).length)
+    return (*stages, *overlap_stages(name, subject.split, data))
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,12 @@ from simtune.recipe import InputError, Metric, SettingError
 from simtune_trainables.analysis.catalogue import ALL_METRICS, ANALYSES
 from simtune_trainables.data.splits import as_list
 from simtune_trainables.evaluation.similarity import Similarity
+from simtune_trainables.metrics.bleu_kinds import bleu_kind, check_kind, metric_name
 from simtune_trainables.metrics.catalogue import ENCODER_METRICS
 from simtune_trainables.metrics.comet import CometSettings
 from simtune_trainables.metrics.plugin import AnyMetric, SentenceMetricSettings
 from simtune_trainables.metrics.settings import Measures
+from simtune_trainables.metrics.tokenizers import Bleu
 from simtune_trainables.plugins import need_extra
 from simtune_trainables.policies.settings import (
     Latency,
@@ -35,7 +37,7 @@ from simtune_trainables.rules.catalogue import RULES, rule_kinds
 _ROW_FIELDS = (
     *("variant", "cell", "curve", "against", "params", "seed", "split", "latency", "model"),
     *("trial", "state", "feasible", "pareto", "winner", "error", "overrides", "warning"),
-    *("aligner", "latency_unit", "bleu_signature", "chrf_signature"),
+    *("aligner", "reference_aligner", "latency_unit", "bleu_signature", "chrf_signature"),
 )
 _COMPONENTS = {name: ALL_METRICS[name] for name in ("hr", "bleu_ae", "s_fluency", "csd", "s_faith")}
 _Latencies = Annotated[tuple[float, ...], BeforeValidator(as_list), Field(min_length=1)]
@@ -46,6 +48,8 @@ class Evaluation(Measures):
     similarity: Similarity = Similarity()
     comet: CometSettings = CometSettings()
     sentence_metrics: dict[str, AnyMetric] = {}  # noqa: RUF012 (pydantic copies defaults)
+    bleu_kinds: dict[str, Bleu] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Beside `bleu`, and independent of its options."""
 
     @model_validator(mode="after")
     def _spell_out_all(self) -> Self:
@@ -67,6 +71,11 @@ class Evaluation(Measures):
                     f"sentence_metrics.{name}",
                     "this name is taken or unusable; choose one of small letters, digits and _",
                 )
+        for name in self.bleu_kinds:
+            try:
+                check_kind(name, {*ALL_METRICS, *self.sentence_metrics})
+            except ValueError as error:
+                raise SettingError(f"bleu_kinds.{name}", str(error)) from None
         wanted = {*self.metrics, *self.added_metrics()}
         for analysis in ANALYSES if Context.of(info).read_files else ():
             if analysis.extra and not wanted.isdisjoint(analysis.metrics):
@@ -76,6 +85,10 @@ class Evaluation(Measures):
     def plugins(self) -> dict[str, SentenceMetricSettings]:
         return {"comet": self.comet, **self.sentence_metrics}
 
+    def bleus(self) -> dict[str, Bleu]:
+        """The options of each further kind, by the name of its metric."""
+        return {metric_name(kind): options for kind, options in self.bleu_kinds.items()}
+
     def added_metrics(self) -> dict[str, Metric]:
         """In the order in which `analyses` names them."""
         groups = {"components": _COMPONENTS} if "components" in self.analyses else {}
@@ -83,7 +96,7 @@ class Evaluation(Measures):
         added = {n: m for name in (*self.analyses, *groups) for n, m in groups[name].items()}
         for name, own in self.sentence_metrics.items():
             added[name] = Metric(name, own.direction, digits=3, judges=("metric",), guard="bleu")
-        return added
+        return {name: bleu_kind(name) for name in self.bleus()} | added
 
     @field_validator("latency")
     @classmethod

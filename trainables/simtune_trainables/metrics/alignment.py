@@ -121,24 +121,38 @@ def judge(system: SystemOutput, aligner: AnyAligner, name: str | None = None) ->
     `name` is that of an embedding aligner's model.
     """
     trust = aligner_statistics(system, aligner)
-    if isinstance(aligner, Aligner):
-        about, remedy = f"IBM-2, trained on {aligner.sentences} pairs", "use the aligner mbert, or"
-    else:
-        about, remedy = f"mbert, {name or 'from a folder'}", "in place of mbert,"
+    about = described(aligner, name)
     if not (doubt := _doubt(system, aligner, trust)):
         links = aligner.align_all(system.source_words, system.words)
         return Judgement(link_statistics(system, links) | trust, {"aligner": about}, links)
     names = link_statistics(system, [set() for _ in system.words])
     undefined = dict.fromkeys(names, mean_of(None for _ in system.words))
-    warning = (
-        f"HR and what rests on it are undefined, since the aligner {doubt}; {remedy} train "
-        "ibm2 on more text like this (evaluate.aligner.train, or --align-on)"
-    )
+    warning = f"HR and what rests on it are undefined, {doubt}"
     return Judgement(undefined | trust, {"aligner": about, "warning": warning}, None)
 
 
+def described(aligner: AnyAligner, name: str | None) -> str:
+    if isinstance(aligner, Aligner):
+        return f"IBM-2, trained on {aligner.sentences} pairs"
+    return f"mbert, {name or 'from a folder'}"
+
+
+def trusted_reference_links(
+    system: SystemOutput, aligner: AnyAligner
+) -> tuple[list[Links], str | None]:
+    """The links between sources and first references, and any reason not to use them."""
+    if isinstance(aligner, Aligner):
+        _check_units(system, aligner)
+    links = aligner.align_all(system.source_words, system.reference_words)
+    rates = mean_of(map(hallucination_rate, system.reference_words, links))
+    return links, _doubt(system, aligner, {"hr_reference": rates})
+
+
 def _doubt(system: SystemOutput, aligner: AnyAligner, trust: Statistics) -> str | None:
-    """Without references, the source shows it: a word that is new to it cannot be linked."""
+    """Why the aligner is not fit to judge, with the remedy.
+
+    Without references, the source shows it: a word that is new to it cannot be linked.
+    """
     if system.references:
         rates = trust["hr_reference"].tolist()
         fault = "takes {:.0%} of the references for hallucinations"
@@ -148,7 +162,13 @@ def _doubt(system: SystemOutput, aligner: AnyAligner, trust: Statistics) -> str 
     else:
         return None
     failed = [total > HALLUCINATED_ABOVE * count for total, count in rates if count]
-    return fault.format(sum(failed) / len(failed)) if 2 * sum(failed) > len(failed) else None
+    if 2 * sum(failed) <= len(failed):
+        return None
+    remedy = "use the aligner mbert, or" if isinstance(aligner, Aligner) else "in place of mbert,"
+    return (
+        f"since the aligner {fault.format(sum(failed) / len(failed))}; {remedy} train ibm2 on "
+        "more text like this (evaluate.aligner.train, or --align-on)"
+    )
 
 
 def store_links(folder: Path, links: Sequence[Links]) -> None:

@@ -156,6 +156,13 @@ METRICS = {
     ),
     "cw_pieces": _latency("CW (pieces)", "min", meaning=_in_pieces("consecutive wait")),
     **ALIGNMENT_METRICS,
+    "anticipation": _aligned(
+        "Anticipation %",
+        "min",
+        guard="bleu",
+        signature="reference_aligner",
+        meaning="the percent of reference words that link to source which had not been read",
+    ),
     **ENCODER_METRICS,
     "csd": _counted(
         "CSD×1000",

@@ -4,6 +4,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from simtune.recipe import InputError
 
 Statistics = list[list[float]]
@@ -65,8 +68,23 @@ def _of_sentence(metric: Any, output: str, references: tuple[str, ...]) -> Seque
     return tuple(metric._extract_corpus_statistics([output], [[each] for each in references])[0])
 
 
-def bleu(summed: Sequence[float]) -> float | None:
-    return _score("BLEU", summed)
+class _CorpusBleu:
+    """Every score is sacreBLEU's own. Only the resamples behind an interval go through `many`."""
+
+    def __call__(self, summed: Sequence[float]) -> float | None:
+        return _score("BLEU", summed)
+
+    def many(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The same for each row, or NaN. The nth order without a match counts 1 / 2^n of one."""
+        output, reference, matches, totals = sums[:, 0], sums[:, 1], sums[:, 2:6], sums[:, 6:]
+        smoothed = np.where(matches > 0, matches, 0.5 ** (matches == 0).cumsum(axis=1))
+        precision = np.log(smoothed / np.maximum(totals, 1)).mean(axis=1)
+        brevity = np.minimum(0, 1 - reference / np.maximum(output, 1))
+        scores = 100 * np.exp(precision + brevity) * (matches.any(axis=1) & totals.all(axis=1))
+        return np.where(sums.any(axis=1), scores, np.nan)
+
+
+bleu = _CorpusBleu()
 
 
 def sentence_bleu(statistics: Sequence[float]) -> float | None:

@@ -4,11 +4,12 @@ Apart from BLEU's and chrF's, a sentence's statistics are a numerator and a deno
 sentence for which a metric is undefined adds 0 to both.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simtune.recipe import Metric
 from simtune_trainables.metrics import latency
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.gaming import gaming_notes
@@ -103,14 +104,16 @@ def _piece_latency(system: SystemOutput) -> Statistics:
     }
 
 
-def sentence_scores(statistics: Statistics) -> list[dict[str, float | None]]:
+def sentence_scores(
+    statistics: Statistics, metrics: Mapping[str, Metric] = METRICS
+) -> list[dict[str, float | None]]:
     """Each sentence's own value of each metric, or None where it is undefined."""
     columns = {
         name: [
-            (sentence_bleu if name == "bleu" else metric.score)(r)
+            (sentence_bleu if "bleu" in (name, metric.kind_of) else metric.score)(r)
             for r in statistics[name].tolist()
         ]
-        for name, metric in METRICS.items()
+        for name, metric in metrics.items()
         if name in statistics
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

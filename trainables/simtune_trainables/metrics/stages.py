@@ -19,6 +19,8 @@ from simtune_trainables.metrics.alignment import (
     read_stored_links,
     train_aligner,
 )
+from simtune_trainables.metrics.anticipation import anticipation_statistics
+from simtune_trainables.metrics.bleu_kinds import bleu_kind, kind_statistics
 from simtune_trainables.metrics.catalogue import ALIGNMENT_METRICS, METRICS
 from simtune_trainables.metrics.comet import Comet
 from simtune_trainables.metrics.detokenized import like_references
@@ -95,6 +97,18 @@ class OutputScores(StageSpec, BleuIn):
         yield self.scored(workspace, statistics, notes)
 
 
+class BleuScores(StageSpec, BleuIn):
+    """One further kind of BLEU. It is a stage of its own, so that no other scoring runs again."""
+
+    kind, version, inputs = "scoring", 1, ("decoding", "text")
+    name: str
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        statistics, notes = kind_statistics(stored_system(workspace.inputs), self.name, self)
+        scores = write_scores(workspace.out, statistics, {self.name: bleu_kind(self.name)})
+        yield Progress(metrics=scores, notes=notes)
+
+
 class AlignmentScores(StageSpec):
     kind, version, metrics = "scoring", 3, ALIGNMENT_METRICS
     inputs = ("decoding", "text", "aligner")
@@ -124,6 +138,16 @@ class AlignmentScores(StageSpec):
         from simtune_trainables.metrics.mbert import EmbeddingAligner
 
         return EmbeddingAligner(folder, prepare_device(workspace.cpus, workspace.gpus))
+
+
+class AnticipationScores(AlignmentScores):
+    version, metrics = 1, {"anticipation": METRICS["anticipation"]}
+    metric: Literal["anticipation"] = "anticipation"
+    """It tells this stage's key from that of HR's."""
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        system, aligner = stored_system(workspace.inputs), self._open_aligner(workspace)
+        yield self.scored(workspace, *anticipation_statistics(system, aligner, self.name))
 
 
 class PluginScores(StageSpec):
