@@ -3,7 +3,7 @@
 import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +21,9 @@ from simtune.comparing.curves import (
 )
 from simtune.evidence.inference import Array
 from simtune.evidence.latency import interpolate
-from simtune.stored import RowRecord
-from simtune_dashboards.tables import Table, number
+from simtune.stored import CitedRow, RowRecord
+from simtune_dashboards.published import UNTESTED, Cited, citations
+from simtune_dashboards.tables import UNDEFINED, Table, number
 
 _SUBSETS = {"all": None, "hallucinated": True, "clean": False}
 _Subset = tuple[Point, bool]
@@ -61,6 +62,11 @@ class _Column:
     """Those that were judged alike on the metric. Any others have a column of their own."""
 
 
+def _cited_cell(cited: Cited, row: CitedRow, column: _Column) -> str:
+    own = not column.curves.isdisjoint(cited.beside)
+    return row.numbers.get(column.metric, UNDEFINED) if own else ""
+
+
 class AtLatency:
     """For curves that share their test sentences and their measure of latency."""
 
@@ -92,7 +98,7 @@ class AtLatency:
                 label = metric.label + f" ({count})" * (len(groups) > 1)
                 self._columns.append(_Column(label, name, set(group)))
 
-    def ablation(self, at: float | None) -> Table:
+    def ablation(self, at: float | None, cited: Sequence[Cited] = ()) -> Table:
         # A system that does not reach the latency must say where it stands.
         axis = [self._axis] * (self._axis is not None and self._axis not in self._chosen)
         shown = self._columns_of([*axis, *self._chosen])
@@ -101,7 +107,25 @@ class AtLatency:
             for system in self._systems
         ]
         header = ["System", *(column.label for column in shown)]
-        return Table(self._title("Ablation", at), header, rows, 1, self._notes(shown))
+        notes = self._notes(shown)
+        measured = {column.metric for column in shown} - {self._axis}
+        if cited := [c for c in cited if any(measured & row.numbers.keys() for row in c.rows)]:
+            rows += [
+                [name, *(_cited_cell(each, row, column) for column in shown)]
+                for each in cited
+                for name, row in self._cited_rows(each, at)
+            ]
+            nearest = " A curve is at its nearest published point." * (self._axis is not None)
+            notes += [*citations(cited), f"Cited rows are published numbers. {UNTESTED}{nearest}"]
+        return Table(self._title("Ablation", at), header, rows, 1, notes)
+
+    def _cited_rows(self, cited: Cited, at: float | None) -> Iterator[tuple[str, CitedRow]]:
+        """Never interpolated, since that would cite a number that nobody has published."""
+        timed = [] if at is None else cited.timed(self._axis)
+        if self._axis and at is not None and timed:
+            axis, scaled = self._axis, at * self._metrics[self._axis].scale
+            yield cited.title, min(timed, key=lambda row: abs(float(row.numbers[axis]) - scaled))
+        yield from ((cited.title_at(row), row) for row in cited.rows if row not in timed)
 
     def _columns_of(self, names: Sequence[str | None]) -> list[_Column]:
         return [column for name in names for column in self._columns if column.metric == name]

@@ -108,6 +108,7 @@ def print_summary(
     from simtune_dashboards import verdicts
     from simtune_dashboards.groups import GroupTables
     from simtune_dashboards.pareto import pareto_tables
+    from simtune_dashboards.published import published_tables
 
     curves, comparability = all_curves([record], split), Comparability(home)
     comparisons, brief = compare(curves, comparability, by_setting=False), not (split or by_seed)
@@ -128,6 +129,8 @@ def print_summary(
         print_table(table)
     for breakdown in (grouped := breakdowns(curves, comparability)):
         print_table(GroupTables(breakdown, grouped).overview(intervals=not brief))
+    for table in published_tables(record):
+        print_table(table)
     if comparisons and not brief:
         fronts = pareto_tables([curve for curve in curves if curve.seeds], comparability)
         lines = [f"{front.title}: {'; '.join(row[0] for row in front.rows)}." for front in fronts]

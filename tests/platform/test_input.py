@@ -69,6 +69,11 @@ BAD = [
     (f"{SPACE}    boost.weigt: {{values: [1]}}", "7: search.space.boost.weigt", "mean weight?"),
     (f"{SPACE}    boost.weight: {{low: -1, high: 1}}", "7: search.space.boost.weight = -1", "0"),
     (f"{SPACE}    boost.parts: {{subset: [a, z]}}", '7: search.space.boost.parts = "z"', "'c'"),
+    (
+        f"{SPACE}    boost.parts: {{values: [[a]], empty: true}}",
+        "7: search.space.boost.parts.empty = true",
+        "only a subset",
+    ),
     (f"{WEIGHT}  sampler: grid", "7: search.space.boost.weight", "list {values"),
     (f"{WEIGHT}  variant: defualt", '8: search.variant = "defualt"', "did you mean default?"),
     (f"{WEIGHT}  latency: 5\nevaluate: {{latency: [1, 2]}}", "8: search.latency = 5", "choose"),

@@ -156,6 +156,20 @@ def test_both_bounds_are_included_and_a_spent_space_ends_the_study(tmp_path, sam
     assert (record.state, record.built["training"]) == ("done", 3 + 1)
 
 
+@pytest.mark.parametrize("sampler", ["random", "grid"])
+def test_allowing_the_empty_subset_adds_it_to_the_trials_that_are_stored(tmp_path, sampler):
+    def search(**more):
+        space = {"boost.parts": {"subset": ["a", "b"], **more}}
+        own = {"trials": 9, "sampler": sampler, "space": space}
+        return run_here(sweep_of(config={"boost.weight": 1}, search=own), tmp_path)
+
+    before, after = tried(search(), "boost.parts"), search(empty=True)
+    assert sorted(before) == [["a"], ["a", "b"], ["b"]]
+    assert tried(after, "boost.parts") == [*before, []]
+    assert (after.built["training"], after.trials[-1].valid["quality"]) == (1, 1 + 4)
+    assert tried(search(), "boost.parts") == before
+
+
 def test_a_subset_is_never_empty_and_repeats_use_no_budget(tmp_path):
     search = {"trials": 7, "space": {"boost.parts": {"subset": ["a", "b", "c"]}}}
     record = run_here(sweep_of(config={"boost.weight": 1}, search=search), tmp_path)

@@ -24,14 +24,14 @@ def report(
         ),
     ] = None,
     latency: Annotated[
-        float | None, typer.Option(help="The AL of the ablation and component tables.")
+        float | None, typer.Option(help="The AL of the heat maps and the ablation tables.")
     ] = None,
     split: Annotated[
         str | None, typer.Option(help="One test set, or valid. Default: the test sets' mean.")
     ] = None,
     columns: Annotated[
         str,
-        typer.Option(metavar="A,B", help="The metrics in the tables of results, such as bleu,hr."),
+        typer.Option(metavar="A,B", help="The metrics in tables and heat maps, such as bleu,hr."),
     ] = "",
     no_mlflow: Annotated[bool, typer.Option("--no-mlflow", help="Log nothing to MLflow.")] = False,
     latest: LatestOption = False,

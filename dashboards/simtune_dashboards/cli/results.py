@@ -56,6 +56,7 @@ def results(
     from simtune.stored import result_rows, trial_rows
     from simtune_dashboards import formats, tables, terminal
     from simtune_dashboards.groups import asked_for
+    from simtune_dashboards.published import published_tables
     from simtune_dashboards.verdicts import comparison_rows, comparisons_table
 
     home = reach(address, home, "scores", [name])
@@ -81,6 +82,7 @@ def results(
             rows = [row for row in result_rows(record) if split in (None, row["split"])]
             shown = [tables.results_table(record, split, seeds)]
             shown += tables.analysis_tables(record, split, seeds)
+            shown += published_tables(record)
     shown = [table.noting(tables.override_notes([record])) for table in shown]
     if output == Format.table:
         for table in shown:

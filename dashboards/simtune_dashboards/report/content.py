@@ -20,15 +20,20 @@ from simtune_dashboards.components import AtLatency, round_latencies
 from simtune_dashboards.glossary import capital, counted, listed
 from simtune_dashboards.naming import slug
 from simtune_dashboards.pareto import pareto_tables
+from simtune_dashboards.published import Cited, among, cited_systems, published_tables
 from simtune_dashboards.report.cost import cost_table
 from simtune_dashboards.report.figures import Figure, analysis_figures, metric_figures
 from simtune_dashboards.report.findings import Summary, summarise
 from simtune_dashboards.report.groups import group_figures, group_sections
+from simtune_dashboards.report.heat_maps import HeatMap
+from simtune_dashboards.report.maps import Maps
 from simtune_dashboards.report.search import layers_table
+from simtune_dashboards.report.squares import Surveyor
 from simtune_dashboards.tables import Table
 
 Named = list[tuple[str, Table]]
 """Tables, each with the name that its files should have."""
+_MOST_LINES = 8
 
 
 class Content:
@@ -68,12 +73,15 @@ class Content:
             for line in (*tables.caveats(record), *tables.incomplete(record))
         ]
         self.comparisons = compare(planned, checks, by_setting=True)
-        self.figures = list(metric_figures(curves, checks))
+        self.cited = cited_systems(curves, self.sentences)
+        self.figures = list(metric_figures(curves, checks, self.cited))
+        surveyor = Surveyor(checks, self.data, self.latency, latency is not None, columns)
+        self.maps = Maps(records, planned, surveyor)
         self.summary = summarise(records[0], curves, self.comparisons)
-        self.main_figure = _main_figure(self.summary, self.figures)
+        self.main_figure = _main_figure(self.summary, self.figures, self.maps.of_grids)
         self.analysis_figures = list(analysis_figures(curves, checks, self.latency))
         self.group_figures = list(group_figures(curves, checks, self.latency))
-        self.at_latency = _at_latencies(curves, checks, self.latency, columns)
+        self.at_latency = _at_latencies(curves, checks, self.latency, columns, self.cited)
         primary = [each for each in self.comparisons if each.primary]
         others = [each for each in self.comparisons if not each.primary]
         analyses = (
@@ -89,6 +97,7 @@ class Content:
                 table for r in records for table in tables.split_tables(r, columns)
             ),
             **group_sections(curves, checks, columns),
+            "published": _by_title(t for r in records for t in published_tables(r, self.cited)),
             "analyses": _by_title(analyses),
             "layers": _by_title(filter(None, map(layers_table, records))),
             "trials": _by_title(tables.trials_table(record) for record in records if record.trials),
@@ -113,13 +122,23 @@ class Content:
         return f"the {kind} {names[0]}" if len(names) == 1 else f"the mean of {listed(names)}"
 
 
-def _main_figure(summary: Summary, figures: Sequence[Figure]) -> Figure | None:
-    """That of the primary metric, with the first system that was asked about."""
+def _main_figure(
+    summary: Summary, figures: Sequence[Figure], maps: Sequence[HeatMap]
+) -> Figure | HeatMap | None:
+    """That of the primary metric, with the first system that was asked about.
+
+    A heat map of a whole grid takes the place of a list of systems, or of a tangle of curves.
+    """
     primary, asked = (
         next(iter(summary.metrics), ""),
         {f.comparison.curve for f in summary.findings[:1]},
     )
-    return min(figures, key=lambda f: (f.name != primary, asked.isdisjoint(f.curves)), default=None)
+    main = min(figures, key=lambda f: (f.name != primary, asked.isdisjoint(f.curves)), default=None)
+    own = [m for m in maps if m.metric == summary.metrics.get(primary) and asked & set(m.curves)]
+    if main and own and (main.x_label is None or len(main.lines) > _MOST_LINES):
+        values = [square.comparable for _, _, square in own[0].each()]
+        return own[0] if 2 * values.count(None) <= len(values) else main
+    return main
 
 
 def _at_latencies(
@@ -127,11 +146,13 @@ def _at_latencies(
     comparability: Comparability,
     latency: float | None,
     columns: Sequence[str],
+    cited: Sequence[Cited],
 ) -> dict[float | None, Named]:
     groups = comparability.groups(curves, [*filter(None, [latency_axis(curves)])])
     sides = [AtLatency(group, comparability, scope(group, curves), columns) for group in groups]
+    quoted = {side: among(cited, group) for side, group in zip(sides, groups, strict=True)}
     return {
-        at: [("ablation", side.ablation(at)) for side in sides]
+        at: [("ablation", side.ablation(at, quoted[side])) for side in sides]
         + [("components", table) for side in sides if (table := side.components(at))]
         for at in ([None] if latency is None else sorted({latency, *round_latencies(curves)}))
     }

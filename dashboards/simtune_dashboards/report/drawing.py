@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from simtune_dashboards.report.figures import Figure, Line, wrapped
 from simtune_dashboards.report.fonts import Fonts
 
-_WIDTH, _HEIGHT, _ROW = 3.3, 2.2, 0.16
+WIDTH, _HEIGHT, ROW = 3.3, 2.2, 0.16
 """In inches."""
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv<>pP"
 _TICK, _X_LABEL, _Y_LABEL = 20, 42, 32
@@ -21,12 +21,12 @@ _LEGENDS = ((3, 44), (2, 44), (1, 44), (1, 38), (1, 32), (1, 24))
 
 
 def draw(figure: Figure, fonts: Fonts) -> Canvas:
-    canvas = Canvas(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+    canvas = Canvas(figsize=(WIDTH, _HEIGHT), layout="constrained")
     axes = canvas.subplots()
     axes.grid(alpha=0.25, linewidth=0.5)
 
     def text(words: str, letters: int) -> str:
-        return _rows(fonts.legible(words), letters)
+        return in_rows(fonts.legible(words), letters)
 
     if figure.x_label is None:
         names = [text(line.name, _TICK) for line in figure.lines]
@@ -35,7 +35,7 @@ def draw(figure: Figure, fonts: Fonts) -> Canvas:
         axes.set_yticks(range(len(names)), names)
         axes.set(xlabel=text(figure.y_label, _TICK + 4), ylim=(len(names) - 0.5, -0.5))
         rows = len(names) * (max(name.count("\n") for name in names) + 1.5)
-        canvas.set_figheight(0.6 + _ROW * rows)
+        canvas.set_figheight(0.6 + ROW * rows)
     else:
         names = [fonts.legible(line.name) for line in figure.lines]
         axes.set(xlabel=text(figure.x_label, _X_LABEL), ylabel=text(figure.y_label, _Y_LABEL))
@@ -48,6 +48,10 @@ def draw(figure: Figure, fonts: Fonts) -> Canvas:
             axes.set_xticks(range(len(ticks)), ticks, **(slant if crowded else {}))
             axes.set_xlim(-0.5, len(ticks) - 0.5)
             canvas.set_figheight(canvas.get_figheight() + 0.5 * crowded)
+    return printable(canvas, fonts)
+
+
+def printable(canvas: Canvas, fonts: Fonts) -> Canvas:
     for each in canvas.findobj(Text):
         if not fonts.can_embed(each.get_text()):
             each.set_path_effects([patheffects.Normal()])  # which draws its outlines
@@ -61,7 +65,7 @@ def _look(line: Line, size: float = 1) -> dict[str, Any]:
         "linestyle": _DASHES[line.style.dash] if line.joined else "",
         "marker": _MARKERS[line.style.marker % len(_MARKERS)],
         "markersize": 4.5 * size,
-        "markerfacecolor": "none",
+        "markerfacecolor": line.style.colour if line.style.cited else "none",
         "markeredgewidth": 0.8,
     }
 
@@ -84,15 +88,15 @@ def _curve(axes: Axes, line: Line, size: float) -> Artist:
 def _add_legend(canvas: Canvas, handles: list[Artist], names: list[str]) -> None:
     """Below the axes, in the first shape that fits. The figure grows in height alone."""
     for columns, letters in _LEGENDS:
-        rows = [_rows(name, letters) for name in names]
+        rows = [in_rows(name, letters) for name in names]
         look: dict[str, Any] = {"frameon": False, "columnspacing": 1, "handletextpad": 0.5}
         legend = canvas.legend(handles, rows, loc="outside lower center", ncols=columns, **look)
         width, height = (pixels / canvas.dpi for pixels in legend.get_window_extent().size)
-        if width <= _WIDTH or (columns, letters) == _LEGENDS[-1]:
+        if width <= WIDTH or (columns, letters) == _LEGENDS[-1]:
             canvas.set_figheight(_HEIGHT + height)
             return
         legend.remove()
 
 
-def _rows(text: str, letters: int) -> str:
+def in_rows(text: str, letters: int) -> str:
     return "\n".join(wrapped(text, letters))

@@ -15,11 +15,12 @@ from simtune.evidence.differences import Sample
 from simtune.evidence.inference import Estimate
 from simtune.recipe import Metric
 from simtune_dashboards.glossary import better, heading, in_full
+from simtune_dashboards.published import UNTESTED, Cited, among, citations
 from simtune_dashboards.verdicts import covered
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which readers who are colour-blind can tell apart."""
-DASHES, _MOST_AROUND = 4, 2
+DASHES, _MOST_AROUND, _CITED_COLOUR = 4, 2, "#666666"
 _Bounds = tuple[float | None, float | None]
 _ByX = dict[float, dict[int, list[float]]]
 """For each x and seed, a value from each test set."""
@@ -31,6 +32,8 @@ class Style:
     dash: int
     marker: int
     """Markers are hollow and differ in shape, so that one that lies on another hides nothing."""
+    cited: bool = False
+    """Its markers are then small and filled."""
 
     @staticmethod
     def of(index: int) -> "Style":
@@ -84,7 +87,7 @@ class Figure:
         depths: collections.Counter[object] = collections.Counter()
         for line in self.lines:
             spots = tuple(line.x or ()), tuple(line.y)
-            yield line, 1 + 0.75 * min(depths[spots], _MOST_AROUND)
+            yield line, 0.8 if line.style.cited else 1 + 0.75 * min(depths[spots], _MOST_AROUND)
             depths[spots] += 1
 
 
@@ -105,12 +108,18 @@ def styles_of(curves: Sequence[Curve]) -> dict[Curve, Style]:
     return {curve: Style.of(index) for index, curve in enumerate(curves)}
 
 
-def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Iterator[Figure]:
+def metric_figures(
+    curves: Sequence[Curve], comparability: Comparability, cited: Sequence[Cited] = ()
+) -> Iterator[Figure]:
     """Each metric against latency, or system by system where they all wait alike."""
     metrics, axis, styles = metrics_of(curves), latency_axis(curves), styles_of(curves)
     sentences = comparability.sentences
-    if not any(axis and curve.has(axis) and len(curve.points) > 1 for curve in curves):
+    lengths = [len(curve.points) for curve in curves if axis and curve.has(axis)]
+    if not lengths or max(lengths + [len(each.timed(axis)) for each in cited]) < 2:
         axis = None
+    styles_of_cited = {
+        each: Style(_CITED_COLOUR, (2 + n) % DASHES, n, cited=True) for n, each in enumerate(cited)
+    }
     # An offline system's latency is only the length of its sources.
     offline = set(filter(sentences.is_offline, curves))
     for name, metric in metrics.items():
@@ -128,6 +137,10 @@ def metric_figures(curves: Sequence[Curve], comparability: Comparability) -> Ite
             along = metrics[axis] if axis and timed else None
             caption = _caption(metric, along, scope(group, measured), list(samples.values()), lines)
             x_label = heading(along) if along else None
+            quoted = [c for c in among(cited, group) if any(name in r.numbers for r in c.rows)]
+            for each in quoted:
+                lines += _cited_lines(each, name, axis if along else None, styles_of_cited[each])
+            caption += _cited_caption(quoted, lines, along)
             yield Figure(name, x_label, heading(metric), lines, caption, group)
 
 
@@ -144,6 +157,26 @@ def _caption(
     if any(not np.allclose(line.bars, line.margins) for line in lines if line.margins):
         text += f" They are cut off where {metric.label} can go no further."
     return text
+
+
+def _cited_lines(cited: Cited, metric: str, axis: str | None, style: Style) -> Iterator[Line]:
+    def line(name: str, x: list[float] | None, y: list[float]) -> Line:
+        return Line(name, x, y, None, style, (None, None))
+
+    timed = cited.timed(axis)
+    if axis and (own := [row.numbers for row in timed if metric in row.numbers]):
+        yield line(cited.title, *([float(each[n]) for each in own] for n in (axis, metric)))
+    for row in (row for row in cited.rows if metric in row.numbers and row not in timed):
+        yield line(cited.title_at(row), None, [float(row.numbers[metric])])
+
+
+def _cited_caption(cited: Sequence[Cited], lines: Sequence[Line], axis: Metric | None) -> str:
+    if not cited:
+        return ""
+    text = f" Cited systems are dark grey. {UNTESTED}"
+    if axis and any(line.style.cited and line.x is None for line in lines):
+        text += f" One without a published {axis.label} is a level line."
+    return " ".join([text, *citations(cited)])
 
 
 def _lines(

@@ -9,9 +9,11 @@ from simtune.stored import SweepRecord
 from simtune_dashboards import tables, verdicts, wording
 from simtune_dashboards.formats import latex_text, markdown_text
 from simtune_dashboards.glossary import capital, counted, heading, in_full, listed
+from simtune_dashboards.published import UNTESTED, citations
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.figures import Figure
 from simtune_dashboards.report.findings import leading
+from simtune_dashboards.report.maps import Map
 from simtune_dashboards.tables import Table
 
 FILE, HEADING = "index.md", "# Figures and tables from simtune"
@@ -22,7 +24,7 @@ _FIRST_TABLES = {
 }
 
 
-def index_page(content: Content, figures: dict[str, Figure], grids: dict[str, Table]) -> str:
+def index_page(content: Content, figures: dict[str, Figure | Map], grids: dict[str, Table]) -> str:
     """The figures and the tables are given by the stems of their files."""
     main = next((stem for stem, figure in figures.items() if figure is content.main_figure), None)
     start = {f"figures/{main}.pdf": "The main figure. Its caption is below."} if main else {}
@@ -56,7 +58,7 @@ def _files(files: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"- `{name}`: {markdown_text(about)}" for name, about in files)
 
 
-def _float(stem: str, figure: Figure) -> str:
+def _float(stem: str, figure: Figure | Map) -> str:
     lines = [
         r"\begin{figure}",
         r"  \centering",
@@ -80,6 +82,9 @@ def _methods(content: Content) -> Iterator[str]:
         if metric.meaning and (metric.spelt or metric in content.summary.metrics.values()):
             yield f"{heading(metric)} is {metric.meaning}."
     yield from _statistics([each for each in leading(content.comparisons) if each.estimate])
+    if content.cited:
+        yield f"Systems that are marked as cited have published numbers. {UNTESTED}"
+        yield from citations(content.cited)
 
 
 def _of_sweep(record: SweepRecord, content: Content) -> Iterator[str]:

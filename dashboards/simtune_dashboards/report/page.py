@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
@@ -16,7 +17,10 @@ from simtune_dashboards import verdicts
 from simtune_dashboards.glossary import arrow, explained, heading
 from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.explorer import detector_examples, explorer_data
+from simtune_dashboards.report.figures import Figure
 from simtune_dashboards.report.findings import leading
+from simtune_dashboards.report.map_plots import plot_map
+from simtune_dashboards.report.maps import Map
 from simtune_dashboards.report.plots import plot, study_plots, too_few_trials
 from simtune_dashboards.studies import optuna_studies
 from simtune_dashboards.tables import winners
@@ -39,7 +43,7 @@ def render_page(content: Content, with_text: bool = True) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"plot": plot, "plotly_json": to_json_plotly, "with_code": _with_code}
+    environment.filters |= {"plot": _plot, "plotly_json": to_json_plotly, "with_code": _with_code}
     environment.filters |= {"heading": heading, "arrow": arrow, "explained": explained}
     studies = {
         study.study_name: (
@@ -62,6 +66,10 @@ def render_page(content: Content, with_text: bool = True) -> str:
         style=_asset("page.css"),
         scripts=[Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")],
     )
+
+
+def _plot(figure: Figure | Map) -> dict[str, Any]:
+    return plot(figure) if isinstance(figure, Figure) else plot_map(figure)
 
 
 def _with_code(text: str) -> Markup:

@@ -16,6 +16,8 @@ from simtune_dashboards.report.content import Content
 from simtune_dashboards.report.drawing import draw
 from simtune_dashboards.report.figures import Figure
 from simtune_dashboards.report.fonts import Fonts
+from simtune_dashboards.report.map_drawing import draw_map, numbers_of, words_of
+from simtune_dashboards.report.maps import Map
 from simtune_dashboards.studies import optuna_studies
 
 T = TypeVar("T")
@@ -33,8 +35,11 @@ def write_paper(content: Content, folder: Path) -> None:
         ):
             (folder / "tables" / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
     drawn = [*content.figures, *content.analysis_figures, *content.group_figures]
-    figures = _by_stem([(file_name(figure.name), figure) for figure in drawn])
-    labels = (text for f in drawn for text in (f.x_label or "", f.y_label, *f.ticks))
+    maps = [*content.maps.of_finals, *content.maps.of_searches]
+    every: list[Figure | Map] = [*drawn, *maps]
+    figures = _by_stem([(file_name(figure.name), figure) for figure in every])
+    labels = [text for f in drawn for text in (f.x_label or "", f.y_label, *f.ticks)]
+    labels += (text for figure in maps for text in words_of(figure))
     fonts = Fonts([*labels, *(line.name for figure in drawn for line in figure.lines)])
     style: dict[Any, Any] = {
         "font.family": fonts.families,
@@ -47,7 +52,8 @@ def write_paper(content: Content, folder: Path) -> None:
     }
     with matplotlib.rc_context(style):
         for stem, figure in figures.items():
-            canvas, title = draw(figure, fonts), f"{figure.caption} {overrides}".strip()
+            canvas = draw(figure, fonts) if isinstance(figure, Figure) else draw_map(figure, fonts)
+            title = f"{figure.caption} {overrides}".strip()
             for suffix, undated in (("pdf", {"CreationDate": None}), ("svg", {"Date": None})):
                 path = folder / "figures" / f"{stem}.{suffix}"
                 canvas.savefig(path, metadata={"Title": title, **undated})
@@ -64,17 +70,19 @@ def _by_stem(named: Sequence[tuple[str, T]]) -> dict[str, T]:
     return {stem: each for stem, (_, each) in zip(stems, named, strict=True)}
 
 
-def _numbers(figure: Figure, overrides: str) -> str:
-    return formats.to_csv(
-        [
-            {
-                "line": line.name,
-                "x": line.x and figure.place(line.x[place]),
-                "y": y,
-                "margin": line.margins and line.margins[place],
-            }
-            | ({"overrides": overrides} if overrides else {})
-            for line in figure.lines
-            for place, y in enumerate(line.y)
-        ]
-    )
+def _numbers(figure: Figure | Map, overrides: str) -> str:
+    rows = _points(figure) if isinstance(figure, Figure) else numbers_of(figure)
+    return formats.to_csv([row | ({"overrides": overrides} if overrides else {}) for row in rows])
+
+
+def _points(figure: Figure) -> list[dict[str, Any]]:
+    return [
+        {
+            "line": line.name,
+            "x": line.x and figure.place(line.x[place]),
+            "y": y,
+            "margin": line.margins and line.margins[place],
+        }
+        for line in figure.lines
+        for place, y in enumerate(line.y)
+    ]

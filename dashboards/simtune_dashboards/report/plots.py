@@ -26,7 +26,7 @@ _MARKERS = (
     "pentagon",
     "cross",
 )
-_LAYOUT = {
+LAYOUT = {
     "template": "none",
     "margin": {"t": 30, "r": 10, "b": 50, "l": 55},
     "height": 360,
@@ -55,44 +55,46 @@ def _text(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def _rows(text: str, width: int = _LETTERS) -> str:
+def in_rows(text: str, width: int = _LETTERS) -> str:
     return "<br>".join(map(_text, wrapped(text, width)))
 
 
 def plot(figure: Figure) -> dict[str, Any]:
-    drawn = go.Figure().update_layout(_LAYOUT)
+    drawn = go.Figure().update_layout(LAYOUT)
     if figure.x_label is None:
-        names = [_rows(line.name, _LETTERS // 2) for line in figure.lines]
+        names = [in_rows(line.name, _LETTERS // 2) for line in figure.lines]
         for place, line in enumerate(figure.lines):
             drawn.add_scatter(**_look(line), x=line.y, y=[place], error_x=_bars(line))
         rows = len(names) * (max(name.count("<br>") for name in names) + 2)
         ticks = {"tickvals": list(range(len(names))), "ticktext": names}
         drawn.update_yaxes(ticks, range=[len(names) - 0.5, -0.5])
-        drawn.update_layout(xaxis_title=_rows(figure.y_label), showlegend=False)
+        drawn.update_layout(xaxis_title=in_rows(figure.y_label), showlegend=False)
         drawn.update_layout(height=110 + 16 * rows)
     else:
         drawn.add_traces([trace for each in figure.sized_lines() for trace in _curve(*each)])
         rows = sum(len(wrapped(line.name, _LETTERS)) for line in figure.lines)
-        drawn.update_layout(xaxis_title=_rows(figure.x_label), yaxis_title=_rows(figure.y_label))
+        drawn.update_layout(
+            xaxis_title=in_rows(figure.x_label), yaxis_title=in_rows(figure.y_label)
+        )
         drawn.update_layout(showlegend=True, height=300 + 20 * rows, xaxis2=_ACROSS)
-        if names := [_rows(name, _LETTERS // 2) for name in figure.ticks]:
+        if names := [in_rows(name, _LETTERS // 2) for name in figure.ticks]:
             ticks = {"tickvals": list(range(len(names))), "ticktext": names}
             drawn.update_layout(xaxis=ticks | {"range": [-0.5, len(names) - 0.5]})
     return dict(drawn.to_plotly_json())
 
 
 def _look(line: Line, size: float = 1) -> dict[str, Any]:
-    name, style = _rows(line.name), line.style
+    name, style = in_rows(line.name), line.style
     return {
         "name": name,
         "legendgroup": name,
         "mode": "lines+markers" if line.joined else "markers",
         "line": {"color": style.colour, "dash": _DASHES[style.dash]},
         "marker": {
-            "symbol": f"{_MARKERS[style.marker % len(_MARKERS)]}-open",
+            "symbol": _MARKERS[style.marker % len(_MARKERS)] + "-open" * (not style.cited),
             "color": style.colour,
             "size": 9 * size,
-            "line": {"width": 1.5},
+            "line": {"width": 0 if style.cited else 1.5},
         },
     }
 
@@ -161,7 +163,7 @@ def study_plots(
         for name in ranges if len(ranges) == 1 else ():
             drawn[name] = visualization.plot_slice(study, [name], **target)
     for title, figure in drawn.items():
-        yield title, figure.update_layout(_LAYOUT, title=None, width=None).to_plotly_json()
+        yield title, figure.update_layout(LAYOUT, title=None, width=None).to_plotly_json()
 
 
 def _starred(

@@ -160,4 +160,5 @@ class ModelRun:
             valid=self.valid_scores(),
             notes=notes,
             files={item.key: item.name for item in inputs if isinstance(item, File)},
+            layers=self.model.layers,
         )

@@ -53,6 +53,7 @@ class Snapshots:
                 "origin": origin_of(sweep),
                 "used": sorted(used),
                 "tried": sorted(tried - used),
+                "published": sweep.published.records,
             }
         )
 

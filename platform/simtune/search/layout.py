@@ -35,8 +35,8 @@ class Layout:
         """For each study that has a constraint `within`, the baseline that it counts from."""
         self._refused: dict[str, InputError] = {}
         self._accepted: set[str] = set()
-        for cell in sweep.cells:
-            sweep.model(cell.config)
+        rows = {cell: sweep.model(cell.config).graph.rows for cell in sweep.cells}
+        sweep.published.check({cell: [row.split for row in own] for cell, own in rows.items()})
         if sweep.file.search:
             self._plan_search(sweep.file.search)
         kinds = dict.fromkeys(stage.kind for stage in sweep.stages)

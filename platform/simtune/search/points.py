@@ -49,6 +49,11 @@ def start_point(point: Mapping[str, Node], space: Sequence[Dimension]) -> Params
     params = {}
     for dimension in (dimension for dimension in space if dimension.key in point):
         value = point[dimension.key].plain()
+        if value == [] and isinstance(dimension, Subset) and not dimension.empty:
+            raise point[dimension.key].error(
+                f"search.space does not hold the empty set of {dimension.key}; add empty: true "
+                "beside its subset"
+            )
         if not dimension.contains(value):
             raise point[dimension.key].error(
                 f"search.space does not hold this value of {dimension.key}; widen the space, or "

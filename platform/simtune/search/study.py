@@ -138,7 +138,7 @@ class Study:
         return None
 
     def new_model(self, params: Params) -> Model | None:
-        """None for a repeat, an empty subset, or values that the recipe refuses together."""
+        """None for a repeat, a point outside the space, or values that the recipe refuses."""
         model = self.plan.trial_at(self._sweep, params, self._seed)
         return None if model is None or model.graph.identity in self.tried else model
 

@@ -133,6 +133,8 @@ class ModelRecord(Record):
     notes: dict[str, list[str]]
     files: dict[str, str]
     """The names of its input files, by checksum."""
+    layers: dict[str, dict[str, bool]] = Field(default_factory=dict)
+    """For each part of the model, such as its encoder, whether each layer was chosen."""
 
     @property
     def label(self) -> str:
@@ -204,6 +206,25 @@ class BoundRecord(Record):
     limits: dict[str, tuple[float, float]]
 
 
+class CitedRow(Record):
+    system: str
+    """Empty if the table has just one, which then goes by the table's name."""
+    setting: str
+    numbers: dict[str, str]
+    """By metric, with the digits that were published, in the units of our tables."""
+
+
+class PublishedRecord(Record):
+    """A table of somebody else's numbers. They are shown, and nothing is decided by them."""
+
+    citation: str
+    split: str | None
+    """The test set that they are for, if the sweep names one."""
+    beside: str | None
+    """The variant or cell whose test sentences they share, if the sweep names one."""
+    rows: list[CitedRow]
+
+
 class SweepRecord(Record):
     remedy = "run the sweep again, which writes it anew and repeats nothing that is finished"
 
@@ -245,6 +266,7 @@ class SweepRecord(Record):
     """The attempts that its final models and open searches use, and that its file asks for."""
     tried: list[str] = Field(default_factory=list)
     """The attempts of the trials that have lost."""
+    published: dict[str, PublishedRecord] = Field(default_factory=dict)
 
     @property
     def models(self) -> list[ModelRecord]:

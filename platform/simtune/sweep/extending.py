@@ -12,6 +12,7 @@ from simtune.sweep.reader import parse_sweep, read_sweep_text, shipped_sweeps
 from simtune.sweep.tree import Node, Place, merge, nest
 
 _MERGED = ("config", "evaluate", "resources", "runtime_env")
+_REPLACED_BY_KEY = ("search", "published")
 _NOT_INHERITED = ("name", "extends")
 """Under the same name, one sweep would replace the other's results."""
 
@@ -77,7 +78,7 @@ def _extend(base: Node, own: Node) -> Node:
         if key in _MERGED:
             both = base.section(key), own.section(key)
             sections[key] = merge(*map(nest, both)) if key == "config" else merge(*both)
-        elif key == "search" and own.value[key].is_mapping:
+        elif key in _REPLACED_BY_KEY and own.value[key].is_mapping:
             sections[key] = Node(
                 base.section(key).value | own.value[key].value, sections[key].place
             )

@@ -5,7 +5,7 @@ import importlib.metadata
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from simtune.store.store import Store
 from simtune.sweep.cells import expand, read_axes, read_variants
 from simtune.sweep.extending import Layer, sweep_tree, with_extended
 from simtune.sweep.goals import read_goals, read_headline
+from simtune.sweep.published import Published
 from simtune.sweep.reader import OVERRIDE, apply_override, changes_results, find_sweep
 from simtune.sweep.resources import Need
 from simtune.sweep.schema import SweepFile
@@ -49,6 +50,8 @@ class UnpackedSweep:
     origins: Mapping[str, str]
     """For paths here, those on the other machine."""
     origin: Origin | None
+    tables: Mapping[str, str] = field(default_factory=dict)
+    """The texts of its tables of published numbers, as in `Published.texts`."""
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | UnpackedSweep
@@ -63,6 +66,8 @@ class Model:
     """All of them, as JSON, with the defaults filled in."""
     seed: int
     graph: KeyedGraph
+    layers: dict[str, dict[str, bool]] = field(default_factory=dict)
+    """What `chosen_layers` of its settings says, if they have that."""
 
 
 class Sweep:
@@ -130,6 +135,12 @@ class Sweep:
         self.metrics, self.objectives = self.goals.metrics, self.goals.objectives
         self.evaluate: Evaluate = evaluate.model_copy(update={"metrics": self.goals.measured})
         self.headline = read_headline(root, evaluate, variants, standard=not written.value)
+        self.published = Published(
+            root.section("published"),
+            {**self.recipe.metrics, **self.metrics},
+            self.folder,
+            self.unpacked.tables if self.unpacked else {},
+        )
         config = nest(root.section("config"))
         self.cells = expand(config, self.axes, variants, lambda c: flatten(self.model(c).settings))
         if (models := len(self.cells) * len(self.seeds.finals)) > MOST_MODELS:
@@ -155,7 +166,8 @@ class Sweep:
         graph = self._keys.graph(self.recipe.graph(settings, seed, self.evaluate, final))
         if not final:
             graph = replace(graph, rows=tuple(row for row in graph.rows if row.split == "valid"))
-        return Model(self.as_at_origin(settings.model_dump(mode="json")), seed, graph)
+        layers = settings.chosen_layers() if hasattr(settings, "chosen_layers") else {}
+        return Model(self.as_at_origin(settings.model_dump(mode="json")), seed, graph, layers)
 
     def data_summary(self) -> list[str]:
         """What the sections of the cells' settings that have a `summary` say of their files."""

@@ -52,6 +52,8 @@ class PackedSweep(Record):
     """The places of paths that the sweep does not give relative to itself."""
     modules: list[Path]
     origin: Origin | None
+    tables: dict[str, str]
+    """The published numbers, which travel even where the data does not."""
     archive: str
 
     @property
@@ -114,6 +116,7 @@ def pack(
         absolute=absolute,
         modules=modules,
         origin=origin_of(sweep),
+        tables=sweep.published.texts,
         archive=base64.b64encode(content.getvalue()).decode(),
     )
 
@@ -143,6 +146,7 @@ def unpack(packed: PackedSweep, store: Store, scratch: Path, overrides: Sequence
         modules=list(map(str, modules)),
         origins=origins | dict(zip(map(str, modules), map(str, packed.modules), strict=True)),
         origin=packed.origin,
+        tables=packed.tables,
     )
     return Sweep(unpacked, [*packed.overrides, *overrides], home=store.address)
 

@@ -16,7 +16,8 @@ from simtune.sweep.tree import Node, Place, at_key
 OVERRIDE = "--set"
 """The origin of a value from the command line."""
 _PLACING_KEY = re.compile(
-    r"(name|tracking|runtime_env(?!\.py_modules\.)|resources\.(parallel|([^.]+\.)?(cpu|memory)))\."
+    r"(name|tracking|published|runtime_env(?!\.py_modules\.)"
+    r"|resources\.(parallel|([^.]+\.)?(cpu|memory)))\."
 )
 _TAG = "tag:yaml.org,2002:"
 MOST_BYTES, MOST_VALUES, MOST_LEVELS = 256 * 1024, 100_000, 40
@@ -68,7 +69,7 @@ def parse_sweep(path: Path, text: str, folder: Path | None = None) -> Node:
 
 
 def changes_results(override: str) -> bool:
-    """Some keys only say where and under which name a sweep runs."""
+    """Some keys only say where and under which name a sweep runs, or what stands beside it."""
     return not _PLACING_KEY.match(f"{override.partition('=')[0].strip()}.")
 
 

@@ -112,6 +112,7 @@ class SweepFile(Settings):
     seeds: tuple[int, ...] | SeedRange = (1,)
     budget: Budget | None = None
     evaluate: Section = None
+    published: Section = None
     resources: Resources = Resources()
     runtime_env: dict[str, Any] = Field(default_factory=dict)
     tracking: Tracking = Tracking()

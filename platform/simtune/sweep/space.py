@@ -99,25 +99,29 @@ class Values(Dimension):
 
 @dataclass(frozen=True)
 class Subset(Dimension):
-    """Any selection of the items but the empty one, as a list."""
+    """Any selection of the items, as a list."""
 
     items: tuple[Any, ...]
+    empty: bool = False
+    """Whether none of them is a selection too."""
 
     def extremes(self) -> list[Any]:
-        return [list(self.items), *([item] for item in self.items)]
+        return [list(self.items), *([item] for item in self.items), *[[]] * self.empty]
 
     def sample(self, rng: random.Random) -> list[Any]:
-        bits = rng.randrange(1, 2 ** len(self.items))
+        bits = rng.randrange(0 if self.empty else 1, 2 ** len(self.items))
         return [item for index, item in enumerate(self.items) if bits >> index & 1]
 
     def contains(self, value: Any) -> bool:
-        return isinstance(value, list) and bool(value) and all(v in self.items for v in value)
+        if not isinstance(value, list):
+            return False
+        return all(item in self.items for item in value) if value else self.empty
 
     def distance(self, first: Any, second: Any) -> float:
         return sum((item in first) != (item in second) for item in self.items) / len(self.items)
 
     def all_values(self) -> Iterable[Any]:
-        sizes = range(1, len(self.items) + 1)
+        sizes = [*range(1, len(self.items) + 1), *[0] * self.empty]
         return (list(chosen) for n in sizes for chosen in itertools.combinations(self.items, n))
 
 
@@ -127,10 +131,14 @@ class _Written(Settings):
     log: bool = False
     values: tuple[Any, ...] | None = Field(default=None, min_length=1)
     subset: tuple[Any, ...] | None = Field(default=None, min_length=1)
+    empty: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
+        if "empty" in given and self.subset is None:
+            raise SettingError("empty", "only a subset takes this; among values, list [] itself")
+        given.discard("empty")
         if given not in ({"values"}, {"subset"}, {"low", "high"}, {"low", "high", "log"}):
             raise ValueError("write {low: A, high: B}, {values: [...]} or {subset: [...]}")
         items = self.values or self.subset or ()
@@ -161,7 +169,7 @@ def read_space(section: Node, prefix: str = "") -> list[Dimension]:
         elif written.values:
             dimensions.append(Values(key, node, written.values))
         else:
-            dimensions.append(Subset(key, node, written.subset or ()))
+            dimensions.append(Subset(key, node, written.subset or (), written.empty))
     if (index := first_repeat(dimension.key for dimension in dimensions)) is not None:
         raise dimensions[index].node.error("given twice; keep one")
     return dimensions

@@ -27,8 +27,6 @@ _THIRDS = {"lower": 1, "middle": 2, "top": 3}
 
 def _check_layers(given: Any) -> tuple[int | str, ...]:
     layers = as_list(given)
-    if not layers:
-        raise ValueError("no layers; name some, or set kd.hrd_encoder or kd.hrd_decoder to false")
     for layer in layers:
         if not (type(layer) is int and layer >= 1) and str(layer) not in _THIRDS:
             raise ValueError(f"{layer} is not a layer; count from 1, or use lower, middle or top")
@@ -43,6 +41,12 @@ def layer_numbers(layers: Sequence[int | str], depth: int) -> list[int]:
     return sorted(
         {n if isinstance(n, int) else max(1, round(depth * _THIRDS[n] / 3)) for n in layers}
     )
+
+
+def each_layer(chosen: Sequence[int | str], depth: int | None) -> dict[str, bool]:
+    """From the bottom up, whether it is chosen. Without a depth, names cannot become numbers."""
+    numbers = range(1, depth + 1) if depth else sorted(n for n in chosen if isinstance(n, int))
+    return {str(layer): layer in chosen for layer in (*numbers, *(() if depth else _THIRDS))}
 
 
 class Distillation(Settings):

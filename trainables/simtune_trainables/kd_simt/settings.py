@@ -18,7 +18,14 @@ from pydantic import (
 from simtune._shared import suggest
 from simtune.recipe import SettingError, Settings
 from simtune_trainables.data.settings import Data
-from simtune_trainables.kd_simt.distillation import Distillation, Hrd, Opd, Terms, layer_numbers
+from simtune_trainables.kd_simt.distillation import (
+    Distillation,
+    Hrd,
+    Opd,
+    Terms,
+    each_layer,
+    layer_numbers,
+)
 from simtune_trainables.kd_simt.pieces import OTHER_PIECES, differ
 from simtune_trainables.limits import MOST_UPDATES, too_long
 from simtune_trainables.losses.settings import AttributionTerm
@@ -198,12 +205,23 @@ class KDSettings(Settings):
         if kd.enabled and kd.hrd_weight and kd.hrd_encoder:
             sides["encoder"] = "kd.layers", kd.layers
         if kd.enabled and kd.hrd_weight and kd.hrd_decoder:
-            key = "kd.decoder_layers" if kd.decoder_layers else "kd.layers"
-            sides["decoder"] = key, kd.decoder_layers or kd.layers
+            sides["decoder"] = "kd.layers", kd.layers
+            if kd.decoder_layers is not None:
+                sides["decoder"] = "kd.decoder_layers", kd.decoder_layers
+        sides = {side: (key, own) for side, (key, own) in sides.items() if own}
         if self.base:
             return {side: (key, sorted(set(own), key=str)) for side, (key, own) in sides.items()}
         depths = self.depths()
         return {side: (key, layer_numbers(own, depths[side])) for side, (key, own) in sides.items()}
+
+    def chosen_layers(self) -> dict[str, dict[str, bool]]:
+        """For the report's figure of layers: whether HRD is on each."""
+        sides = self._distilled_layers() if self.train.updates else {}
+        depths = {} if self.base else self.depths()
+        return {
+            side.capitalize(): each_layer(sides[side][1] if side in sides else (), depths.get(side))
+            for side in ("encoder", "decoder")
+        }
 
     def effective_distillation(self) -> Terms | None:
         """None if the training has no teacher beside it."""
