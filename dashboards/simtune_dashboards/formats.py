@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from simtune.stored import with_param_columns
 from simtune_dashboards.tables import UNDEFINED, Table
 
 _PARTS = ("", "SD", "low", "high")
@@ -91,7 +92,7 @@ def _numbers(cell: str) -> dict[str, str]:
 
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     """Unrounded, with a column for each param."""
-    flat = [{k: v for k, v in row.items() if k != "params"} | _params(row) for row in rows]
+    flat = [{k: v for k, v in with_param_columns(row).items() if k != "params"} for row in rows]
     header = list(dict.fromkeys(key for row in flat for key in row))
     return _csv([header, *([_cell(row.get(key)) for key in header] for row in flat)])
 
@@ -100,10 +101,6 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def _params(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"params.{key}": value for key, value in row.get("params", {}).items()}
 
 
 def _cell(value: Any) -> Any:

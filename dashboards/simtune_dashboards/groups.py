@@ -38,6 +38,11 @@ def asked_for(
     return group_rows(found, by_seed), [GroupTables(each, found).full(by_seed) for each in found]
 
 
+def difference_rows(record: SweepRecord, home: Home) -> list[dict[str, Any]]:
+    """For `simtune.results`."""
+    return [row for each in breakdowns_of(record, None, home) for row in _difference_rows(each)]
+
+
 def _directed(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
     return {name: metric for name, metric in metrics.items() if metric.direction}
 

@@ -4,8 +4,11 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from simtune.comparing.comparison import Comparison, is_tuned_on
+from simtune.comparing.comparability import Comparability
+from simtune.comparing.comparison import Comparison, compare, is_tuned_on
+from simtune.comparing.curves import all_curves
 from simtune.evidence.looks import ALPHA
+from simtune.stored import Home, SweepRecord
 from simtune_dashboards.tables import UNDEFINED, Table
 from simtune_dashboards.wording import (
     Figures,
@@ -89,6 +92,15 @@ def comparisons_table(comparisons: Sequence[Comparison], title: str) -> Table:
             notes[f"{ours} and {theirs}: {each.obstacle}."] = None
     header = [*texts, "Difference", "Interval", "Confidence", "Seeds", "p (Holm)"]
     return Table(title, header, rows, len(texts), list(notes))
+
+
+def all_comparisons(record: SweepRecord, home: Home, split: str | None = None) -> list[Comparison]:
+    return compare(all_curves([record], split), Comparability(home), by_setting=True)
+
+
+def verdict_rows(record: SweepRecord, home: Home) -> list[dict[str, Any]]:
+    """For `simtune.results`."""
+    return comparison_rows(all_comparisons(record, home))
 
 
 def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:

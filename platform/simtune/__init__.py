@@ -61,22 +61,35 @@ def results(
     trials: bool = False,
     latest: bool = False,
     groups: bool = False,
+    sentences: bool = False,
+    verdicts: bool = False,
 ) -> pd.DataFrame:
-    """The rows of `simtune results NAME --json`, or with `trials` those of its search.
+    """The rows of `simtune results NAME --json`, with a column `params.KEY` for each param.
 
+    `trials`, `groups`, `sentences` and `verdicts` give the rows of the options with those names.
     With `latest` they are those of its latest run, even if that had overrides.
     """
+    import importlib.metadata
+
     import pandas as pd
 
     from simtune import stored
+    from simtune.comparing.by_sentence import sentence_rows
+    from simtune.comparing.groups import breakdowns_of, group_rows
+    from simtune.comparing.sentences import Sentences
 
+    if trials + sentences + (groups or verdicts) > 1:
+        raise InputError("only groups and verdicts go together; ask for the others one at a time")
     record = stored.read_sweep(name, home, latest)
     if missing := [cell.name for cell in record.cells if cell.state != "done"]:
         warnings.warn(f"{name} is incomplete: {'; '.join(missing)}", stacklevel=2)
-    if groups:
-        from simtune.comparing.groups import breakdowns_of, group_rows
-
-        if trials:
-            raise InputError("groups are about the final models; leave trials out")
-        return pd.DataFrame(group_rows(breakdowns_of(record, None, home)))
-    return pd.DataFrame(stored.trial_rows(record) if trials else stored.result_rows(record))
+    if verdicts:
+        views = importlib.metadata.entry_points(group="simtune.views")
+        rows = views["group_differences" if groups else "verdicts"].load()(record, home)
+    elif groups:
+        rows = group_rows(breakdowns_of(record, None, home))
+    elif sentences:
+        rows = sentence_rows(record, Sentences(home))
+    else:
+        rows = stored.trial_rows(record) if trials else stored.result_rows(record)
+    return pd.DataFrame(map(stored.with_param_columns, rows))

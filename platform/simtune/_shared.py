@@ -1,7 +1,7 @@
 """What simtune's other packages take from the platform beyond `recipe`. None of it is public."""
 
 from simtune.errors import suggest
-from simtune.metric import side_by_side, with_role
+from simtune.metric import of_sentences, side_by_side, with_role
 from simtune.names import check_name, check_names, distinct, file_name, markdown_text, normal_name
 from simtune.plugins import code_key, load_object, text_key
 from simtune.scores import (
@@ -32,6 +32,7 @@ __all__ = [
     "markdown_text",
     "marked",
     "normal_name",
+    "of_sentences",
     "read_details",
     "side_by_side",
     "suggest",

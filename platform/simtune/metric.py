@@ -1,6 +1,6 @@
 """What a recipe declares of a metric. Tables and verdicts read this, and never its name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -17,6 +17,13 @@ Bounds = tuple[float | None, float | None]
 def ratio(summed: Sequence[float]) -> float | None:
     """The score of statistics that are (numerator, denominator); undefined when nothing counted."""
     return summed[0] / summed[1] if summed[1] else None
+
+
+def of_sentences(
+    score: Callable[[Sequence[float]], float | None], statistics: Iterable[Sequence[float]]
+) -> list[float | None]:
+    """Each one's own value. A score has a method `of_sentence` if that is found in another way."""
+    return list(map(getattr(score, "of_sentence", score), statistics))
 
 
 @dataclass(frozen=True)

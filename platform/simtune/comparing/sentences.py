@@ -15,6 +15,7 @@ import numpy as np
 from simtune.comparing.curves import Curve
 from simtune.evidence.differences import Sample
 from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
+from simtune.metric import of_sentences
 from simtune.recipe import Metric, ratio, read_statistics
 from simtune.scores import CURVES_FILE, GROUPS_KIND, Grouping, read_details, read_grouping
 from simtune.stored import Home, RowRecord, Scoring, SweepRecord, scorings
@@ -84,6 +85,11 @@ class Sentences:
             return None
         again = score(statistics.sum(axis=0).tolist())
         return score if again is not None and math.isclose(again, stored, abs_tol=1e-9) else None
+
+    def values(self, record: SweepRecord, row: RowRecord, metric: str) -> list[float | None]:
+        """Each sentence's own, or none at all where the row's score is not made of such."""
+        score = self.score(record, row, metric)
+        return of_sentences(score, self.statistics(row)[metric].tolist()) if score else []
 
     def score_on(
         self, record: SweepRecord, row: RowRecord, metric: str, members: Members

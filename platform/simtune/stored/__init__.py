@@ -23,7 +23,7 @@ from simtune.stored.stages import (
     stage_input,
     stage_output,
 )
-from simtune.stored.sweeps import attach, read_sweep, result_rows, trial_rows
+from simtune.stored.sweeps import attach, read_sweep, result_rows, trial_rows, with_param_columns
 from simtune.tracking.attachments import PAGE, TABLE
 
 __all__ = [
@@ -55,4 +55,5 @@ __all__ = [
     "stage_output",
     "stage_versions",
     "trial_rows",
+    "with_param_columns",
 ]

@@ -1,6 +1,6 @@
 """A sweep's record, its rows, and the reports that are kept with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,11 @@ def trial_rows(record: SweepRecord) -> list[dict[str, Any]]:
         }
         for trial in record.trials
     ]
+
+
+def with_param_columns(row: Mapping[str, Any]) -> dict[str, Any]:
+    """With each of its `params` also as `params.KEY`, for a table to sort and filter by."""
+    return {**row, **{f"params.{key}": value for key, value in row.get("params", {}).items()}}
 
 
 def attach(records: Sequence[SweepRecord], folder: Path, home: Home = None) -> str | None:

@@ -74,6 +74,10 @@ class _CorpusBleu:
     def __call__(self, summed: Sequence[float]) -> float | None:
         return _score("BLEU", summed)
 
+    def of_sentence(self, statistics: Sequence[float]) -> float | None:
+        """As sacreBLEU scores one sentence: orders that it is too short for do not count."""
+        return _score("BLEU", statistics, effective_order=True)
+
     def many(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         """The same for each row, or NaN. The nth order without a match counts 1 / 2^n of one."""
         output, reference, matches, totals = sums[:, 0], sums[:, 1], sums[:, 2:6], sums[:, 6:]
@@ -85,11 +89,6 @@ class _CorpusBleu:
 
 
 bleu = _CorpusBleu()
-
-
-def sentence_bleu(statistics: Sequence[float]) -> float | None:
-    """As sacreBLEU scores one sentence: orders that it is too short for do not count."""
-    return _score("BLEU", statistics, effective_order=True)
 
 
 def chrf(summed: Sequence[float]) -> float | None:

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from simtune._shared import of_sentences
 from simtune.recipe import Metric
 from simtune_trainables.metrics import latency
 from simtune_trainables.metrics.catalogue import METRICS
 from simtune_trainables.metrics.gaming import gaming_notes
 from simtune_trainables.metrics.hallucination import contribution_deviation, repeats_itself
-from simtune_trainables.metrics.quality import bleu_statistics, chrf_statistics, sentence_bleu
+from simtune_trainables.metrics.quality import bleu_statistics, chrf_statistics
 from simtune_trainables.metrics.system import SystemOutput, Timing
 from simtune_trainables.stages import Statistics
 
@@ -109,10 +110,7 @@ def sentence_scores(
 ) -> list[dict[str, float | None]]:
     """Each sentence's own value of each metric, or None where it is undefined."""
     columns = {
-        name: [
-            (sentence_bleu if "bleu" in (name, metric.kind_of) else metric.score)(r)
-            for r in statistics[name].tolist()
-        ]
+        name: of_sentences(metric.score, statistics[name].tolist())
         for name, metric in metrics.items()
         if name in statistics
     }
