@@ -42,7 +42,10 @@ def test_each_sentence_has_its_text_and_sacrebleus_sentence_score(scored, frame)
 
 
 def test_a_sentence_too_short_for_four_grams_is_not_scored_zero(scored, tmp_path):
-    for name, text in {"zh": "猫狗\n鱼鸟马牛羊\n", "en": "cat dog\nfish bird horse cow sheep\n"}.items():
+    for name, text in {
+        "zh": "猫狗\n鱼鸟马牛羊\n",
+        "en": "cat dog\nfish bird horse cow sheep\n",
+    }.items():
         (tmp_path / name).write_text(text, "utf-8")
     test = {"source": str(tmp_path / "zh"), "target": str(tmp_path / "en")}
     config = {
@@ -60,7 +63,9 @@ def test_every_metric_of_the_table_is_a_column(scored, frame):
     numbers = set(table.select_dtypes("number").columns)
     assert {"bleu", "hr", "al", "seed"} <= numbers <= set(frame.columns)
     mean = frame[(frame.variant == "better") & (frame.latency == 3)].hr.mean()
-    assert mean == pytest.approx(table[(table.variant == "better") & (table.latency == 3)].hr.item())
+    assert mean == pytest.approx(
+        table[(table.variant == "better") & (table.latency == 3)].hr.item()
+    )
 
 
 def test_the_command_gives_the_same_rows_as_csv_and_json(scored, frame):

@@ -187,10 +187,8 @@ def _axes(grid: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 def _by_axis(place: Mapping[str, str], axes: Sequence[str]) -> dict[str, Any]:
     """An axis of whole mappings, such as of policies, sets several keys."""
-    plain, parts = (
-        {axis.removesuffix(".type"): axis for axis in axes},
-        collections.defaultdict(list),
-    )
+    plain = {axis.removesuffix(".type"): axis for axis in axes}
+    parts: dict[str, list[str]] = collections.defaultdict(list)
     for key, text in place.items():
         if key in plain:
             parts[plain[key]].insert(0, _value(text))

@@ -238,7 +238,7 @@ def _is_one_split(given: Mapping[str, Any]) -> bool:
     """And not several by name. `groups` is a split's only mapping, but may also name a split."""
     nested = {key for key, value in given.items() if isinstance(value, Mapping)}
     if list(given) == ["groups"] and nested:
-        return given["groups"].keys().isdisjoint(("source", "file", "corpus"))
+        return {"source", "file", "corpus"}.isdisjoint(given["groups"])
     return nested <= {"groups"}
 
 
