@@ -227,13 +227,12 @@ def _remedy(each: Comparison, advice: Advice) -> str:
         )
     if question.out_of_time and advice.seeds <= len(question.seeds):
         return f"About {advice.seeds} seeds would decide it, but time ran out: raise budget.hours."
-    line = f"seeds: {{min: {question.looks[0]}, max: {advice.seeds}}}"
-    own = [
-        seed for seed in range(1, len(question.seeds) + 2) if seed != each.curve.record.search_seed
-    ]
-    if question.seeds != own[: len(question.seeds)]:  # a range would leave these models unused
-        first = max(question.seeds) + 1
-        line = (
-            f"seeds: {[*question.seeds, *range(first, first + advice.seeds - len(question.seeds))]}"
-        )
+    seeds, taken = question.seeds, each.curve.record.search_seed
+    first = 1 if seeds[0] == 2 and taken == 1 else seeds[0]
+    start = f", first: {first}" * (first != 1)
+    line = f"seeds: {{min: {question.looks[0]}, max: {advice.seeds}{start}}}"
+    own = [seed for seed in range(first, first + len(seeds) + 1) if seed != taken]
+    if seeds != own[: len(seeds)]:  # a range would leave these models unused
+        more = range(max(seeds) + 1, max(seeds) + 1 + advice.seeds - len(seeds))
+        line = f"seeds: {[*seeds, *more]}"
     return f"About {advice.seeds} seeds would decide it: write `{line}` in the sweep file."

@@ -211,6 +211,15 @@ def test_the_advice_is_a_line_that_decides_it(tmp_path):
     assert verdicts(tmp_path, "--latest")["new"]["verdict"] == "helped"
 
 
+def test_a_range_of_fresh_seeds_is_kept_by_the_advice(tmp_path):
+    values = [9] * 10 + [0.2, 1.8, 1.0] * 5
+    record = run_here(sweep({"min": 3, "max": 3, "first": 11}, new=values), tmp_path)
+    assert {final.seed for final in record.finals} == {11, 12, 13}
+    row = verdicts(tmp_path)["new"]
+    assert row["difference"] == approx(1)
+    assert row["advice"].split("`")[1].endswith(", first: 11}")
+
+
 def test_plan_gives_the_least_and_the_most_work(tmp_path):
     less, aside = {"quality": NOISE, "against": "late"}, {"quality": QUIET}
     own = sweep(evaluate={"headline": ["late"]}, late=LATE, less=less, aside=aside)

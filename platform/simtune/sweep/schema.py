@@ -81,6 +81,8 @@ class SeedRange(Settings):
 
     min: int = Field(ge=1, le=MOST_SEEDS)
     max: int = Field(ge=1, le=MOST_SEEDS)
+    first: int = Field(default=1, ge=0, le=2**31)
+    """The seed that the others count on from."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -27,7 +27,7 @@ class Seeds:
         One that only changes how a model is run picks no training, so it can use a final's.
         """
         if isinstance(given, SeedRange):
-            free = (seed for seed in itertools.count(1) if not (trains and seed == stored))
+            free = (s for s in itertools.count(given.first) if not (trains and s == stored))
             finals, fewest = tuple(itertools.islice(free, given.max)), given.min
         else:
             finals, fewest = given, len(given)
