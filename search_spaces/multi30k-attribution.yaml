@@ -35,7 +35,8 @@ search:
   space:
     attribution.weight: {values: [0.03, 0.1, 0.3, 1]}
 
-seeds: {min: 3, max: 8}             # each seed trains its own base, unless you set base.seed
+# Each seed trains its own base. The test scores of seeds 1 to 3 were known before this study.
+seeds: {min: 3, max: 8, first: 11}
 
 evaluate:
   metrics: [bleu, hr, attribution_entropy]
