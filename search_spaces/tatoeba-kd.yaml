@@ -28,7 +28,7 @@ variants:
 
 search:
   variant: searched
-  trials: 12
+  trials: 8
   parallel: 1                       # one trial at a time makes the search repeatable
   latency: 3
   objectives: {hr: min}
@@ -51,5 +51,5 @@ evaluate:
   metrics: [bleu, al, hr, csd, hallucination_risk]    # the search does not use the last
   similarity: {model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
   primary: hr
-  headline: [searched, paper]       # no-* are tested only if `searched` helps
+  headline: [searched]              # no-* are tested only if it helps; `paper` gets no verdict
   margins: {hr: 1, bleu: 1}         # the smallest differences that matter
