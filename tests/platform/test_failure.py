@@ -9,7 +9,9 @@ from simtune.engine.execution import Execution
 from simtune.engine.executor import InProcess
 from simtune.engine.failures import explain_loss
 from simtune.errors import StageError
+from simtune.scheduling.snapshot import stage_warnings
 from simtune.store.attempts import Failure
+from simtune.store.records import ModelRecord
 from simtune.store.store import Store
 
 WEIGHTS = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2, 3]}}}
@@ -197,3 +199,15 @@ def test_a_lost_worker_is_explained_by_the_type_of_rays_error(
     from ray import exceptions
 
     assert expected in explain_loss(getattr(exceptions, kind)(*arguments), node_alive).message
+
+
+def test_warnings_that_differ_only_in_numbers_are_given_once():
+    def final(cell, *texts):
+        return ModelRecord.model_construct(cell=cell, notes={"warning": list(texts)})
+
+    finals = [final("a", "59% are early", "odd"), final("a", "1,200.5% are early", "odd")]
+    assert list(stage_warnings([*finals, final("b", "3% are early")])) == [
+        "a: 59% are early (and 1 like it, with other numbers)",
+        "a: odd",
+        "b: 3% are early",
+    ]

@@ -63,7 +63,7 @@ def _state(checked: "Checked") -> str:
 
 
 def _print(checked: "Checked", out: TextIO) -> None:
-    stored = f" ({', '.join(dict.fromkeys(checked.stored))} from the store)" * bool(checked.stored)
+    stored = f" (with {counted(len(checked.stored), 'stored model')})" * bool(checked.stored)
     print(f"  {_state(checked):6}  {checked.case.name}{stored}", file=out)
     if checked.metrics and not checked.mistake:
         values = (f"{name.removeprefix('train/')} {v:.3g}" for name, v in checked.metrics.items())

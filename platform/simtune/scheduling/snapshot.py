@@ -1,7 +1,9 @@
 """Write a scheduler's state down as the record that results, status and MLflow read."""
 
+import collections
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from simtune.errors import InputError
 from simtune.scheduling.finals_record import finals_record
@@ -31,7 +33,6 @@ class Snapshots:
         else:
             state = "done" if all(cell.state == "done" for cell in record.cells) else "failed"
         built = Work([entry for entry, _ in scheduler.states.built], evaluations=0)
-        noted = (f"{m.cell}: {t}" for m in record.finals for t in m.notes.get("warning", []))
         studies = scheduler.searches.studies.values()
         searched = (text for study in studies for text in study.warnings())
         warnings = [*scheduler.layout.warnings, *scheduler.warnings, *searched]
@@ -47,7 +48,7 @@ class Snapshots:
                 "state": state,
                 "trials": [trial for study in studies for trial in self._trials(study)],
                 "bounds": list(self._bounds()),
-                "warnings": [*warnings, *dict.fromkeys(noted)],
+                "warnings": [*warnings, *stage_warnings(record.finals)],
                 "built": built.kinds,
                 "trained": built.trainings,
                 "origin": origin_of(sweep),
@@ -94,3 +95,14 @@ class Snapshots:
                 refs = ended[trial][1] if trial in ended else searches.trials[trial].attempts()
                 (used if winner in (None, trial) else tried).update(refs)
         return used, tried
+
+
+def stage_warnings(finals: Iterable[ModelRecord]) -> Iterator[str]:
+    """One of a cell's stands for those that differ from it only in their numbers."""
+    alike: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+    for model in finals:
+        for text in model.notes.get("warning", []):
+            alike[model.cell, re.sub(r"\b\d[\d.,]*\b", "", text)].append(text)
+    for (cell, _), texts in alike.items():
+        others = len(set(texts)) - 1
+        yield f"{cell}: {texts[0]}" + f" (and {others} like it, with other numbers)" * bool(others)
