@@ -127,7 +127,7 @@ def test_verdicts_are_those_of_the_command(scored):
     printed = json.loads(results(scored, "--verdicts", "--json").out)
     assert list(found.verdict) == [row["verdict"] for row in printed]
     better = found[found.primary & (found.system == "better")]
-    assert (better.metric.item(), better.difference.item() < 0) == ("hr", True)
+    assert (better.metric.item(), better.difference.item() > 0) == ("bleu", True)
 
 
 def test_searched_values_are_columns(tmp_path):

@@ -4,7 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
+import simtune
+from lab import run_here
+from papers import drawn, report, table
 from simtune.store.store import Store
+from simtune_trainables.data.toy import toy_pairs
+from translation.stages import small_corpus
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT = [
@@ -47,7 +54,30 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     assert trainings_after_editing("in_chunks.py") == 2 + 2
 
 
+def test_the_study_gives_the_figures_that_its_walk_through_names(tmp_path):
+    pairs = [pair for pair in toy_pairs("valid") if len(pair[0].split()) in (7, 9)][:40]
+    data = small_corpus(tmp_path, pairs) | {"corpus": None, "subwords": {"size": 300}}
+    short = [f"config.data={json.dumps(data)}", SHORT[0]]
+    record = run_here(EXAMPLES / "study.yaml", tmp_path / "home", short)
+    assert len({trial.id for trial in record.trials}) == 4
+    rows = simtune.results("attention", home=tmp_path / "home")
+    models = rows.groupby("variant").model.first()
+    assert models["margin"] == models["baseline"] != models["match"]
+    assert set(rows[rows.variant == "margin"].latency) == {0.02, 0.05, 0.1}
+
+    report(tmp_path / "home", tmp_path, "attention", "--columns", "bleu")
+    assert drawn(tmp_path, "bleu") == {"baseline", "match", "margin", "Larger model (cited)"}
+    cited = [row for row in table(tmp_path, "bleu", "figures") if "cited" in row["line"]]
+    results = (EXAMPLES.parent / "docs" / "results.md").read_text("utf-8")
+    assert len(cited) == 4 and all(f"| {float(row['y']):.2f} |" in results for row in cited)
+    squares = table(tmp_path, "bleu-search-map", "figures")
+    shown = sorted(float(row["value"] or row["value_apart"]) for row in squares)
+    assert shown == pytest.approx(sorted(trial.valid["bleu"] for trial in record.trials))
+    assert {row["x"] for row in table(tmp_path, "bleu_by_length", "figures")} == {"1–8", "9–12"}
+
+
 def test_the_docs_show_the_examples_as_they_are():
     page = (EXAMPLES.parent / "docs" / "extending.md").read_text("utf-8")
+    assert (EXAMPLES / "study.yaml").read_text().split("\n", 2)[2] in page
     for path in EXAMPLES.glob("*.py"):
         assert path.read_text().split('"""\n\n', 1)[1] in page

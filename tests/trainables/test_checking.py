@@ -42,7 +42,7 @@ def check(tmp_path):
         ("attention_match", "(ours - theirs)", "(ours - theirs[:, :, :2])", "training"),
         ("in_chunks", "(positions + size - 1)", "(positions[:, 0] + size - 1)", "training"),
         ("margin", "topk(2)", "topk(3)", "decoding"),
-        ("copied_words", "zip(sources,", "zip(references,", "scoring"),
+        ("copied_words", "source.split()", "source.split().shape", "scoring"),
     ],
 )
 def test_a_wrong_shape_is_reported_with_its_line(check, tmp_path, name, right, wrong, stage):
@@ -53,8 +53,7 @@ def test_a_wrong_shape_is_reported_with_its_line(check, tmp_path, name, right, w
     outcome = check(variants={"own": PLUGINS, "ruled": RULED}, evaluate=METRIC)
     said = outcome.err[outcome.err.index("error: ") :]
     assert outcome.status == 1 and said.startswith(f"error: {stage} of ")
-    # Python gives a fault in a comprehension's own iteration the line where that begins.
-    assert any(f"({name}.py, line {n}: " in said for n in (number, number - 2))
+    assert f"({name}.py, line {number}: " in said
     assert not (tmp_path / "home").exists()
 
 

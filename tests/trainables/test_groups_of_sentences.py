@@ -219,7 +219,7 @@ def test_wait_k_anticipates_each_word_whose_source_is_k_or_more_ahead(order, k, 
 
 def test_score_gives_several_kinds_of_bleu_and_anticipation(tmp_path):
     texts = {
-        "source": ["berlin paris rom wien.", "oslo bern riga kiew prag."],
+        "source": ["Berlin Paris Rom Wien.", "Oslo Bern Riga Kiew Prag!"],
         "hypothesis": ["Berlin paris rom wien.", "oslo bern Riga kiew prag."],
         "reference": ["berlin paris rom wien.", "oslo bern riga kiew prag."],
         "delays": ["1 2 3 4", "1 2 2 4 5"],
