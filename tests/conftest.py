@@ -10,7 +10,7 @@ from simtune.engine import privacy
 from simtune.tracking import process
 
 os.environ.update(privacy.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
-for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "COLUMNS"):  # readline sets the last
     os.environ.pop(name, None)
 
 # These start servers on fixed ports, so they need the namespaces of `make test-cluster`.

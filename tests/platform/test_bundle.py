@@ -260,9 +260,10 @@ def test_what_is_no_bundle_is_refused(tmp_path, text, message):
     assert outcome.status == 2 and message in outcome.err
 
 
-def test_the_sweep_of_one_model_has_paths_from_where_it_is_asked_for(handover, monkeypatch):
+def test_the_sweep_of_one_model_names_only_the_modules_that_it_uses(handover, monkeypatch):
     model = handover.run(variants=VARIANTS, search=SEARCH).finals[1]
-    for folder, start in ((handover.project, ""), (handover.project.parent, "project/")):
+    start = f"{handover.project}/"
+    for folder in (handover.project, handover.project.parent):
         monkeypatch.chdir(folder)
         forget_projects(monkeypatch)
         (folder / "one.yaml").write_text(
@@ -270,7 +271,7 @@ def test_the_sweep_of_one_model_has_paths_from_where_it_is_asked_for(handover, m
         )
         sweep = YAML().load(folder / "one.yaml")
         assert sweep["config"] == {"data": f"{start}ten.txt", "part": "triple:Part", "gain": 5}
-        modules = [f"project/{name}.py" for name in ("judge", "mine", "triple")] if start else []
+        modules = [f"{start}{name}.py" for name in ("judge", "mine", "triple")]
         assert sorted(sweep.get("runtime_env", {}).get("py_modules", [])) == modules
         again = run_here(folder / "one.yaml", handover.home)
         assert (again.built, again.finals[0].id) == ({}, model.id)

@@ -89,7 +89,9 @@ def test_results_in_python_are_those_of_the_command(tmp_path, monkeypatch):
     monkeypatch.setenv("SIMTUNE_HOME", str(tmp_path))
     for options in ([], ["--trials"]):
         frame = simtune.results("lab", trials=bool(options))
-        assert frame.to_dict("records") == cli("results", "lab", "--json", *options).json()
+        rows = cli("results", "lab", "--json", *options).json()
+        assert list(frame.pop("params.boost.weight")) == [r["params"]["boost.weight"] for r in rows]
+        assert frame.to_dict("records") == rows
 
 
 def test_status_follows_a_sweep_through_its_states(tmp_path):

@@ -14,16 +14,22 @@ from simtune_trainables.data.toy import toy_pairs
 from translation.stages import small_corpus
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHORT = [
-    "config.train={updates: 4, validate_every: 4, valid_sentences: 2}",
-    "config.data.max_length=9",
-]
+
+
+def shortened(folder):
+    """Overrides for four updates, and ten sentences in each of two groups of length."""
+    pairs = sorted(toy_pairs("train")[:300], key=lambda pair: len(pair[0].split()))
+    longer = [pair for pair in pairs if 8 < len(pair[0].split()) <= 12]
+    data = small_corpus(folder, pairs[:10] + longer[:10])
+    data |= {"corpus": None, "subwords": {"size": 300}}
+    train = "{updates: 4, validate_every: 4, valid_sentences: 2}"
+    return [f"config.data={json.dumps(data)}", f"config.train={train}"]
 
 
 def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     folder = shutil.copytree(EXAMPLES, tmp_path / "my lab")
     options = [folder / "plugins.yaml", "--home", tmp_path / "home", "--json"]
-    options += [word for override in SHORT for word in ("--set", override)]
+    options += [word for override in shortened(tmp_path) for word in ("--set", override)]
     rows = json.loads(command("simtune", "run", *options))
     assert [(row["variant"], row["latency"]) for row in rows] == [("kd", None)] * 2 + [
         ("match", None)
@@ -46,7 +52,7 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     def trainings_after_editing(name, line="EDITED = True\n"):
         with (folder / name).open("a") as file:
             file.write(line)
-        return json.loads(command("simtune", "plan", *options))["trainings"]
+        return json.loads(command("simtune", "plan", *options, "--no-timing"))["trainings"]
 
     assert trainings_after_editing("plugins.yaml", "# edited\n") == 0
     assert trainings_after_editing("in_chunks.py", "# edited\n") == 0
@@ -55,10 +61,7 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
 
 
 def test_the_study_gives_the_figures_that_its_walk_through_names(tmp_path):
-    pairs = [pair for pair in toy_pairs("valid") if len(pair[0].split()) in (7, 9)][:40]
-    data = small_corpus(tmp_path, pairs) | {"corpus": None, "subwords": {"size": 300}}
-    short = [f"config.data={json.dumps(data)}", SHORT[0]]
-    record = run_here(EXAMPLES / "study.yaml", tmp_path / "home", short)
+    record = run_here(EXAMPLES / "study.yaml", tmp_path / "home", shortened(tmp_path))
     assert len({trial.id for trial in record.trials}) == 4
     rows = simtune.results("attention", home=tmp_path / "home")
     models = rows.groupby("variant").model.first()

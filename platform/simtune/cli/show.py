@@ -85,7 +85,6 @@ def _print_sweep(
     if as_json:
         print_json(sections)
     else:
-        print("# Save this in the folder where you ran `simtune show`. Relative paths start there.")
         print(as_yaml(sections), end="")
 
 
