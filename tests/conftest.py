@@ -1,5 +1,6 @@
 """Every test, and every process that a test starts, stays on this machine and out of ~/.simtune."""
 
+import gc
 import os
 import signal
 
@@ -27,6 +28,12 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The slow files first, so that the two workers end together."""
     items.sort(key=lambda item: item.path.parent.name != "system")
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would go through all of torch, Ray and MLflow."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
