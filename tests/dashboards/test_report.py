@@ -208,8 +208,9 @@ def test_a_search_is_plotted_costed_and_written_out_for_optuna(browser, tmp_path
     record = run_here(sweep_of(config=fault, search=SEARCH), tmp_path)
     report(tmp_path, tmp_path, "lab", "--no-mlflow")
     with opened(browser, tmp_path) as page:
-        layers, *captions = page.locator("#search figcaption").all_text_contents()
-        assert layers.startswith("Quality of the search trials for lab, by their layers")
+        quality, cost, *captions = page.locator("#search figcaption").all_text_contents()
+        assert quality.startswith("Quality of the search trials for lab, by their layers")
+        assert cost.startswith("Cost of the search trials for lab, by their layers")
         assert captions == ["History", "Pareto front", "Importance", "boost.weight and train.rate"]
         expect(page.locator("#cost")).to_contain_text(
             re.compile("training failed 11×: .*the flask broke")

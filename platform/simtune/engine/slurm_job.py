@@ -65,6 +65,7 @@ def requeued_at_time_limit(home: str | None, name: str) -> Iterator[None]:
                 "it is not requeued; submit it with a longer --time"
             ) from None
         print("The job is at its time limit. It is requeued, and then goes on.", file=sys.stderr)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends one while this process ends
         slurm("scontrol", "requeue", job)
         raise
 
