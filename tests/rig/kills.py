@@ -109,9 +109,18 @@ class Run:
                 found.add("tracking")
         if attempt := self.attempt():
             found.add(phase_of(attempt))
-        if "between stages" in found and self.finished_stages() in self._looks:
-            found.add("look")
         return found
+
+    def reaches_a_look(self):
+        """If the running stage is the last before one, wait for its end. A look is soon over."""
+        if (due := self.finished_stages() + 1) not in self._looks:
+            return False
+        self._looks.remove(due)
+        patience = time.monotonic() + PATIENCE
+        while self.finished_stages() < due:
+            assert time.monotonic() < patience and self.process.poll() is None, self.log.read_text()
+            time.sleep(0.002)
+        return True
 
     def finished_stages(self):
         return len(list(self.home.glob("stages/*/*/*/manifest.json")))
@@ -173,7 +182,10 @@ def outcome(home):
 
 
 def wait_for_moment(run, wanted, seconds):
-    """Until the phase comes, or for so long after a worker has begun. Returns the workers."""
+    """Until the phase comes, or for so long after a worker has begun.
+
+    Returns the workers, and whether a look has begun.
+    """
     deadline, workers, trained = None, [], False
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
@@ -184,10 +196,12 @@ def wait_for_moment(run, wanted, seconds):
         trained = trained or not phases <= {"start of a training", "tracking"}
         if deadline and not trained:
             deadline = time.monotonic() + seconds  # or most kills would hit an import
-        if deadline and ({wanted, "look"} & phases or time.monotonic() > deadline):
-            return workers
+        if deadline and run.reaches_a_look():
+            return workers, True
+        if deadline and (wanted in phases or time.monotonic() > deadline):
+            return workers, False
         time.sleep(0.015 if phases - {"start of a training"} else 0.05)
-    return None
+    return None, False
 
 
 def strike(processes):
@@ -204,11 +218,11 @@ def disturb(sweep, home, rng, kills, tally, looks):
         victim = rng.choices(["worker", "driver", "machine"], [17, 2, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
         wanted = wanted if sent else "preparation"  # which is over early
-        workers = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
+        workers, looking = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
         if workers is None:
             break
-        if looking := "look" in run.phases():
-            looks.discard(run.finished_stages())
+        if looking:
+            time.sleep(pause / 10)
             victim = "driver" if victim == "worker" else victim
         elif wanted == "training":
             time.sleep(pause)
