@@ -3,16 +3,22 @@
 import gc
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
 
+from simtune import own_code
 from simtune.engine import privacy
 from simtune.tracking import process
 
 os.environ.update(privacy.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "COLUMNS"):  # readline sets the last
     os.environ.pop(name, None)
+
+# Two workers fill the cores. And no test cuts the power, so none needs to wait for the disk.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+os.fsync = lambda descriptor: None
 
 # These start servers on fixed ports, so they need the namespaces of `make test-cluster`.
 collect_ignore = [] if os.environ.get("SIMTUNE_TEST_ISOLATED") else ["cluster"]
@@ -39,3 +45,11 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True, scope="session")
 def _own_home(tmp_path_factory):
     os.environ["SIMTUNE_HOME"] = str(tmp_path_factory.mktemp("default-home"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _short_import_path():
+    """Each sweep adds its folder, and each import would look through thousands of them."""
+    yield
+    sys.path[:] = [folder for folder in sys.path if folder not in own_code._on_path]
+    own_code._on_path.clear()

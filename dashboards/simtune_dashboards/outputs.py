@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simtune._shared import file_name
-from simtune.comparing.by_sentence import scored_rows
+from simtune.comparing.by_sentence import scored_rows, system_of
 from simtune.comparing.sentences import Sentences
 from simtune.stored import ModelRecord, RowRecord, SweepRecord
 from simtune_dashboards.formats import to_csv
@@ -34,20 +34,8 @@ def write_outputs(
         _write(folder / f"{stem}.txt", details["output"])
         if timed := any(details.get("delays", ())):
             _write(folder / f"{stem}.delays", (" ".join(map(str, d)) for d in details["delays"]))
-        index.append(
-            {
-                "file": f"{stem}.txt",
-                "delays": f"{stem}.delays" if timed else None,
-                "variant": model.variant,
-                "cell": model.cell,
-                "params": model.params,
-                "seed": model.seed,
-                "split": row.split,
-                "latency": row.latency,
-                "model": model.id,
-                "overrides": record.overrides,
-            }
-        )
+        files = {"file": f"{stem}.txt", "delays": f"{stem}.delays" if timed else None}
+        index.append(files | system_of(model, row) | {"overrides": record.overrides})
     (folder / INDEX).write_text(to_csv(index), encoding="utf-8")
     return index
 

@@ -69,14 +69,13 @@ def results(
     `trials`, `groups`, `sentences` and `verdicts` give the rows of the options with those names.
     With `latest` they are those of its latest run, even if that had overrides.
     """
-    import importlib.metadata
-
     import pandas as pd
 
     from simtune import stored
     from simtune.comparing.by_sentence import sentence_rows
     from simtune.comparing.groups import breakdowns_of, group_rows
     from simtune.comparing.sentences import Sentences
+    from simtune.installed import registered
 
     if trials + sentences + (groups or verdicts) > 1:
         raise InputError("only groups and verdicts go together; ask for the others one at a time")
@@ -84,7 +83,7 @@ def results(
     if missing := [cell.name for cell in record.cells if cell.state != "done"]:
         warnings.warn(f"{name} is incomplete: {'; '.join(missing)}", stacklevel=2)
     if verdicts:
-        views = importlib.metadata.entry_points(group="simtune.views")
+        views = registered("views")
         rows = views["group_differences" if groups else "verdicts"].load()(record, home)
     elif groups:
         rows = group_rows(breakdowns_of(record, None, home))

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import ClassVar
 
 from simtune.syntax import fingerprint, may_read_itself
 
@@ -89,7 +90,7 @@ def start_afresh(folders: Sequence[str]) -> None:
     importlib.invalidate_caches()
     _modules.clear()
     _closures.clear()
-    loaded = [module for module in map(_loaded_from, list(sys.modules)) if module]
+    loaded = [module for module in map(_loaded_from, sorted(_Loader.names)) if module]
     if any(read_module(module.name) != module for module in loaded):
         _forget(loaded)  # all, since one that is unchanged may hold parts of one that is not
 
@@ -147,8 +148,12 @@ def import_module(name: str) -> ModuleType:
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
+    names: ClassVar[set[str]] = set()
+    """Of all that have been loaded in this way."""
+
     def __init__(self, module: Module) -> None:
         super().__init__(module.name, str(module.path))
+        self.names.add(module.name)
         self.module = module
 
     def get_code(self, fullname: str) -> CodeType:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import simtune
-from lab import run_here
+from lab import cli, run_here
 from papers import drawn, report, table
 from simtune.store.store import Store
 from simtune_trainables.data.toy import toy_pairs
@@ -23,7 +23,7 @@ def shortened(folder):
     data = small_corpus(folder, pairs[:10] + longer[:10])
     data |= {"corpus": None, "subwords": {"size": 300}}
     train = "{updates: 4, validate_every: 4, valid_sentences: 2}"
-    return [f"config.data={json.dumps(data)}", f"config.train={train}"]
+    return [f"config.data={json.dumps(data)}", f"config.train={train}", "tracking.uri=off:none"]
 
 
 def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
@@ -52,7 +52,7 @@ def test_plugins_train_are_searched_and_retrain_when_edited(tmp_path, command):
     def trainings_after_editing(name, line="EDITED = True\n"):
         with (folder / name).open("a") as file:
             file.write(line)
-        return json.loads(command("simtune", "plan", *options, "--no-timing"))["trainings"]
+        return cli("plan", *options).json()["trainings"]
 
     assert trainings_after_editing("plugins.yaml", "# edited\n") == 0
     assert trainings_after_editing("in_chunks.py", "# edited\n") == 0
@@ -68,7 +68,7 @@ def test_the_study_gives_the_figures_that_its_walk_through_names(tmp_path):
     assert models["margin"] == models["baseline"] != models["match"]
     assert set(rows[rows.variant == "margin"].latency) == {0.02, 0.05, 0.1}
 
-    report(tmp_path / "home", tmp_path, "attention", "--columns", "bleu")
+    report(tmp_path / "home", tmp_path, "attention", "--columns", "bleu", "--no-mlflow")
     assert drawn(tmp_path, "bleu") == {"baseline", "match", "margin", "Larger model (cited)"}
     cited = [row for row in table(tmp_path, "bleu", "figures") if "cited" in row["line"]]
     results = (EXAMPLES.parent / "docs" / "results.md").read_text("utf-8")

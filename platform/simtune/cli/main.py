@@ -14,6 +14,7 @@ from simtune.cli.sharing import bundle, reproduce
 from simtune.credentials import redact
 from simtune.engine.debugger import started_by_debugger
 from simtune.errors import InputError, StageError, StoreError
+from simtune.installed import registered
 
 
 def _print_version(asked: bool) -> None:
@@ -47,7 +48,7 @@ def create_app() -> typer.Typer:
         app.command()(command)
     app.command()(bundle)
     app.command()(reproduce)
-    for entry in importlib.metadata.entry_points(group="simtune.commands"):
+    for entry in registered("commands"):
         app.command(entry.name)(entry.load())
     return app
 

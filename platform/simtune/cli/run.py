@@ -1,7 +1,6 @@
 """`simtune run`"""
 
 import contextlib
-import importlib.metadata
 import signal
 import sys
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from simtune.cli.options import (
 from simtune.engine.debugger import started_by_debugger
 from simtune.engine.process import HANG_UP
 from simtune.errors import StageError
+from simtune.installed import registered
 from simtune.runner.streams import lasting_output
 from simtune.runner.wording import counted
 
@@ -32,6 +32,12 @@ RerunOption = Annotated[
     list[str] | None,
     typer.Option("--rerun", metavar="KIND", help="Build the stages of this kind afresh."),
 ]
+JoinOption = Annotated[
+    str | None, typer.Option("--address", help="Join a running Ray: auto, or its head's HOST:PORT.")
+]
+NoRayOption = Annotated[
+    bool, typer.Option("--no-ray", help="Build the stages in this process, for a debugger.")
+]
 FailFastOption = Annotated[
     bool, typer.Option("--fail-fast", help="Stop the run as soon as a stage fails.")
 ]
@@ -41,12 +47,8 @@ def run(
     sweep: SweepArgument,
     home: HomeOption = None,
     overrides: SetOption = None,
-    address: Annotated[
-        str | None, typer.Option(help="Join a running Ray: auto, or its head's HOST:PORT.")
-    ] = None,
-    no_ray: Annotated[
-        bool, typer.Option("--no-ray", help="Build the stages in this process, for a debugger.")
-    ] = False,
+    address: JoinOption = None,
+    no_ray: NoRayOption = False,
     rerun: RerunOption = None,
     fail_fast: FailFastOption = False,
     as_json: JsonOption = False,
@@ -119,7 +121,7 @@ def run_and_report(
         print_json(result_rows(record))
         print("", *next_steps, sep="\n", file=sys.stderr)
     else:
-        summary = importlib.metadata.entry_points(group="simtune.views")["summary"].load()
+        summary = registered("views")["summary"].load()
         summary(record, home, aside=next_steps)
     for cell in record.cells:
         if cell.message:

@@ -16,7 +16,7 @@ from simtune.cli.options import (
     command_line,
     print_json,
 )
-from simtune.cli.run import run_and_report
+from simtune.cli.run import JoinOption, NoRayOption, run_and_report
 from simtune.runner.wording import counted
 
 if TYPE_CHECKING:
@@ -69,12 +69,8 @@ def reproduce(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="What `simtune bundle` wrote.")],
     home: HomeOption = None,
     overrides: SetOption = None,
-    address: Annotated[
-        str | None, typer.Option(help="Join a running Ray: auto, or its head's HOST:PORT.")
-    ] = None,
-    no_ray: Annotated[
-        bool, typer.Option("--no-ray", help="Build the stages in this process.")
-    ] = False,
+    address: JoinOption = None,
+    no_ray: NoRayOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a bundle's sweep and its code, and say whether the models and scores are the same."""

@@ -24,20 +24,18 @@ def scored_rows(
                 yield model, row
 
 
+def system_of(model: ModelRecord, row: RowRecord) -> dict[str, Any]:
+    """The fields that say whose outputs these are."""
+    named = model.model_dump(include={"variant", "cell", "params", "seed"})
+    return named | {"split": row.split, "latency": row.latency, "model": model.id}
+
+
 def sentence_rows(
     record: SweepRecord, sentences: Sentences, split: str | None = None
 ) -> Iterator[dict[str, Any]]:
     """One row for each final model, split, latency and sentence."""
     for model, row in scored_rows(record, split):
-        system = {
-            "variant": model.variant,
-            "cell": model.cell,
-            "params": model.params,
-            "seed": model.seed,
-            "split": row.split,
-            "latency": row.latency,
-            "model": model.id,
-        }
+        system = system_of(model, row)
         columns = _columns(record, row, sentences)
         for line, values in enumerate(zip(*columns.values(), strict=True), 1):
             own = dict(zip(columns, values, strict=True))

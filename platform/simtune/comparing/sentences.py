@@ -3,7 +3,6 @@
 import collections
 import functools
 import hashlib
-import importlib.metadata
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from simtune.comparing.curves import Curve
 from simtune.evidence.differences import Sample
 from simtune.evidence.inference import RESAMPLES, Array, Score, resamples, score_sums
+from simtune.installed import registered
 from simtune.metric import of_sentences
 from simtune.recipe import Metric, ratio, read_statistics
 from simtune.scores import CURVES_FILE, GROUPS_KIND, Grouping, read_details, read_grouping
@@ -149,7 +149,7 @@ def _scores(sums: Array, score: Score) -> Array:
 @functools.cache
 def _installed(recipe: str) -> Mapping[str, Metric]:
     """Only installed recipes are asked for their metrics: no code is loaded that a store names."""
-    installed = importlib.metadata.entry_points(group="simtune.recipes")
+    installed = registered("recipes")
     return installed[recipe].load().metrics if recipe in installed.names else {}
 
 

@@ -1,7 +1,6 @@
 """A checked sweep: its recipe, its cells, and the graph of any of its configs."""
 
 import functools
-import importlib.metadata
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -12,6 +11,7 @@ from typing import Any
 from simtune import own_code
 from simtune.credentials import has_login
 from simtune.errors import InputError, suggest
+from simtune.installed import registered
 from simtune.plugins import load_object
 from simtune.recipe import Evaluate, Recipe, Stage
 from simtune.settings import Context
@@ -232,7 +232,7 @@ class Sweep:
     def _load_recipe(self) -> tuple[Recipe[Any, Any], bool]:
         """And whether it is a user's own."""
         name, node = self.file.trainable, self.root.value["trainable"]
-        installed = importlib.metadata.entry_points(group="simtune.recipes")
+        installed = registered("recipes")
         if name in installed.names:
             return installed[name].load()(), False
         if ":" not in name:

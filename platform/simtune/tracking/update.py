@@ -1,7 +1,6 @@
 """What commands call to bring MLflow up to date."""
 
 import contextlib
-import importlib.metadata
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from simtune.credentials import public_address, redact
 from simtune.errors import Damaged
+from simtune.installed import registered
 from simtune.store.heartbeat import has_driver
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
@@ -59,7 +59,7 @@ def _add_report(
             return
         if has_page(store, record, private=text):
             return
-        write = importlib.metadata.entry_points(group="simtune.views")["attachments"].load()
+        write = registered("views")["attachments"].load()
         with tempfile.TemporaryDirectory(prefix="simtune-") as scratch:
             write(record, store.address, Path(scratch), with_text=text)
             keep_report(store, [record], Path(scratch), private=text)
