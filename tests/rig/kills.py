@@ -186,15 +186,15 @@ def wait_for_moment(run, wanted, seconds):
 
     Returns the workers, and whether a look has begun.
     """
-    deadline, workers, trained = None, [], False
+    deadline, workers, imported, before = None, [], False, run.finished_stages()
     patience = time.monotonic() + PATIENCE
     while run.process.poll() is None:
         assert time.monotonic() < patience, run.log.read_text()
         if deadline is None and run.attempt() and (workers := run.family(_WORKER)):
             deadline = time.monotonic() + seconds
         phases = run.phases() if deadline else set()
-        trained = trained or not phases <= {"start of a training", "tracking"}
-        if deadline and not trained:
+        imported = imported or "training" in phases or run.finished_stages() > before
+        if deadline and not imported:
             deadline = time.monotonic() + seconds  # or most kills would hit an import
         if deadline and run.reaches_a_look():
             return workers, True
