@@ -218,7 +218,10 @@ def disturb(sweep, home, rng, kills, tally, looks):
         victim = rng.choices(["worker", "driver", "machine"], [17, 2, 1])[0]
         wanted, pause = rng.choice(PHASES), rng.uniform(0, 0.3)
         wanted = wanted if sent else "preparation"  # which is over early
-        workers, looking = wait_for_moment(run, wanted, rng.uniform(0.5, 4))
+        seconds = rng.uniform(0.5, 4)
+        if kills - sent <= len(looks):  # the last are kept for those
+            wanted, seconds = "look", PATIENCE
+        workers, looking = wait_for_moment(run, wanted, seconds)
         if workers is None:
             break
         if looking:
