@@ -220,10 +220,10 @@ def _remedy(each: Comparison, advice: Advice) -> str:
         )
     question = each.curve.record.question
     if advice.sentences > 1:
-        seeds = f", with {advice.seeds} seeds" * (advice.seeds > each.seeds)
+        also = f", with {advice.seeds} seeds" * (advice.seeds > each.seeds)
         return (
             "More seeds alone cannot help. A test set of about "
-            f"{advice.sentences * each.sentences:,} sentences would decide it{seeds}."
+            f"{advice.sentences * each.sentences:,} sentences would decide it{also}."
         )
     if question.out_of_time and advice.seeds <= len(question.seeds):
         return f"About {advice.seeds} seeds would decide it, but time ran out: raise budget.hours."
