@@ -106,9 +106,9 @@ class Readings:
             return [Difference(0, obstacle=obstacle)]
         count = 1 if curve.fixed and baseline.fixed else min(len(side.seeds) for side in sides)
         if not (curve.has(metric) and baseline.has(metric)):
-            return [
-                Difference(count, obstacle="it is undefined on some test set; --split picks one")
-            ]
+            several = len(curve.points[0].rows[curve.seeds[0]]) > 1
+            where = "some test set; --split picks one" if several else "these sentences"
+            return [Difference(count, obstacle=f"it is undefined on {where}")]
         declared, axis, checks = curve.record.metrics, latency_axis([curve]), self._checks
         if obstacle := checks.obstacle(curve, baseline, metric):
             return [Difference(count, obstacle=obstacle)]
