@@ -56,8 +56,8 @@ class BundledData:
         # The record lacks the paths of a sweep that was no file, and then only names are known.
         found, names = {}, set(self._read.values())
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.name in names and file.is_file() and checksum(file) in self._read:
-                found[file] = checksum(file)
+            if file.name in names and file.is_file() and (sha256 := checksum(file)) in self._read:
+                found[file] = sha256
             elif file == path and file.name in names and not self._known:
                 found[file] = next(sha for sha, name in self._read.items() if name == file.name)
         return found
