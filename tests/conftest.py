@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from simtune import own_code
 from simtune.engine import privacy
+from simtune.engine.process import STOP_SIGNALS
 from simtune.tracking import process
 
 os.environ.update(privacy.PRIVATE | process.PRIVATE | {"AWS_EC2_METADATA_DISABLED": "true"})
@@ -45,6 +46,15 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True, scope="session")
 def _own_home(tmp_path_factory):
     os.environ["SIMTUNE_HOME"] = str(tmp_path_factory.mktemp("default-home"))
+
+
+@pytest.fixture(autouse=True)
+def _own_signal_handlers():
+    """A plain Tuner and simtune's commands keep their handlers, which the next test would meet."""
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -20,7 +20,6 @@ def _without_mlflow(monkeypatch):
     """It takes seconds to start, and `tests/system/test_sharing.py` has it."""
     monkeypatch.setattr(run, "tracked", lambda *_: run.contextlib.nullcontext())
     monkeypatch.setattr(run.ProgressView, "time_left", lambda _: None)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
     forget_projects(monkeypatch)
 
 
