@@ -1,6 +1,6 @@
 # The attribution loss on Multi30k German to English. 15% of the training pairs are spoilt on purpose.
 # It compares the paper's weight λ and a searched one with fine-tuning without the loss.
-# The results are in docs/studies.md.
+# It needs the `huggingface` extra. The results are in docs/studies.md.
 
 name: multi30k-attribution
 trainable: attribution
@@ -39,7 +39,9 @@ search:
 seeds: {min: 3, max: 8, first: 11}
 
 evaluate:
-  metrics: [bleu, hr, attribution_entropy]
+  metrics: [bleu, hr, hallucination_risk, attribution_entropy]
+  similarity: {model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
+  primary: hr
   headline: [paper, searched]
   margins: {hr: 1, bleu: 1}         # with margins, the verdict can also be `same`
   analyses: [perturbation, subsets]
