@@ -87,6 +87,23 @@ def test_the_first_screen_has_the_question_the_answer_the_amount_and_the_next_st
     assert plot.evaluate("plot => plot.layout.xaxis.range[1]") < 4  # offline has an AL of 40
 
 
+def test_a_public_page_has_the_tables_and_figures_but_no_sentence(browser, home, page, tmp_path):
+    file = tmp_path / "report.html"
+    options = ["--public", "--columns", "hr, bleu", "--output", file]
+    assert cli("report", "字幕", "--home", home, *options).status == 0
+    assert file.stat().st_size < len(get_plotlyjs()) / 10
+    expect(page.locator("article").first).to_contain_text("猫吃鱼")
+    with visiting(browser, tmp_path) as public:
+        assert "猫吃鱼" not in public.content() and not public.locator("script.sentences").count()
+        for part in ("table", ".verdict", "#figures figcaption"):
+            shown = public.locator(part).all_text_contents()
+            assert shown and shown == page.locator(part).all_text_contents()
+        widths = public.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)")
+        assert len(widths) == public.locator("figure").count() > 2 and all(widths)
+        public.select_option("#latency", index=0)
+        expect(public.locator(".at-latency").first).to_be_visible()
+
+
 CRASH = {"fault": {"kind": "crash", "step": 1, "from_weight": 2}}
 GRID = {"sampler": "grid", "space": {"boost.weight": {"values": [1, 2]}}}
 TWO = {"base": {"boost.enabled": False}, "new": {}}

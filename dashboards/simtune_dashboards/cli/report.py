@@ -33,6 +33,9 @@ def report(
         str,
         typer.Option(metavar="A,B", help="The metrics in tables and heat maps, such as bleu,hr."),
     ] = "",
+    public: Annotated[
+        bool, typer.Option("--public", help="A small page to publish, without your sentences.")
+    ] = False,
     no_mlflow: Annotated[bool, typer.Option("--no-mlflow", help="Log nothing to MLflow.")] = False,
     latest: LatestOption = False,
     home: HomeOption = None,
@@ -47,12 +50,13 @@ def report(
     from simtune_dashboards.report import index
     from simtune_dashboards.report.attachments import write_page_and_table
     from simtune_dashboards.report.content import Content
-    from simtune_dashboards.report.page import is_report, render_page
+    from simtune_dashboards.report.page import is_report, render_page, render_public_page
     from simtune_dashboards.report.paper import write_paper
     from simtune_dashboards.report.unlisted import paper_files
 
     check_latency(latency)
-    home, no_mlflow = reach(address, home, "scores", names), no_mlflow or bool(address)
+    home = reach(address, home, "scores", names)
+    no_mlflow = no_mlflow or public or bool(address)  # a public page would replace the whole one
     records = [shown_sweep(name, home, latest) for name in dict.fromkeys(map(normal_name, names))]
     chosen = list(dict.fromkeys(filter(None, map(str.strip, columns.split(",")))))
     stem = stem_of(record.name for record in records)
@@ -60,7 +64,8 @@ def report(
     # Where a file system ignores case, another sweep's report can have the same default name.
     with writing_file(path, is_report(None if output else records)) as draft:
         content = Content(records, split, latency, home, chosen)
-        draft.write_text(page := render_page(content), encoding="utf-8")
+        page = render_public_page(content) if public else render_page(content)
+        draft.write_text(page, encoding="utf-8")
     print(f"Wrote {path}")
     if no_mlflow and not paper:
         return

@@ -26,7 +26,7 @@ from simtune_dashboards.report.figures import Figure, analysis_figures, metric_f
 from simtune_dashboards.report.findings import Summary, summarise
 from simtune_dashboards.report.groups import group_figures, group_sections
 from simtune_dashboards.report.heat_maps import HeatMap
-from simtune_dashboards.report.maps import Maps
+from simtune_dashboards.report.maps import Map, Maps
 from simtune_dashboards.report.search import layers_table
 from simtune_dashboards.report.squares import Surveyor
 from simtune_dashboards.tables import Table
@@ -103,6 +103,10 @@ class Content:
             "trials": _by_title(tables.trials_table(record) for record in records if record.trials),
             "cost": _by_title(cost_table(record, home) for record in records),
         }
+
+    def all_figures(self) -> list[Figure | Map]:
+        drawn = [*self.figures, *self.analysis_figures, *self.group_figures]
+        return [*drawn, *self.maps.of_finals, *self.maps.of_searches]
 
     def tables(self) -> Named:
         groups = [self.at_latency[self.latency], *self.sections.values()]

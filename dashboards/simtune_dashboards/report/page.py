@@ -12,6 +12,7 @@ from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from simtune._shared import marked
+from simtune.comparing.curves import Curve
 from simtune.stored import SweepRecord
 from simtune_dashboards import verdicts
 from simtune_dashboards.glossary import arrow, explained, heading
@@ -39,7 +40,19 @@ def _title(records: Sequence[SweepRecord]) -> str:
 
 def render_page(content: Content, with_text: bool = True) -> str:
     """Without `with_text`, it has no sentence of the user's data."""
-    quoted = content.curves if with_text else []
+    return _render(content, content.curves if with_text else [], None)
+
+
+def render_public_page(content: Content) -> str:
+    """It has no sentence of the user's data. Pictures save the megabytes of Plotly's script."""
+    from simtune_dashboards.report.pictures import Pictures
+
+    return _render(content, [], Pictures(content.all_figures()).address)
+
+
+def _render(
+    content: Content, quoted: Sequence[Curve], picture: Callable[[Figure | Map], str] | None
+) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -50,7 +63,7 @@ def render_page(content: Content, with_text: bool = True) -> str:
             list(study_plots(study, {n: record.metrics[n].label for n in record.objectives})),
             too_few_trials(study),
         )
-        for record in content.records
+        for record in ([] if picture else content.records)
         for study in optuna_studies(record).values()
     }
     return environment.from_string(str(_asset("page.html"))).render(
@@ -64,7 +77,12 @@ def render_page(content: Content, with_text: bool = True) -> str:
         detector=detector_examples(quoted, content.sentences),
         explorer=explorer_data(quoted, content.sentences),
         style=_asset("page.css"),
-        scripts=[Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")],
+        picture=picture,
+        scripts=(
+            [_asset("page.js")]
+            if picture
+            else [Markup(get_plotlyjs()), _asset("page.js"), _asset("explorer.js")]
+        ),
     )
 
 

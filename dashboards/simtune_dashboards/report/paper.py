@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import matplotlib
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
@@ -13,11 +12,10 @@ from simtune_dashboards import formats
 from simtune_dashboards.naming import distinct_files
 from simtune_dashboards.report import index
 from simtune_dashboards.report.content import Content
-from simtune_dashboards.report.drawing import draw
 from simtune_dashboards.report.figures import Figure
-from simtune_dashboards.report.fonts import Fonts
-from simtune_dashboards.report.map_drawing import draw_map, numbers_of, words_of
+from simtune_dashboards.report.map_drawing import numbers_of
 from simtune_dashboards.report.maps import Map
+from simtune_dashboards.report.pictures import Pictures
 from simtune_dashboards.studies import optuna_studies
 
 T = TypeVar("T")
@@ -34,30 +32,14 @@ def write_paper(content: Content, folder: Path) -> None:
             ("csv", formats.table_to_csv(table, overrides)),
         ):
             (folder / "tables" / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
-    drawn = [*content.figures, *content.analysis_figures, *content.group_figures]
-    maps = [*content.maps.of_finals, *content.maps.of_searches]
-    every: list[Figure | Map] = [*drawn, *maps]
-    figures = _by_stem([(file_name(figure.name), figure) for figure in every])
-    labels = [text for f in drawn for text in (f.x_label or "", f.y_label, *f.ticks)]
-    labels += (text for figure in maps for text in words_of(figure))
-    fonts = Fonts([*labels, *(line.name for figure in drawn for line in figure.lines)])
-    style: dict[Any, Any] = {
-        "font.family": fonts.families,
-        "font.size": 8,
-        "text.parse_math": False,
-        "pdf.fonttype": 42,  # publishers refuse Type 3
-        "svg.hashsalt": "simtune",
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-    }
-    with matplotlib.rc_context(style):
-        for stem, figure in figures.items():
-            canvas = draw(figure, fonts) if isinstance(figure, Figure) else draw_map(figure, fonts)
-            title = f"{figure.caption} {overrides}".strip()
-            for suffix, undated in (("pdf", {"CreationDate": None}), ("svg", {"Date": None})):
-                path = folder / "figures" / f"{stem}.{suffix}"
-                canvas.savefig(path, metadata={"Title": title, **undated})
-            path.with_suffix(".csv").write_text(_numbers(figure, overrides), encoding="utf-8")
+    figures = _by_stem([(file_name(figure.name), figure) for figure in content.all_figures()])
+    pictures = Pictures(content.all_figures())
+    for stem, figure in figures.items():
+        title = f"{figure.caption} {overrides}".strip()
+        for suffix, picture in pictures.files(figure, title, "pdf", "svg").items():
+            (folder / "figures" / f"{stem}.{suffix}").write_bytes(picture)
+        numbers = _numbers(figure, overrides)
+        (folder / "figures" / f"{stem}.csv").write_text(numbers, encoding="utf-8")
     (folder / index.FILE).write_text(index.index_page(content, figures, tables), encoding="utf-8")
     if any(record.trials for record in content.records):
         storage = JournalStorage(JournalFileBackend(str(folder / "optuna.log")))
