@@ -104,6 +104,17 @@ def test_false_verdicts_stay_within_five_percent(seeds, noise):
     assert wrong / runs <= 0.05 + 2.5 * (0.05 * 0.95 / runs) ** 0.5
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_seeds_that_agree_by_chance_keep_the_noise_of_the_sentences(seeds):
+    differences = np.random.default_rng(seeds).normal(size=(seeds, 400))
+    differences += 0.02 - differences.mean(axis=1, keepdims=True)
+    found = Estimate.of(differences @ resamples(400, "test").T / 400)
+    peer = stats.ttest_1samp(differences.mean(axis=0), 0)
+    low, high = peer.confidence_interval()
+    assert found.half_width() == approx((high - low) / 2, rel=0.07)
+    assert found.p == approx(peer.pvalue, abs=0.03)
+
+
 def test_a_ratio_without_sentences_is_left_out_of_the_interval():
     draws = score_sums(np.array([[6.0, 2], [4, 2], [0, 0], [8, 2]]), ratio)
     assert Estimate.of(draws[None]) == Estimate(3, 1, 0, 2)

@@ -27,21 +27,24 @@ class Advice:
 def advise(verdict: Verdict, estimate: Estimate) -> Advice:
     """With one seed in the estimate, it is about the sentences alone."""
     of_seeds = replace(estimate, sentence_variance=0).half_width(verdict.alpha)
-    of_sentences = replace(estimate, seed_variance=0).half_width(verdict.alpha)
-    found = Advice(_reach(estimate, verdict.alpha), of_seeds > of_sentences, None)
+    by_sentence = replace(estimate, seed_variance=0, interaction_variance=0)
+    dominate = of_seeds > by_sentence.half_width(verdict.alpha)
+    found = Advice(_reach(estimate, verdict.alpha), dominate, None)
     now = estimate.seeds
     options = [(seeds, 1) for seeds in range(now + 1, MOST_SEEDS + 1)] if now > 1 else []
     beside = range(now, max(8, 2 * now) + 1) if now > 1 else [now]
     options += [(seeds, factor) for factor in _LARGER_TEST_SETS for seeds in beside]
     for seeds, factor in options:
         variances = estimate.seed_variance * now / seeds, estimate.sentence_variance / factor
-        if _would_decide(verdict, Estimate(estimate.value, seeds, *variances)):
+        interaction = estimate.interaction_variance * now / seeds / factor
+        if _would_decide(verdict, Estimate(estimate.value, seeds, *variances, interaction)):
             return replace(found, seeds=seeds, sentences=factor)
     return found
 
 
 def _reach(estimate: Estimate, alpha: float) -> float:
-    error = math.sqrt(estimate.seed_variance + estimate.sentence_variance)
+    by_seed = max(estimate.seed_variance, estimate.interaction_variance)
+    error = math.sqrt(by_seed + estimate.sentence_variance)
     return estimate.half_width(alpha) + _FOR_POWER * error
 
 

@@ -49,6 +49,8 @@ class Estimate:
     seeds: int
     seed_variance: float
     sentence_variance: float
+    interaction_variance: float = 0
+    """What `seed_variance` must truly be at least, since seeds differ on single sentences."""
 
     @staticmethod
     def of(draws: Array) -> "Estimate":
@@ -57,20 +59,24 @@ class Estimate:
         by_sentence = float(drawn.mean(axis=0).var(ddof=1)) if drawn.shape[1] > 1 else 0.0
         if seeds == 1:
             return Estimate(float(observed[0]), 1, 0.0, by_sentence)
+        interaction = 0.0
         if by_sentence:
             # How seeds differ on single sentences is in the spread of the seeds already.
             own = (drawn - drawn.mean(axis=0)).var(axis=1, ddof=1).sum() / (seeds - 1)
-            by_sentence = max(0.0, by_sentence - own / seeds)
+            interaction = min(by_sentence, float(own) / seeds)
         by_seed = float(observed.var(ddof=1)) / seeds
-        return Estimate(float(observed.mean()), seeds, by_seed, by_sentence)
+        mean = float(observed.mean())
+        return Estimate(mean, seeds, by_seed, by_sentence - interaction, interaction)
 
     def half_width(self, alpha: float = ALPHA) -> float:
         """Each part has its own quantile (Banerjee 1961).
 
         Pooling the degrees of freedom, as Welch does, gives too many false verdicts with two seeds.
+        A few seeds can agree by chance, so it is never narrower than the plain bootstrap's.
         """
-        t = stdtrit(self.seeds - 1, alpha / 2) if self.seeds > 1 else 0
-        return math.sqrt(t**2 * self.seed_variance + ndtri(alpha / 2) ** 2 * self.sentence_variance)
+        t, z = stdtrit(self.seeds - 1, alpha / 2) if self.seeds > 1 else 0, ndtri(alpha / 2)
+        of_seeds = max(t**2 * self.seed_variance, z**2 * self.interaction_variance)
+        return math.sqrt(of_seeds + z**2 * self.sentence_variance)
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
         return self.value - self.half_width(alpha), self.value + self.half_width(alpha)
