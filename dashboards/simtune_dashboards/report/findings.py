@@ -30,7 +30,7 @@ _ANSWERS = {
     "not comparable": "Not known",
 }
 _STEPS = {
-    "helped": "Read some of the sentences below, to see the gain for yourself. Then "
+    "helped": "Read some of the translations, to see the gain for yourself. Then "
     "`simtune report` with `--paper DIR` writes the figures and tables for a paper.",
     "hurt": "Keep the baseline, or try other settings with a `search`.",
     "same": "Choose the simpler or the cheaper of the two.",
