@@ -164,7 +164,8 @@ def _change(each: Comparison) -> str:
     [value] = signed([estimate.value], metric, [0, guard.margin, -guard.margin])
     if each.decision and each.decision.reading and each.decision.reading.guard == "broken":
         margin = f"{guard.margin * metric.scale:g}"
-        return f"{text}, but {metric.label} by {value}, a loss of more than the margin of {margin}"
+        loss = f"{metric.label} by {value}, a loss of more than the margin of {margin}"
+        return f"{text}, {'and' if each.verdict in ('hurt', 'behind') else 'but'} {loss}"
     return f"{text}, and {metric.label} by {value}"
 
 

@@ -152,6 +152,14 @@ def test_same_names_a_guard_that_has_fallen(tmp_path):
     assert "the same as base in Risk" in said and "but Quality by -16.00, a loss of more" in said
 
 
+def test_hurt_and_a_fallen_guard_are_no_contrast(tmp_path):
+    run_here(
+        sweep(evaluate={"primary": "risk"}, new={"risk": CLEAR, "quality": [-16] * 3}), tmp_path
+    )
+    row = verdicts(tmp_path)["new"]
+    assert row["verdict"] == "hurt" and "and Quality by -16.00, a loss of more" in row["sentence"]
+
+
 def test_stopped_anywhere_it_gives_no_other_verdict_and_takes_the_same_looks(tmp_path):
     less = {"quality": shifted(LATE, [-each for each in CLEAR]), "against": "late"}
     own = sweep(late=LATE, less=less, noise=NOISE) | {"config": {"steps": 1}}
