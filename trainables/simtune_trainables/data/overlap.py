@@ -41,9 +41,13 @@ class Overlap(StageSpec):
 
 
 def overlap_stages(name: str, split: Split, data: Data) -> tuple[Stage, ...]:
-    """To go with the scores of the split's rows. `toy` has no overlap by construction."""
+    """To go with the scores of the split's rows. `toy` has no overlap by construction.
+
+    A split's own `limit` is ignored, so that the line numbers are those of the user's file.
+    """
     training = data.training
     if split.corpus == training.corpus == "toy" and split.split != training.split:
         return ()
     overlap = Overlap(name=name, refuse=data.trains and data.overlap is None)
-    return (overlap.stage(text=text_stage(split, data), train=text_stage(training, data)),)
+    whole = text_stage(split, data, limited=split == training)
+    return (overlap.stage(text=whole, train=text_stage(training, data)),)

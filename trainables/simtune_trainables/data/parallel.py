@@ -15,7 +15,7 @@ from pydantic import PlainSerializer
 from simtune.recipe import InputError, Progress, Stage, Workspace
 from simtune_trainables.data.forms import SAMPLE, Form
 from simtune_trainables.data.held_out import essence
-from simtune_trainables.data.labels import read_own_labels, write_labels
+from simtune_trainables.data.labels import read_own_labels, stored_labels, write_labels
 from simtune_trainables.data.moses import is_tokenized
 from simtune_trainables.data.named import DOWNLOADED
 from simtune_trainables.data.origin import Format, Origin, Row, side_name
@@ -89,27 +89,32 @@ class UnseenText(StageSpec):
 
 
 class LimitedText(StageSpec):
-    """A random subset of the training text, in its order. A larger one holds every smaller one."""
+    """A random subset of a text, in its order. A larger one holds every smaller one."""
 
     kind, version, inputs = "text", 1, ("text",)
     limit: int
+    held_out: bool = optional(False)
 
     def build(self, workspace: Workspace) -> Iterator[Progress]:
-        text = ParallelText.open(workspace.inputs["text"])
+        text, out = ParallelText.open(workspace.inputs["text"]), workspace.out
         draw = random.Random(0).random  # the one method whose numbers no Python may change
         chosen = set(heapq.nsmallest(self.limit, range(text.length), key=lambda _: draw()))
-        pairs = enumerate(zip(text.lines(0), text.lines(1), strict=True))
-        kept = _write_text((pair for n, pair in pairs if n in chosen), text.marker, workspace.out)
-        yield Progress(notes={"limit": f"a random {kept} of {text.length} training pairs are used"})
+        sides = range(1 + (text.references if self.held_out else 1))
+        rows = enumerate(zip(*map(text.lines, sides), strict=True))
+        kept = _write_text((row for n, row in rows if n in chosen), text.marker, out)
+        if self.held_out and (labels := stored_labels(text.folder)):
+            write_labels(out, (labels[n] for n in sorted(chosen)))
+        what = "sentences of a scored split" if self.held_out else "training pairs"
+        yield Progress(notes={"limit": f"a random {kept} of {text.length} {what} are used"})
 
 
-def text_stage(split: Split, data: Data) -> Stage:
-    text = _whole_text(split, data, data.facts(split).settings)
-    if split != data.training:
-        return text
-    if data.overlap == "drop":
+def text_stage(split: Split, data: Data, limited: bool = True) -> Stage:
+    text, scored = _whole_text(split, data, data.facts(split).settings), split != data.training
+    if data.overlap == "drop" and not scored:
         text = _unseen(text, data)
-    return LimitedText(limit=data.subset).stage(text=text) if data.subset else text
+    if limited and (limit := data.subset(split)):
+        return LimitedText(limit=limit, held_out=scored).stage(text=text)
+    return text
 
 
 def _unseen(whole: Stage, data: Data) -> Stage:

@@ -106,6 +106,11 @@ class Data(Settings):
         for name, given in (("train", self.train), ("valid", self.valid)):
             if given and given.groups:
                 raise SettingError(f"{name}.groups", "only a test set has groups; remove this")
+        if self.training.limit:
+            raise SettingError("train.limit", "this is for text that is scored; use data.limit")
+        for key, split in self.splits.items():
+            if split.limit and not self.trains:
+                raise SettingError(f"{key}.limit", "outputs are scored whole; remove this")
         for name, split in (("train", self.training), ("valid", self.validation)):
             if not split.has_references:
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")
@@ -188,16 +193,14 @@ class Data(Settings):
             f"{key}: {facts.length:,} {'pair' if key == 'train' else 'sentence'}"
             + "s" * (facts.length != 1)
             + f", {facts.references} references" * (facts.references != 1 and key != "train")
-            + (f", of which {self.limit:,} are used" if key == "train" and self.subset else "")
+            + (f", of which {used:,} are used" if (used := self.subset(self.splits[key])) else "")
             for key, facts in self._facts.items()
         ]
 
-    @property
-    def subset(self) -> int | None:
-        """`limit`, unless the training text is known to have no more pairs than that."""
-        if self.limit and 0 < self.facts(self.training).length <= self.limit:
-            return None
-        return self.limit
+    def subset(self, split: Split) -> int | None:
+        """The split's limit, unless its text is known to have no more pairs than that."""
+        limit = self.limit if split == self.training else split.limit
+        return None if limit and 0 < self.facts(split).length <= limit else limit
 
     @property
     def training(self) -> Split:

@@ -51,11 +51,15 @@ class Split(Settings):
     """That system's output."""
     groups: GroupFiles = optional({})
     """For a test set: files that give each sentence's group, such as its domain."""
+    limit: int | None = optional(ge=1)
+    """For a validation or test set: how many of its sentences are scored."""
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         if self.translation and not self.labels:
             raise SettingError("translation", "this is the output that labels describe; add labels")
+        if self.limit and self.groups:
+            raise SettingError("limit", "groups describe the whole test set; remove one of the two")
         self._check_options()
         if self.corpus is not None:
             check_corpus(self.corpus)
@@ -68,6 +72,8 @@ class Split(Settings):
                 raise SettingError("file", "give either file, or source and target")
         elif self.model_fields_set == {"groups"}:
             raise ValueError("give the test set beside its groups, as its files or as its corpus")
+        elif self.model_fields_set == {"limit"}:
+            raise ValueError("give the text beside its limit, as in {corpus: multi30k, limit: 200}")
         elif self.source is None or "target" not in self.model_fields_set:
             raise ValueError("give both files, as {source: FILE, target: FILE}, or {file: FILE}")
         elif any(_holds_both_sides(path, self.source) for path in self.target):
