@@ -1,21 +1,21 @@
 # What is the best way to make a pretrained model simultaneous? T5-small, English to German.
-# It needs the `huggingface` extra. On a GPU, add `resources: {gpu: 1}`. To train only one student:
-#
-#   simtune run t5-simultaneous --set 'variants={multipath: {kd.enabled: false}}' \
-#     --set search=null --set 'seeds=[1]'
+# It compares a multipath student with two test-time rules, and with a student that has a teacher.
+# It needs the `huggingface` extra. On a GPU, add `resources: {gpu: 1}`.
+# The results are in docs/studies.md.
 
 name: t5-simultaneous
 trainable: kd_simt
 
 config:
   data: {corpus: multi30k, source: en, target: de}
+  data.valid: {corpus: multi30k, limit: 200}    # to save time; the test set is whole
   base: {huggingface: google-t5/t5-small}
   adapter: {type: lora, rank: 16}
-  # All variants are fine-tuned for the same number of updates, because fine-tuning on this corpus
-  # adds about 4 BLEU by itself.
-  train: {updates: 200, batch_tokens: 1000, lr: 2e-3, schedule: linear}
-  train.validate_every: 100
-  train.valid_sentences: 50
+  model.dropout: 0                  # the training is too short to see any pair twice
+  # All variants get the same fine-tuning, because that raises BLEU by itself.
+  train: {updates: 120, batch_tokens: 500, lr: 2e-3, schedule: linear}
+  train.validate_every: 120
+  train.valid_sentences: 20
   kd.teacher: frozen                # the same offline model that the two test-time rules use
 
 variants:
@@ -26,19 +26,27 @@ variants:
 
 search:
   variant: kd
-  trials: 8
-  latency: 3
-  objectives: {bleu: max, hr: min}
-  start: [{kd.hrd_weight: 0.1, kd.opd_weight: 1, kd.layers: [lower, middle, top]}]    # the paper's
+  at: {train.updates: 60}
+  trials: 6
+  parallel: 1                       # one trial at a time makes the search repeatable
+  objectives: {hr: min}
+  constraints: {bleu: {within: 0.5}}    # at most this far below multipath, on validation data
+  start:
+    - kd: {hrd_weight: 0.1, opd_weight: 1, layers: [lower, middle, top]}        # the paper's
+    - kd: {hrd_weight: 0.54, opd_weight: 0.6, layers: [lower, middle, top]}     # Tatoeba's winner
+    - kd: {hrd_weight: 0.02, opd_weight: 5, layers: [top]}                      # mostly OPD
   space:
-    kd.hrd_weight: {low: 0.01, high: 1, log: true}
-    kd.opd_weight: {low: 0.05, high: 2, log: true}
-    kd.layers: {subset: [lower, middle, top]}
+    kd.hrd_weight: {low: 0.01, high: 3, log: true}
+    kd.opd_weight: {low: 0.1, high: 8, log: true}
+    kd.layers: {values: [[top], [lower, middle, top]]}
 
-seeds: {min: 3, max: 5}
+seeds: [11, 12, 13]                 # the test scores of seed 1 were known before this study
 
 evaluate:
-  latency: {multipath: [1, 3, 5], local_agreement: [1, 2, 4], alignatt: [1, 2, 4]}
-  metrics: [bleu, al, yaal, hr, csd]
-  primary: bleu
-  margins: {bleu: 1, hr: 1}
+  # A rule takes several times as long to translate, so each gets one latency on the students' curve.
+  latency: {multipath: [1, 3, 5], local_agreement: [2], alignatt: [2]}
+  metrics: [bleu, al, yaal, hr, csd, hallucination_risk]    # the search does not use the last
+  similarity: {model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
+  primary: hr
+  headline: [agreement, alignatt, kd]
+  margins: {hr: 1, bleu: 1}         # the smallest differences that matter
