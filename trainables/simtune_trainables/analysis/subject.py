@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtune.recipe import Stage
-from simtune_trainables.data.parallel import text_stage
+from simtune_trainables.data.parallel import unchanged_stage
 from simtune_trainables.data.settings import Data
 from simtune_trainables.data.splits import Split
 from simtune_trainables.decoding.stage import Search
@@ -47,8 +47,8 @@ class Subject:
 
     @property
     def training_text(self) -> Stage:
-        """Without any noise."""
-        return text_stage(self.data.training, self.data)
+        """Without any noise or capitals."""
+        return unchanged_stage(self.data.training, self.data)
 
     def bleu(self, side: int) -> dict[str, Any]:
         """The settings of a `BleuIn`. The sweep's own tokeniser is for the target."""
@@ -77,7 +77,7 @@ class Subject:
     def _aligned(self, kind: type[AlignmentScores]) -> Stage:
         given, data = self.evaluate.aligner, self.data
         if isinstance(given, Ibm2):
-            pairs = text_stage(data.resolve(given.train or data.train, "train"), data)
+            pairs = unchanged_stage(data.resolve(given.train or data.train, "train"), data)
             aligner = Ibm2Aligner().stage(text=pairs)
         else:
             aligner = MbertAligner().stage_of(given.model)

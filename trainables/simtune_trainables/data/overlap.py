@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from simtune.recipe import InputError, Progress, Stage, Workspace
 from simtune_trainables.data.held_out import check_unseen, essence, listed
-from simtune_trainables.data.parallel import ParallelText, text_stage
+from simtune_trainables.data.parallel import ParallelText, unchanged_stage
 from simtune_trainables.data.settings import Data
 from simtune_trainables.data.splits import Split
 from simtune_trainables.stages import StageSpec
@@ -41,13 +41,10 @@ class Overlap(StageSpec):
 
 
 def overlap_stages(name: str, split: Split, data: Data) -> tuple[Stage, ...]:
-    """To go with the scores of the split's rows. `toy` has no overlap by construction.
-
-    A split's own `limit` is ignored, so that the line numbers are those of the user's file.
-    """
+    """To go with the scores of the split's rows. `toy` has no overlap by construction."""
     training = data.training
     if split.corpus == training.corpus == "toy" and split.split != training.split:
         return ()
     overlap = Overlap(name=name, refuse=data.trains and data.overlap is None)
-    whole = text_stage(split, data, limited=split == training)
-    return (overlap.stage(text=whole, train=text_stage(training, data)),)
+    text, train = unchanged_stage(split, data), unchanged_stage(training, data)
+    return (overlap.stage(text=text, train=train),)

@@ -29,6 +29,8 @@ from simtune_trainables.data.units import Unit, unit_of
 from simtune_trainables.stages import StageSpec, optional
 
 _GIVEN_SOURCE, _GIVEN_FORM = "source.given.txt", "source.form.json"
+_MARKUP = frozenset("_<>&")
+"""Language tags and escapes have one of these, and would not survive a change of case."""
 
 
 def _set_fields(form: Form) -> dict[str, Any]:
@@ -99,22 +101,55 @@ class LimitedText(StageSpec):
         text, out = ParallelText.open(workspace.inputs["text"]), workspace.out
         draw = random.Random(0).random  # the one method whose numbers no Python may change
         chosen = set(heapq.nsmallest(self.limit, range(text.length), key=lambda _: draw()))
-        sides = range(1 + (text.references if self.held_out else 1))
-        rows = enumerate(zip(*map(text.lines, sides), strict=True))
+        rows = enumerate(text.rows())
         kept = _write_text((row for n, row in rows if n in chosen), text.marker, out)
-        if self.held_out and (labels := stored_labels(text.folder)):
+        if labels := stored_labels(text.folder):
             write_labels(out, (labels[n] for n in sorted(chosen)))
         what = "sentences of a scored split" if self.held_out else "training pairs"
         yield Progress(notes={"limit": f"a random {kept} of {text.length} {what} are used"})
 
 
-def text_stage(split: Split, data: Data, limited: bool = True) -> Stage:
-    text, scored = _whole_text(split, data, data.facts(split).settings), split != data.training
-    if data.overlap == "drop" and not scored:
-        text = _unseen(text, data)
-    if limited and (limit := data.subset(split)):
-        return LimitedText(limit=limit, held_out=scored).stage(text=text)
+class CapitalizedText(StageSpec):
+    """A text with random words of its source in capitals, which is hard for many models."""
+
+    kind, version, inputs = "text", 1, ("text",)
+    share: float
+
+    def build(self, workspace: Workspace) -> Iterator[Progress]:
+        text, draw = ParallelText.open(workspace.inputs["text"]), random.Random(0).random
+        if all(line == line.upper() for line in text.lines(0)):
+            raise InputError("capitals: this source has no small letters; remove the key")
+
+        def capitalized(word: str) -> str:
+            return word.upper() if draw() < self.share and _MARKUP.isdisjoint(word) else word
+
+        rows = ([" ".join(map(capitalized, row[0].split(" "))), *row[1:]] for row in text.rows())
+        _write_text(rows, text.marker, workspace.out)
+        if labels := stored_labels(text.folder):
+            write_labels(workspace.out, labels)
+        yield Progress()
+
+
+def text_stage(split: Split, data: Data) -> Stage:
+    """The text that a model gets."""
+    text = _capitalized(unchanged_stage(split, data), split)
+    if split.limit and data.subset(split):
+        return LimitedText(limit=split.limit, held_out=True).stage(text=text)
     return text
+
+
+def unchanged_stage(split: Split, data: Data) -> Stage:
+    """Without the split's own `limit` and `capitals`: for judges, and for finding overlap."""
+    text = _whole_text(split, data, data.facts(split).settings)
+    if split != data.training:
+        return text
+    if data.overlap == "drop":
+        text = _unseen(text, data)
+    return LimitedText(limit=limit).stage(text=text) if (limit := data.subset(split)) else text
+
+
+def _capitalized(text: Stage, split: Split) -> Stage:
+    return CapitalizedText(share=split.capitals).stage(text=text) if split.capitals else text
 
 
 def _unseen(whole: Stage, data: Data) -> Stage:
@@ -129,14 +164,17 @@ def _unseen(whole: Stage, data: Data) -> Stage:
 
 
 def validation_stage(data: Data) -> Stage:
-    """For a training, which counts in its model's units however this text is spaced."""
+    """For a training, which counts in its model's units however this text is spaced.
+
+    It takes its own sample, so another `limit` trains nothing again.
+    """
     settings = dict(data.facts(data.validation).settings)
     settings.pop("units", None)
     if not data.marker and all(
         list(form) == ["segmented"] for form in settings.get("forms", {}).values()
     ):
         settings.pop("forms", None)
-    return _whole_text(data.validation, data, settings)
+    return _capitalized(_whole_text(data.validation, data, settings), data.validation)
 
 
 def _whole_text(split: Split, data: Data, more: Mapping[str, Any]) -> Stage:
@@ -188,6 +226,9 @@ class ParallelText:
     def lines(self, side: int) -> Iterator[str]:
         """As a model reads them, with any marks between pieces."""
         return self._read(f"{side_name(side)}.txt")
+
+    def rows(self) -> Iterator[Row]:
+        return zip(*map(self.lines, range(1 + self.references)), strict=True)
 
     def _read(self, name: str) -> Iterator[str]:
         with (self.folder / name).open(encoding="utf-8", newline="\n") as file:

@@ -109,8 +109,16 @@ class Data(Settings):
         if self.training.limit:
             raise SettingError("train.limit", "this is for text that is scored; use data.limit")
         for key, split in self.splits.items():
-            if split.limit and not self.trains:
-                raise SettingError(f"{key}.limit", "outputs are scored whole; remove this")
+            if split.changes and not self.trains:
+                raise SettingError(
+                    f"{key}.{split.changes[0]}",
+                    "given outputs are for the text as it is; remove this",
+                )
+            if split.capitals and self.marker:
+                raise SettingError(
+                    f"{key}.capitals",
+                    "your own pieces cannot be made anew; remove this or subwords",
+                )
         for name, split in (("train", self.training), ("valid", self.validation)):
             if not split.has_references:
                 raise SettingError(f"{name}.target", "only a test set can lack this; give a file")

@@ -53,6 +53,8 @@ class Split(Settings):
     """For a test set: files that give each sentence's group, such as its domain."""
     limit: int | None = optional(ge=1)
     """For a validation or test set: how many of its sentences are scored."""
+    capitals: float = optional(0.0, ge=0, le=1)
+    """The share of the source's words that are put into capitals."""
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
@@ -72,8 +74,10 @@ class Split(Settings):
                 raise SettingError("file", "give either file, or source and target")
         elif self.model_fields_set == {"groups"}:
             raise ValueError("give the test set beside its groups, as its files or as its corpus")
-        elif self.model_fields_set == {"limit"}:
-            raise ValueError("give the text beside its limit, as in {corpus: multi30k, limit: 200}")
+        elif self.changes and self.model_fields_set <= {*self.changes}:
+            raise ValueError(
+                f"give the text beside `{self.changes[0]}`, as its files or its corpus"
+            )
         elif self.source is None or "target" not in self.model_fields_set:
             raise ValueError("give both files, as {source: FILE, target: FILE}, or {file: FILE}")
         elif any(_holds_both_sides(path, self.source) for path in self.target):
@@ -137,6 +141,11 @@ class Split(Settings):
             named = self.columns and isinstance(self.columns[0], str)
             return tuple(map(str, self.columns or ())) if named else ("its source",)
         return None
+
+    @property
+    def changes(self) -> list[str]:
+        """The keys by which a model gets another text than the given one."""
+        return [key for key in ("limit", "capitals") if getattr(self, key)]
 
     @property
     def has_references(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from simtune._shared import Context, choose
-from simtune.recipe import Evaluate, Settings
+from simtune.recipe import Evaluate, SettingError, Settings
 from simtune_trainables.data.splits import Split, as_list
 from simtune_trainables.huggingface.origin import folder_or_name
 from simtune_trainables.limits import MOST_BEAM
@@ -19,6 +19,15 @@ class Ibm2(Settings):
     type: Literal["ibm2"] = "ibm2"
     train: Split | None = None
     """By default, the model's own training pairs."""
+
+    @field_validator("train")
+    @classmethod
+    def _check(cls, given: Split | None) -> Split | None:
+        if given and given.changes:
+            raise SettingError(
+                given.changes[0], "an aligner learns from the given text; remove this"
+            )
+        return given
 
 
 class Mbert(Settings):
