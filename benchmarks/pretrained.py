@@ -1,4 +1,4 @@
-"""A pretrained student beside its peers: training, evaluation, a live word, and the disk.
+"""A pretrained student beside its peers: training, evaluation and the disk.
 
 It uses the first multipath model with an adapter of a finished sweep. The sides take turns in this
 one process, on one thread, and their times are those for which it was running.
@@ -30,7 +30,6 @@ from simtune_trainables.data.tokenizer import PAD
 from simtune_trainables.huggingface.tokenizer import SHIFT
 from simtune_trainables.kd_simt.training import KDTraining
 from simtune_trainables.selftest.speed import seconds_for
-from simtune_trainables.streaming import StreamingTranslator
 from simtune_trainables.training.export import export_model
 from simtune_trainables.training.warm_start import OTHER_ORDER
 
@@ -117,26 +116,6 @@ def evaluation(folder: Path, text: Path, scratch: Path, sample: int) -> None:
     )
 
 
-def live(student: Path, base: Path, text: Path, sample: int) -> None:
-    whole = ParallelText.open(text)
-    rules = (StreamingTranslator(base, n, test_policy="local_agreement") for n in (1, 2))
-    sides = [StreamingTranslator(student, 3), *rules]
-    seconds, written = [0.0] * len(sides), [0] * len(sides)
-    for line in spread(whole.sentences(0), whole.length, sample):
-        for side, translator in enumerate(sides):
-            sentence, words, began = translator.start(), line.split(), time.process_time()
-            for number, word in enumerate(words, 1):
-                written[side] += len(sentence.push(word, last=number == len(words)))
-            seconds[side] += time.process_time() - began
-    own, *costs = (1000 * each / count for each, count in zip(seconds, written, strict=True))
-    for size, cost in enumerate(costs, 1):
-        print(
-            f"A live word: {own:.0f} ms, and {cost:.0f} ms under local agreement that reads {size} "
-            f"at a time: {own / cost:.2f} of it (target: at most 0.33)",
-            flush=True,
-        )
-
-
 def disk(model: ModelRecord, text: Path, scratch: Path) -> None:
     whole, files = ParallelText.open(text), {}
     for side, name in enumerate(("source", "target")):
@@ -158,7 +137,7 @@ def disk(model: ModelRecord, text: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = ["training", "evaluation", "live", "disk"]
+    parts = ["training", "evaluation", "disk"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep", nargs="?", default="t5-simultaneous")
     parser.add_argument("--home")
@@ -168,16 +147,14 @@ def main() -> None:
     logging.disable()
     home, finals = options.home, read_sweep(options.sweep, options.home).finals
     model = next(m for m in finals if m.settings["policy"]["type"] == "multipath")
-    scored, base = scored_inputs(model.id, home), stage_input(model.id, "base", home)
+    scored = scored_inputs(model.id, home)
     text = next(inputs["text"] for (split, _), inputs in scored.items() if split == "test")
-    assert base
     with tempfile.TemporaryDirectory() as name:
         (folder := (scratch := Path(name)) / "model").mkdir()
         export_model(model.id, folder, home=home)
         work = {
             "training": lambda: training(model, home, scratch),
             "evaluation": lambda: evaluation(folder, text, scratch, options.sample),
-            "live": lambda: live(folder, base, text, options.sample),
             "disk": lambda: disk(model, text, scratch),
         }
         torch.set_num_threads(1)

@@ -18,6 +18,7 @@ config:
 variants:
   multipath: {kd.enabled: false}
   agreement: {kd.enabled: false, policy: offline, test_policy: local_agreement}
+  alignatt: {kd.enabled: false, policy: offline, test_policy: alignatt}
   kd: {}
 
 search:
@@ -27,7 +28,7 @@ search:
   latency: 3
   objectives: {bleu: max, hr: min}
   space:
-    kd.hrd_weight: {low: 0.01, high: 1, log: true}
+    kd.hrd_weight: {low: 0.01, high: 3, log: true}
     kd.opd_weight: {low: 0.05, high: 2, log: true}
     kd.layers: {subset: [lower, middle, top]}
 
@@ -35,7 +36,7 @@ seeds: {min: 3, max: 8}
 budget: {hours: 12}
 
 evaluate:
-  latency: {multipath: [1, 3, 5], local_agreement: [1, 2, 4]}
+  latency: {multipath: [1, 3, 5], local_agreement: [1, 2, 4], alignatt: [1, 2, 4]}
   metrics: [bleu, al, yaal, hr, csd]
   margins: {bleu: 1, hr: 1}
 

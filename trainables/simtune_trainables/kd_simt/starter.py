@@ -58,7 +58,8 @@ config:                 # what all models share
 
 variants:               # what is compared; the first is the baseline
   baseline: {{kd.enabled: false}}
-  kd: {{kd.teacher: frozen}}    # train the teacher first; docs/studies.md shows why
+  kd:                   # the settings that helped in docs/studies.md
+    kd: {{teacher: frozen, hrd_weight: 0.54, opd_weight: 0.6}}
 
 seeds: {seeds}    # train each 3 times, and more often if the verdict needs it
 budget: {{hours: {hours:.3g}}}    # no seeds are added beyond this time
