@@ -11,7 +11,7 @@ config:
     corpus: multi30k
     source: en
     target: de
-    # Half of the words that are translated are in capitals. The limits save time.
+    # Half of the source's words are put into capitals. The limits save time.
     valid: {corpus: multi30k, capitals: 0.5, limit: 150}
     test: {corpus: multi30k, capitals: 0.5, limit: 500}
   # T5 knows its task prefix for this language pair. For another pair, set `prefix`.
@@ -47,6 +47,6 @@ evaluate:
   similarity: {model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
   primary: hr
   headline: [searched, capitals]
-  margins: {hr: 2, bleu: 1}         # HR's is twice the usual one, as capitals make HR much higher
+  margins: {hr: 2, bleu: 1}         # the smallest differences that matter
   analyses: [entropy]
   entropy: {sentences: 15}

@@ -85,6 +85,20 @@ def test_a_model_learns_and_validates_on_capitals_but_its_judge_does_not(tmp_pat
     assert stage_of(plain, "aligner") == stage_of(changed, "aligner")
 
 
+def test_a_sentence_encoder_judges_by_the_same_lines_without_their_capitals(tmp_path):
+    test, evaluate = {"corpus": "toy", "limit": 30}, {"metrics": ["hallucination_risk"]}
+    built = graph({"data": TOY | {"test": test | {"capitals": 1}}}, evaluate=evaluate)
+    [row] = [row for row in built.rows if row.split == "test"]
+    judges = [task.stage.inputs for task in row.scores if "encoder" in task.stage.inputs]
+    assert len(judges) == 2
+    for inputs in judges:
+        judged, translated = (
+            rows_of(tmp_path, each["text"]) for each in (inputs, inputs["decoding"].inputs)
+        )
+        assert len(judged) == 30 and {*judged} < {*toy_pairs("test")}
+        assert translated == [(source.upper(), target) for source, target in judged]
+
+
 def test_neither_key_hides_an_overlap_with_the_training_text(tmp_path):
     data = small_corpus(tmp_path, toy_pairs("test")[:40])
     data["test"] = data["test"] | {"capitals": 1, "limit": 5}

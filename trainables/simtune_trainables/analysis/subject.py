@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtune.recipe import Stage
-from simtune_trainables.data.parallel import unchanged_stage
+from simtune_trainables.data.parallel import limited_stage, unchanged_stage
 from simtune_trainables.data.settings import Data
 from simtune_trainables.data.splits import Split
 from simtune_trainables.decoding.stage import Search
@@ -44,6 +44,11 @@ class Subject:
         text = self.decoding.inputs["text"]
         assert isinstance(text, Stage)
         return text
+
+    @property
+    def plain_text(self) -> Stage:
+        """Without added capitals, which a sentence encoder takes for a part of the meaning."""
+        return limited_stage(unchanged_stage(self.split, self.data), self.split, self.data)
 
     @property
     def training_text(self) -> Stage:

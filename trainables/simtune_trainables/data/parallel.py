@@ -132,7 +132,11 @@ class CapitalizedText(StageSpec):
 
 def text_stage(split: Split, data: Data) -> Stage:
     """The text that a model gets."""
-    text = _capitalized(unchanged_stage(split, data), split)
+    return limited_stage(_capitalized(unchanged_stage(split, data), split), split, data)
+
+
+def limited_stage(text: Stage, split: Split, data: Data) -> Stage:
+    """The same lines are chosen from every form of a split's text."""
     if split.limit and data.subset(split):
         return LimitedText(limit=split.limit, held_out=True).stage(text=text)
     return text

@@ -54,7 +54,7 @@ class Similarity(Settings):
             encoder = SentenceEncoder(revision=self.revision).stage_of(self.model)
         except InputError as error:
             raise InputError(f"evaluate.similarity.model: {error}") from None
-        inputs = {"text": subject.text, "encoder": encoder}
+        inputs = {"text": subject.plain_text, "encoder": encoder}
         sources = SourceVectors().stage(**inputs)
         scores = SimilarityScores().stage(decoding=subject.decoding, sources=sources, **inputs)
         risk = RiskScores().stage(decoding=subject.decoding, similarity=scores, **inputs)
