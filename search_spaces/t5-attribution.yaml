@@ -11,9 +11,9 @@ config:
     corpus: multi30k
     source: en
     target: de
-    # Half of the source's words are put into capitals. The limits save time.
+    # Half of the source's words are put into capitals. The limit saves time.
     valid: {corpus: multi30k, capitals: 0.5, limit: 150}
-    test: {corpus: multi30k, capitals: 0.5, limit: 500}
+    test: {corpus: multi30k, capitals: 0.5}
   # T5 knows its task prefix for this language pair. For another pair, set `prefix`.
   # For M2M100, NLLB and mBART, set `source_code` and `target_code`.
   base: {huggingface: google-t5/t5-small}
@@ -40,7 +40,7 @@ search:
   space:
     attribution.weight: {values: [0.1, 0.5, 2]}
 
-seeds: [11, 12, 13]                 # some test scores of seed 1 were known before this study
+seeds: {min: 5, max: 8, first: 21}  # test scores of lower seeds were known before this study
 
 evaluate:
   metrics: [bleu, hr, hallucination_risk]    # the search does not use the last
