@@ -19,6 +19,7 @@ from simtune_trainables.data.tokenizer import BOS, PAD
 from simtune_trainables.formats import require
 from simtune_trainables.huggingface.loading import load, load_weights
 from simtune_trainables.huggingface.tokenizer import SHIFT, MarianTokenizer, PretrainedTokenizer
+from simtune_trainables.networks import products
 from simtune_trainables.networks.base import (
     IMPOSSIBLE,
     CrossAttention,
@@ -54,6 +55,7 @@ class PretrainedNetwork(Network):
         pieces = [half.embed_tokens.num_embeddings for half in halves]
         kind = MarianTokenizer if marian else PretrainedTokenizer
         super().__init__(shape, kind(tokenizer, section, pieces))
+        products.adopt(model)
         self.model, self._halves, self._section = model, halves, section
         self._projections = [name for name, _ in model.named_modules() if _MEMORY.fullmatch(name)]
         """By name, since an adapter takes their place."""

@@ -56,6 +56,13 @@ class Linear(nn.Linear):
         return project(input, self.weight, self.bias)
 
 
+def adopt(model: nn.Module) -> None:
+    """Makes the plain linear layers of another library's model ours. Tied weights stay tied."""
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
 class _Product(torch.autograd.Function):
     """Its gradients are such products too, so the attribution loss can differentiate them."""
 
