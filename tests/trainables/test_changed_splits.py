@@ -56,6 +56,17 @@ def test_a_limit_trains_nothing_again_and_one_that_cuts_nothing_scores_nothing_a
     assert keys[0] == keys[2] and not {*keys[0]} & {*keys[1]}
 
 
+def test_an_aligner_learns_from_all_of_a_named_text_whatever_the_training_s_limit(tmp_path):
+    def aligner(limit, **given):
+        evaluate = {"metrics": ["hr"], "aligner": {"type": "ibm2"} | given}
+        return stage_of(graph({"data": TOY | {"limit": limit}}, evaluate=evaluate), "aligner")
+
+    named = [aligner(limit, train={"corpus": "toy"}) for limit in (40, 70)]
+    assert named[0] == named[1] == aligner(None) != aligner(40)
+    assert len(rows_of(tmp_path, named[0].inputs["text"])) == len(toy_pairs("train"))
+    assert len(rows_of(tmp_path, aligner(40).inputs["text"])) == 40
+
+
 @pytest.mark.parametrize("share", [0.3, 1])
 def test_capitals_change_that_share_of_the_source_s_words_and_nothing_else(tmp_path, share):
     given, rows = toy_pairs("test"), scored_rows(tmp_path, corpus="toy", capitals=share)

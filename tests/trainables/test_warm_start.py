@@ -21,6 +21,7 @@ from simtune_trainables.huggingface import hub
 from simtune_trainables.kd_simt.training import KDTraining
 from simtune_trainables.models.folder import Description
 from simtune_trainables.models.model import open_described, open_model
+from simtune_trainables.networks import products
 from simtune_trainables.policies.base import Lesson
 from translation import models
 from translation.pretrained import FAMILIES, write_model
@@ -318,3 +319,23 @@ def test_a_model_with_code_of_its_own_and_a_missing_extra_are_refused(lab, tmp_p
     monkeypatch.setattr("importlib.util.find_spec", lambda n: None if n == "peft" else found(n))
     with pytest.raises(InputError, match=r"adapter.*needs peft.*\[huggingface\]"):
         lab.stage("t5", adapter="lora")
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("adapter", [None, LORA])
+@pytest.mark.parametrize("family", ["t5", "marian", "mbart"])
+def test_onednn_gives_a_base_the_plain_terms_and_gradients(lab, monkeypatch, family, adapter):
+    monkeypatch.setattr(products, "_FEWEST_MULTIPLICATIONS", 1)
+    config = {"adapter": adapter, "kd.teacher": "base", "attribution.weight": 1}
+    goal, found, kernels = lab.objective(family, **config).eval(), [], []
+    for onednn in (True, False):
+        monkeypatch.setattr(products, "ONEDNN", onednn)
+        goal.zero_grad()
+        with torch.profiler.profile() as profile:
+            terms = models.terms(goal, batch_of(goal.student.network.tokenizer))
+        kernels.append({event.name for event in profile.events()})
+        sum(term.weight * term.value for term in terms.values()).backward()
+        gradients = {name: each.grad for name, each in goal.named_parameters()}
+        found.append(({name: term.value for name, term in terms.items()}, gradients))
+    assert "mkldnn::_linear_pointwise" in kernels[0] - kernels[1]
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)

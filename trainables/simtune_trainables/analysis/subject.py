@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simtune.recipe import Stage
-from simtune_trainables.data.parallel import limited_stage, unchanged_stage
+from simtune_trainables.data.parallel import all_pairs_stage, limited_stage, unchanged_stage
 from simtune_trainables.data.settings import Data
 from simtune_trainables.data.splits import Split
 from simtune_trainables.decoding.stage import Search
@@ -82,7 +82,8 @@ class Subject:
     def _aligned(self, kind: type[AlignmentScores]) -> Stage:
         given, data = self.evaluate.aligner, self.data
         if isinstance(given, Ibm2):
-            pairs = unchanged_stage(data.resolve(given.train or data.train, "train"), data)
+            text_of = all_pairs_stage if given.train else unchanged_stage
+            pairs = text_of(data.resolve(given.train or data.train, "train"), data)
             aligner = Ibm2Aligner().stage(text=pairs)
         else:
             aligner = MbertAligner().stage_of(given.model)

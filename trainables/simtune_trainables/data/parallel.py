@@ -144,12 +144,14 @@ def limited_stage(text: Stage, split: Split, data: Data) -> Stage:
 
 def unchanged_stage(split: Split, data: Data) -> Stage:
     """Without the split's own `limit` and `capitals`: for judges, and for finding overlap."""
+    text, limit = all_pairs_stage(split, data), data.subset(split)
+    return LimitedText(limit=limit).stage(text=text) if limit and split == data.training else text
+
+
+def all_pairs_stage(split: Split, data: Data) -> Stage:
+    """Without `data.limit` either."""
     text = _whole_text(split, data, data.facts(split).settings)
-    if split != data.training:
-        return text
-    if data.overlap == "drop":
-        text = _unseen(text, data)
-    return LimitedText(limit=limit).stage(text=text) if (limit := data.subset(split)) else text
+    return _unseen(text, data) if split == data.training and data.overlap == "drop" else text
 
 
 def _capitalized(text: Stage, split: Split) -> Stage:
