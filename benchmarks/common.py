@@ -19,7 +19,14 @@ from simtune.search.layout import Layout
 from simtune.store.keys import File
 from simtune.store.records import SweepRecord
 from simtune.store.store import Store
+from simtune.stored import scored_inputs
 from simtune.sweep.load import Sweep
+
+
+def tested_text(sweep: str, model_id: str, home: str | None) -> Path:
+    """The sweep's own test set, also if a later sweep has scored the model on another."""
+    texts = {split: read["text"] for (split, _), read in scored_inputs(model_id, home).items()}
+    return texts.get(f"{sweep}/test") or texts["test"]
 
 
 def graph_of(config: Mapping[str, Any], **sections: Any) -> Graph:

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 from against_simuleval import by_simtune, by_simuleval
-from simtune.stored import read_sweep, scored_inputs, stage_output
+from common import tested_text
+from simtune.stored import read_sweep, stage_output
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import write_lines
 
@@ -27,8 +28,8 @@ def main() -> None:
     options = parser.parse_args()
     logging.disable()
     model_id = read_sweep(options.sweep, options.home).finals[0].id
-    model, scored = stage_output(model_id, options.home), scored_inputs(model_id, options.home)
-    text = next(inputs["text"] for (split, _), inputs in scored.items() if split == "test")
+    model = stage_output(model_id, options.home)
+    text = tested_text(options.sweep, model_id, options.home)
     totals = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

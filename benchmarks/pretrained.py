@@ -19,9 +19,9 @@ import torch
 import transformers
 
 from against_simuleval import by_simtune, by_simuleval
-from common import run_here
+from common import run_here, tested_text
 from simtune.recipe import Workspace
-from simtune.stored import ModelRecord, read_sweep, scored_inputs, stage_input
+from simtune.stored import ModelRecord, read_sweep, stage_input
 from simtune_trainables.data.batches import BatchStream
 from simtune_trainables.data.encoded import Corpus
 from simtune_trainables.data.parallel import ParallelText
@@ -147,8 +147,7 @@ def main() -> None:
     logging.disable()
     home, finals = options.home, read_sweep(options.sweep, options.home).finals
     model = next(m for m in finals if m.settings["policy"]["type"] == "multipath")
-    scored = scored_inputs(model.id, home)
-    text = next(inputs["text"] for (split, _), inputs in scored.items() if split == "test")
+    text = tested_text(options.sweep, model.id, home)
     with tempfile.TemporaryDirectory() as name:
         (folder := (scratch := Path(name)) / "model").mkdir()
         export_model(model.id, folder, home=home)

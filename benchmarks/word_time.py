@@ -8,7 +8,8 @@ import argparse
 import time
 from typing import Any
 
-from simtune.stored import read_sweep, scored_inputs
+from common import tested_text
+from simtune.stored import read_sweep
 from simtune_trainables.data.parallel import ParallelText
 from simtune_trainables.data.text import spread
 from simtune_trainables.streaming import StreamingTranslator
@@ -29,8 +30,7 @@ def main() -> None:
         for row in model.rows
         if model.seed == finals[0].seed and row.split == "valid"
     }
-    scored = scored_inputs(finals[0].id, home).items()
-    text = ParallelText.open(next(own["text"] for (split, _), own in scored if split != "valid"))
+    text = ParallelText.open(tested_text(options.sweep, finals[0].id, home))
     seconds, written = dict.fromkeys(systems, 0.0), dict.fromkeys(systems, 0)
     for line in spread(text.sentences(0), text.length, options.sentences):
         for name, translator in systems.items():
