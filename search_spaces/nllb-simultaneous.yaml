@@ -31,6 +31,7 @@ search:
     kd.hrd_weight: {low: 0.01, high: 3, log: true}
     kd.opd_weight: {low: 0.05, high: 2, log: true}
     kd.layers: {subset: [lower, middle, top]}
+    kd.sequence: {low: 0, high: 1}
 
 seeds: {min: 3, max: 8}
 budget: {hours: 12}
