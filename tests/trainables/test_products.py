@@ -63,10 +63,7 @@ def test_an_update_has_the_plain_terms_and_gradients(monkeypatch, policy, loss):
     for onednn in (True, False):
         monkeypatch.setattr(products, "ONEDNN", onednn)
         own = copy.deepcopy(goal).float()
-        terms = models.terms(own, models.batch([3, 6, 5], [4, 2, 6]))
-        sum(term.weight * term.value for term in terms.values()).backward()
-        gradients = {name: each.grad for name, each in own.named_parameters()}
-        found.append(({name: term.value for name, term in terms.items()}, gradients))
+        found.append(models.values_and_gradients(own, models.batch([3, 6, 5], [4, 2, 6])))
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-5)
 
 

@@ -330,12 +330,9 @@ def test_onednn_gives_a_base_the_plain_terms_and_gradients(lab, monkeypatch, fam
     goal, found, kernels = lab.objective(family, **config).eval(), [], []
     for onednn in (True, False):
         monkeypatch.setattr(products, "ONEDNN", onednn)
-        goal.zero_grad()
         with torch.profiler.profile() as profile:
-            terms = models.terms(goal, batch_of(goal.student.network.tokenizer))
+            batch = batch_of(goal.student.network.tokenizer)
+            found.append(models.values_and_gradients(goal, batch))
         kernels.append({event.name for event in profile.events()})
-        sum(term.weight * term.value for term in terms.values()).backward()
-        gradients = {name: each.grad for name, each in goal.named_parameters()}
-        found.append(({name: term.value for name, term in terms.items()}, gradients))
     assert "mkldnn::_linear_pointwise" in kernels[0] - kernels[1]
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)

@@ -66,6 +66,15 @@ def terms(goal, pairs, lesson=None, source_pieces=None, target_pieces=None):
     return goal(pairs, lesson or Lesson(50, 100, 10, 0.1), micro)
 
 
+def values_and_gradients(goal, pairs):
+    """Each term's value, and each weight's gradient of their weighted sum."""
+    goal.zero_grad()
+    found = terms(goal, pairs)
+    sum(term.weight * term.value for term in found.values()).backward()
+    gradients = {name: each.grad for name, each in goal.named_parameters()}
+    return {name: term.value for name, term in found.items()}, gradients
+
+
 @functools.cache
 def toy_tokenizer():
     lines = [line for pair in toy_pairs("valid") for line in pair]
