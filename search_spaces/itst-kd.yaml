@@ -12,18 +12,20 @@ config:
   policy: itst
   kd: {hrd_weight: 0.1, opd_weight: 1, layers: [lower, middle, top]}    # the paper's
 
-# The two students differ only in their teacher.
+# `joint` and `frozen` differ only in their teacher.
 variants:
   baseline: {kd.enabled: false}
   joint: {kd.teacher: joint}        # the paper's: it learns beside the student
   frozen: {kd.teacher: frozen}      # it has finished learning before the student starts
+  # These weights won the search of `tatoeba-kd`, with the policy multipath.
+  tuned: {kd: {teacher: frozen, hrd_weight: 0.54, opd_weight: 0.6}}
 
-seeds: {min: 3, max: 5, first: 11}
+seeds: {min: 3, max: 8, first: 21}  # the test scores of lower seeds were known before this study
 
 evaluate:
   latency: {itst: [0.3, 0.5, 0.7]}
   metrics: [bleu, al, hr, hallucination_risk]
   similarity: {model: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
   primary: hr
-  headline: [joint, frozen]
+  headline: [joint, frozen, tuned]
   margins: {hr: 1, bleu: 1}         # the smallest differences that matter
