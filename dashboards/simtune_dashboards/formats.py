@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from simtune._shared import markdown_text
 from simtune.stored import with_param_columns
 from simtune_dashboards.tables import UNDEFINED, Table
 
@@ -49,12 +50,6 @@ def to_latex(table: Table) -> str:
     lines = [f"% {' '.join(text.split())}" for text in (table.title, *table.notes)]
     lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.header), r"\midrule"]
     return "\n".join([*lines, *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""])
-
-
-def markdown_text(text: str) -> str:
-    """A paragraph that begins with a name must not become a list."""
-    escaped = re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", re.sub(r"\s", " ", text))
-    return re.sub(r"^(\d*)([-+.)] )", r"\1\\\2", escaped.replace("  ", " &nbsp;"))
 
 
 def to_markdown(table: Table) -> str:

@@ -78,5 +78,11 @@ def distinct(
 
 
 def markdown_text(value: object) -> str:
-    """So that Markdown shows it as it is. An underscore within a word needs no escape."""
-    return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))
+    """So that Markdown shows it as it is, also where it begins a paragraph and looks like a list.
+
+    An underscore within a word needs no escape.
+    """
+    line = re.sub(r"\s", " ", str(value)).strip()
+    escaped = re.sub(r"[\\`*\[\]<>|&~$#]|\b_+|_+\b", lambda m: "\\" + "\\".join(m[0]), line)
+    escaped = re.sub(r"^(?:\d+(?=[.)](?: |$))|(?=[-+][- ]|[-+]$))", r"\g<0>\\", escaped)
+    return re.sub(r"(?<= ) ", "&nbsp;", escaped)

@@ -1,17 +1,20 @@
 """Any line of visible text can name a sweep, a variant or a test set, and stays itself."""
 
 import csv
+import html
 import io
 import shlex
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from lab import cli, run_here
 from papers import drawn, four, report, table
 from simtune.cli.options import command_line
+from simtune.names import markdown_text
 from simtune_dashboards import formats
 from simtune_dashboards.naming import distinct_files, slug, stem_of
 from simtune_dashboards.report.fonts import Fonts
@@ -86,6 +89,21 @@ def test_latex_and_markdown_merge_no_signs():
     shown = Table("t", ["name"], [["a--b"], ["a–b"], ["a  b"]], 1, ["- x and y: apart."])
     assert formats.to_latex(shown).splitlines()[6:9] == [r"a-{}-b \\", r"a--b \\", r"a {} b \\"]
     assert formats.to_markdown(shown).endswith("| a &nbsp;b |\n\n\\- x and y: apart.\n")
+
+
+@given(st.lists(st.sampled_from([*"a1é \n-+.)_*#`[]<>|&~$\\!=:", "__", "--", "1. "]), max_size=6))
+@example(["---"])
+@example(["1."])
+@example(["__a__ ", "a_b_c"])
+@example(["a", "   ", "#"])
+def test_a_markdown_parser_reads_a_name_as_it_was_typed(parts):
+    name = "".join(parts)
+    typed = name.replace("\n", " ").strip()
+    assume(typed)
+    parser, text = MarkdownIt("commonmark").enable(["table", "strikethrough"]), markdown_text(name)
+    for page, tag in ((text, "p"), (f"# {text}", "h1"), (f"| {text} |\n|---|", "th")):
+        shown = parser.render(page).replace("\N{NO-BREAK SPACE}", " ")
+        assert f"<{tag}>{html.escape(typed, quote=False)}</{tag}>" in shown
 
 
 def test_a_letter_that_no_font_has_is_spelt_out_in_a_figure():

@@ -150,7 +150,7 @@ def test_the_ablation_table_interpolates_and_the_front_leaves_out_what_is_beaten
 def test_the_latex_compiles_and_names_stay_text_in_every_file(made, scored, tmp_path):
     tables = made / "paper" / "tables"
     assert table(made, "ablation")[2]["System"] == scored.odd
-    assert r"\</script\>\<b\>x\</b\> =SUM(A1) 50% \& a\_b" in (tables / "ablation.md").read_text(
+    assert r"\</script\>\<b\>x\</b\> =SUM(A1) 50% \& a_b" in (tables / "ablation.md").read_text(
         "utf-8"
     )
     assert r"=SUM(A1) 50\% \& a\_b" in (tables / "ablation.tex").read_text("utf-8")

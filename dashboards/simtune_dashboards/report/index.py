@@ -3,11 +3,12 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from simtune._shared import markdown_text
 from simtune.comparing.comparison import Comparison
 from simtune.evidence.inference import RESAMPLES
 from simtune.stored import SweepRecord
 from simtune_dashboards import tables, verdicts, wording
-from simtune_dashboards.formats import latex_text, markdown_text
+from simtune_dashboards.formats import latex_text
 from simtune_dashboards.glossary import capital, counted, heading, in_full, listed
 from simtune_dashboards.published import UNTESTED, citations
 from simtune_dashboards.report.content import Content
